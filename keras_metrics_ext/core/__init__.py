@@ -1,0 +1,1 @@
+"""The base metric, input rules and accumulators that every metric stands on."""

@@ -1,0 +1,84 @@
+"""TensorFlow's versions of the backend primitives."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_metrics_ext.core.backend.portable import Portable, T
+from keras_metrics_ext.core.types import Tensor
+
+
+class OnTensorFlow(Portable):
+    # TensorFlow pins int32 variables to the host, where a compiled GPU step cannot reach them.
+    counter_dtype = "int64"
+
+    @tf.autograph.experimental.do_not_convert
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    def outside_graph(self) -> contextlib.AbstractContextManager[Any]:
+        return tf.init_scope()
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not tf.is_symbolic_tensor(x)
+
+    def on_host(
+        self, function: Callable[[np.ndarray], Any], x: Tensor, shape: tuple[int, ...]
+    ) -> Tensor:
+        if self.is_concrete(x):
+            return super().on_host(function, x, shape)
+        value = tf.numpy_function(lambda x: np.asarray(function(x), "float32"), [x], tf.float32)
+        return tf.ensure_shape(value, shape)
+
+    def is_ragged(self, x: Any) -> bool:
+        return isinstance(x, tf.RaggedTensor)
+
+    def has_unknown_rank(self, x: Any) -> bool:
+        return tf.is_tensor(x) and x.shape.rank is None
+
+    def to_float(self, x: Tensor) -> Tensor:
+        dense = tf.sparse.to_dense(x) if isinstance(x, tf.SparseTensor) else x
+        return tf.cast(tf.convert_to_tensor(dense), tf.float32)
+
+    def replica_count(self) -> int:
+        return int(tf.distribute.get_strategy().num_replicas_in_sync)
+
+    def replica_id(self) -> Tensor:
+        context = tf.distribute.get_replica_context()
+        if context is None or context.num_replicas_in_sync == 1:
+            return 0
+        return context.replica_id_in_sync_group
+
+    def read(self, variable: keras.Variable) -> Tensor:
+        return tf.convert_to_tensor(variable.value)
+
+    def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
+        first, *others = getattr(variable.value, "values", [variable.value])
+        first.assign(value)
+        for copy in others:
+            copy.assign(np.zeros_like(value))
+
+    def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
+        if not isinstance(variable.value, tf.Variable):  # A stateless call.
+            return super().write_rows(variable, indices, rows)
+        # The raw op, because a mirrored variable has no scatter method.
+        tf.raw_ops.ResourceScatterNdUpdate(
+            ref=variable.value.handle, indices=indices[:, None], updates=rows
+        )
+
+    def sum_rows(self, x: Tensor) -> Tensor:
+        # Columns are summed one row after another, which drifts in float32.
+        if len(x.shape) == 1:
+            return tf.reduce_sum(x)
+        return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), axis=0), tf.float32)
+
+    def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return tf.argmax(x, axis=1, output_type=tf.int32), tf.reduce_max(x, axis=1)
+
+    def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
+        sums = tf.math.unsorted_segment_sum(tf.cast(values, tf.float64), ids, size)
+        return tf.cast(sums, tf.float32)

@@ -1,0 +1,73 @@
+"""torch's versions of the backend primitives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import torch
+
+from keras_metrics_ext.core.backend.portable import Portable, T
+from keras_metrics_ext.core.types import Tensor
+
+
+class OnTorch(Portable):
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        if torch.compiler.is_compiling():
+            # Metrics run eagerly beside the compiled model: they branch on values here.
+            function = torch.compiler.disable(function)
+        return function(*args)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not x.is_meta
+
+    def on_host(
+        self, function: Callable[[np.ndarray], Any], x: Tensor, shape: tuple[int, ...]
+    ) -> Tensor:
+        if getattr(x, "is_meta", False):
+            return torch.empty(shape, device="meta")
+        return super().on_host(function, x, shape)
+
+    def to_float(self, x: Tensor) -> Tensor:
+        return keras.ops.convert_to_tensor(x, "float32").detach()
+
+    def replica_count(self) -> int:
+        return torch.distributed.get_world_size() if _is_distributed() else 1
+
+    def replica_id(self) -> Tensor:
+        return torch.distributed.get_rank() if _is_distributed() else 0
+
+    def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
+        variable.value.data.index_copy_(0, indices.long(), rows)
+
+    def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        return torch.count_nonzero(flags) if axis is None else flags.sum(axis)
+
+    def count_outside(
+        self, x: Tensor, low: float, high: float, only: Tensor | None
+    ) -> Tensor | None:
+        # One cheap pass clears nearly every batch; on a GPU the branch would stall the step.
+        if x.is_cpu and x.numel():
+            least, greatest = torch.aminmax(x)
+            if low <= least.item() and greatest.item() <= high:
+                return None
+        return super().count_outside(x, low, high, only)
+
+    def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        largest, ids = x.max(dim=1)
+        return ids.int(), largest
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        if ids.is_cpu:
+            return torch.bincount(ids, minlength=size).float()
+        return ids.new_zeros(size).index_add_(0, ids, torch.ones_like(ids)).float()
+
+    def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
+        if values.is_mps:  # No float64 there.
+            return super().bin_sums(ids, values, size)
+        sums = values.new_zeros((size, *values.shape[1:]), dtype=torch.float64)
+        return sums.index_add_(0, ids, values.double()).float()
+
+
+def _is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()

@@ -1,0 +1,82 @@
+"""From a metric's class follow its function, its strings and its place in the shared tests."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Protocol, cast
+
+import keras
+
+from keras_metrics_ext.core import directions, steps
+from keras_metrics_ext.core.backend import backend
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.types import Tensor
+
+# Saved models name our classes and functions with this prefix.
+PACKAGE = "keras_metrics_ext"
+
+
+class MetricFunction(Protocol):
+    """A pure function of `y_true` and `y_pred`, which `compile` takes as its class."""
+
+    __name__: str
+    metric_class: Any
+
+    def __call__(
+        self, y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any
+    ) -> Tensor: ...
+
+
+# Every metric of the package, by key.
+classes: dict[str, type[Metric]] = {}
+# Every string that we offer to `compile`.
+strings: dict[str, MetricFunction] = {}
+# By identity: `functools.wraps` would copy a marker attribute to a user's wrapper.
+_presets: dict[Callable[..., Any], dict[str, Any]] = {}
+
+
+def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
+    def evaluate(y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]) -> Tensor:
+        steps.warn_if_averaged_per_batch(key, cls.__name__)
+        return cls(**{**preset, **options}).value_of(y_true, y_pred, sample_weight)
+
+    def function(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any) -> Tensor:
+        return backend.run(evaluate, y_true, y_pred, sample_weight, options)
+
+    function.__name__ = function.__qualname__ = key
+    function.__module__ = PACKAGE
+    function.__doc__ = (
+        f"`{cls.__name__}` as a function; `options` are its arguments.\n\n{cls.__doc__}"
+    )
+    vars(function)["metric_class"] = cls
+    _presets[function] = preset
+    directions.remember({key: cls.direction})
+    return cast(MetricFunction, function)
+
+
+def is_function(candidate: Any) -> bool:
+    return inspect.isfunction(candidate) and candidate in _presets
+
+
+def instantiate(function: MetricFunction) -> Metric:
+    return cast(Metric, function.metric_class(name=function.__name__, **_presets[function]))
+
+
+def saveable(item: Any) -> Any:
+    return keras.saving.register_keras_serializable(PACKAGE)(item)
+
+
+def alias(
+    cls: type[Metric], key: str, averages: tuple[str, ...] | None = None, **preset: Any
+) -> MetricFunction:
+    """Offer `cls` with some arguments set, under another key and its averaged forms."""
+    strings[key] = saveable(make_function(cls, key, **preset))
+    for average in getattr(cls, "averages", ()) if averages is None else averages:
+        averaged = f"{average}_{key}"
+        strings[averaged] = saveable(make_function(cls, averaged, **preset, average=average))
+    return strings[key]
+
+
+def register(cls: type[Metric]) -> MetricFunction:
+    """Publish a metric, and return its function."""
+    classes[cls.key] = saveable(cls)
+    return alias(cls, cls.key)
