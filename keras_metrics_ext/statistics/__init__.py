@@ -1,0 +1,1 @@
+"""Small summaries of a batch that merge: one file per statistic."""

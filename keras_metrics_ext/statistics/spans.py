@@ -1,0 +1,132 @@
+"""Counts of entities, which are runs of tags, as the CoNLL scorer reads them."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.backend import ops
+from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
+from keras_metrics_ext.core.stores import SumStore
+from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.statistics.counts import Counts
+
+_NOWHERE = -1
+
+
+class Scheme(NamedTuple):
+    """What each tag id means, with one more id at the end for positions that are left out."""
+
+    types: tuple[str, ...]
+    # The entity type of a tag, of a tag that a span can go on from, and of one that can carry
+    # a span on; _NOWHERE where there is none.
+    type_of: np.ndarray
+    opens: np.ndarray
+    follows: np.ndarray
+
+
+@functools.cache
+def parse_tags(tags: tuple[str, ...], ignore_class: int | None) -> Scheme:
+    parsed = []
+    for index, tag in enumerate(tags):
+        prefix, dash, kind = tag.partition("-")
+        if prefix in tuple("BIESLU") and bool(dash) == bool(kind):
+            parsed.append((prefix, kind or "entity"))
+        elif tag == "O" or index == ignore_class or tag.strip("[]<>_").upper() in ("PAD", ""):
+            parsed.append(("O", ""))
+        else:
+            raise refusal("tags", 'IOB2 or BIOES tags such as "O", "B-PER" and "I-PER"', tag)
+    types = tuple(sorted({kind for _, kind in parsed if kind}))
+    if not types:
+        raise refusal("tags", 'a list with at least one entity tag, such as "B-PER"', tags)
+
+    def table(prefixes: str) -> np.ndarray:
+        ids = [types.index(kind) if prefix in prefixes else _NOWHERE for prefix, kind in parsed]
+        return np.array([*ids, _NOWHERE], "int32")
+
+    return Scheme(types, table("BIESLU"), table("BI"), table("IEL"))
+
+
+class _Spans(NamedTuple):
+    """Each is `(sentences, positions)`."""
+
+    type_of: Tensor
+    starts: Tensor
+    ends: Tensor
+
+
+def _find_spans(tags: Tensor, scheme: Scheme) -> _Spans:
+    type_of, opens, follows = (ops.take(ops.convert_to_tensor(x), tags) for x in scheme[1:])
+    joined = (opens[:, :-1] == follows[:, 1:]) & (follows[:, 1:] != _NOWHERE)
+    edge = ops.zeros_like(tags[:, :1], "bool")
+    inside = type_of != _NOWHERE
+    starts = inside & ~ops.concatenate([edge, joined], axis=1)
+    return _Spans(type_of, starts, inside & ~ops.concatenate([joined, edge], axis=1))
+
+
+@dataclasses.dataclass(frozen=True)
+class SpanStatistic(Statistic):
+    """Summarizes as tp, fp and fn for each entity type. A span weighs what its first token does."""
+
+    tags: tuple[str, ...]
+
+    store = SumStore
+
+    @property
+    def scheme(self) -> Scheme:
+        return parse_tags(self.tags, self.reader.ignore_class)
+
+    def summarize(self, batch: Batch) -> Tensor:
+        weighing, count = batch.weighing, len(self.scheme.types)
+        shape = (-1, weighing.shape[-1])
+        sequences = [ops.reshape(x, shape) for x in (batch.y_true, batch.y_pred)]
+        if weighing.live is not None:
+            # Move what is left out to the end, so that it cannot break a span.
+            live = ops.reshape(weighing.live, shape)
+            places = ops.arange(shape[1], dtype="int32")
+            order = ops.argsort(ops.where(live, places, places + shape[1]), axis=1)
+            sequences = [
+                ops.take_along_axis(ops.where(live, x, len(self.tags)), order, axis=1)
+                for x in sequences
+            ]
+            live, weights = (
+                None
+                if x is None
+                else ops.reshape(ops.take_along_axis(ops.reshape(x, shape), order, axis=1), (-1,))
+                for x in (weighing.live, weighing.weights)
+            )
+            weighing = weighing.changed(live=live, weights=weights)
+        true, predicted = (
+            _Spans(*(ops.reshape(x, (-1,)) for x in _find_spans(tags, self.scheme)))
+            for tags in sequences
+        )
+
+        # A true span is found if the prediction agrees with it at each of its tokens.
+        differs = (
+            (true.type_of != predicted.type_of)
+            | (true.starts != predicted.starts)
+            | (true.ends != predicted.ends)
+        )
+        span_ids = ops.cumsum(ops.cast(true.starts, "int32"))
+        flaws = ops.cast(differs & (true.type_of != _NOWHERE), "int32")
+        flawed = (
+            ops.take(ops.segment_sum(flaws, span_ids, ops.shape(span_ids)[0] + 1), span_ids) > 0
+        )
+        found = true.starts & ~flawed
+        cells = (
+            (true, found),
+            (predicted, predicted.starts & ~found),
+            (true, true.starts & flawed),
+        )
+        return ops.stack(
+            [
+                weighing.tally(ops.maximum(spans.type_of, 0), count, only=flags)
+                for spans, flags in cells
+            ],
+            axis=-2,
+        )
+
+    def view(self, layout: Layout, summary: Tensor) -> Counts:
+        return Counts(Layout("entities", len(self.scheme.types)), *ops.unstack(summary, axis=-2))
