@@ -1,0 +1,1 @@
+"""Formulas on statistics: one file per family."""

@@ -1,0 +1,85 @@
+"""Base classes for metrics on numbers, with one value for each output."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from keras_metrics_ext.core.arguments import (
+    FLAG,
+    NAMES,
+    NOT_NEGATIVE,
+    argument,
+    either,
+    list_of,
+    one_of,
+    refusal,
+)
+from keras_metrics_ext.core.backend import ops
+from keras_metrics_ext.core.metric import DataMetric, Parts
+from keras_metrics_ext.core.readers.values import RegressionReader
+from keras_metrics_ext.core.types import NAN, Tensor
+
+
+class TargetMetric(DataMetric):
+    """A metric on numeric targets."""
+
+    _: KW_ONLY
+    ignore_nan: bool = argument(FLAG, "Whether to skip targets that are NaN.", default=False)
+
+    def reader(self) -> RegressionReader:
+        return RegressionReader(self.ignore_class, self.ignore_nan)
+
+
+class RegressionMetric(TargetMetric):
+    """Subclasses give `per_output`, whose last axis is the outputs."""
+
+    weighs_by_variance: ClassVar[bool] = False
+
+    _: KW_ONLY
+    multioutput: str | tuple[float, ...] | None = argument(
+        either(
+            one_of("uniform_average", "raw_values", "variance_weighted", None),
+            list_of(NOT_NEGATIVE, "a list of one weight for each output"),
+        ),
+        'How outputs combine, as in scikit-learn; "raw_values" or None logs one key each.',
+        default="uniform_average",
+    )
+    output_names: tuple[str, ...] | None = argument(
+        NAMES, "A name for each output, for keys.", default=None
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.multioutput == "variance_weighted" and not self.weighs_by_variance:
+            allowed = '"variance_weighted" only for R2Score and ExplainedVariance'
+            raise refusal("multioutput", allowed, self.multioutput)
+        if isinstance(self.multioutput, tuple) and not any(self.multioutput):
+            raise refusal("multioutput", "weights that are not all 0", self.multioutput)
+
+    @property
+    def has_parts(self) -> bool:
+        return self.multioutput in ("raw_values", None)
+
+    def per_output(self, *views: Any) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, *views: Any) -> Tensor | Parts:
+        values = self.per_output(*views)
+        count = values.shape[-1]
+        for name in ("multioutput", "output_names"):
+            given = getattr(self, name)
+            if isinstance(given, tuple) and len(given) != count:
+                raise refusal(name, f"one entry for each of {count} output(s)", given)
+        if self.has_parts:
+            return Parts(self.output_names or [str(i) for i in range(count)], values)
+        if self.multioutput == "uniform_average":
+            return ops.mean(values, axis=-1)
+        if self.multioutput == "variance_weighted":
+            scatter = views[0].scatter_true
+            weights = ops.where(ops.sum(scatter, axis=-1, keepdims=True) > 0, scatter, 1.0)
+        else:
+            weights = ops.convert_to_tensor(self.multioutput, "float32")
+        return ops.sum(values * weights, axis=-1) / ops.sum(weights, axis=-1)
+
+    def empty(self) -> Tensor | Parts:
+        names = self.output_names or ()
+        return Parts(names, ops.full((len(names),), NAN)) if self.has_parts else super().empty()
