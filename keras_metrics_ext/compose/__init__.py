@@ -1,0 +1,1 @@
+"""Metrics made from other metrics or from a user's function."""

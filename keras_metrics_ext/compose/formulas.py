@@ -1,0 +1,183 @@
+"""Full metrics from a user's formula."""
+
+import inspect
+import pathlib
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import keras
+
+from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, TEXT, checked, refusal
+from keras_metrics_ext.core.backend import ops
+from keras_metrics_ext.core.faults import Fault, Faults
+from keras_metrics_ext.core.inputs import fits
+from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.readers.values import RowReader
+from keras_metrics_ext.core.registry import MetricFunction, make_function
+from keras_metrics_ext.core.statistic import Batch, Statistic
+from keras_metrics_ext.core.types import Direction, Tensor
+from keras_metrics_ext.core.weighing import as_float
+from keras_metrics_ext.metrics.counting import (
+    WITH_SAMPLES,
+    CountMetric,
+    finite_or,
+    zero_division_argument,
+)
+from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+
+class _UserCounts(CountMetric):
+    averages = WITH_SAMPLES
+    user_formula: ClassVar[Callable[..., Tensor]]
+
+    def score(self, counts: Counts) -> Tensor:
+        value = as_float(type(self).user_formula(counts.tp, counts.fp, counts.fn, counts.tn))
+        if not fits(tuple(value.shape), tuple(counts.tp.shape)):
+            raise ValueError(
+                f"`{self.key}` must work entry by entry, with no sum or mean: the counts hold one "
+                f"entry per class. Received: a result of shape {tuple(value.shape)}"
+            )
+        return value
+
+
+class _UserRatio(DataMetric):
+    user_formula: ClassVar[Callable[..., Any]]
+
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(0.0)
+
+    def _terms(self, batch: Batch) -> Terms:
+        pair = type(self).user_formula(batch.y_true, batch.y_pred)
+        if not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise ValueError(
+                f"`{self.key}` must return (numerator, denominator). Received: {pair!r}"
+            )
+        top, bottom = pair
+        if isinstance(bottom, int | float):
+            bottom = ops.ones_like(top, "float32") * bottom
+        return Terms([self._per_sample(term, batch) for term in (top, bottom)])
+
+    def _per_sample(self, term: Tensor, batch: Batch) -> Tensor:
+        shape = tuple(getattr(term, "shape", ()))
+        if len(shape) not in (1, 2) or not fits(shape[:1], tuple(batch.y_true.shape[:1])):
+            raise ValueError(
+                f"`{self.key}` must return one term for each sample, with no sum or mean over the "
+                f"batch. Received: shape {shape} from y_true.shape={tuple(batch.y_true.shape)}"
+            )
+        term = as_float(term)
+        return ops.expand_dims(term, 1) if len(shape) == 1 else ops.sum(term, axis=1, keepdims=True)
+
+    def _faults(self, batch: Batch) -> Faults:
+        top, bottom = self._terms(batch).values
+        return {Fault.TERM: batch.weighing.count_outside(top + bottom)}
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (SumStatistic.of(self, RowReader(self.ignore_class), self._terms, self._faults),)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return finite_or(sums.totals[0] / sums.totals[1], self.zero_division)[..., 0]
+
+
+# How often each piece of code has been made a metric under each name.
+_made: defaultdict[tuple[Any, str], int] = defaultdict(int)
+
+
+def _register(item: Any, module: str, name: str) -> None:
+    """Make `item` loadable, whether its file is run as a script or imported."""
+    keras.saving.register_keras_serializable(module, name)(item)
+    script = getattr(sys.modules.get(module), "__file__", None) or module
+    other = pathlib.Path(script).stem if module == "__main__" else "__main__"
+    keras.saving.get_custom_objects().setdefault(f"{other}>{name}", item)
+
+
+def _publish(
+    base: type[Metric], formula: Any, direction: Direction, name: str | None
+) -> MetricFunction:
+    checked("formula", CALLABLE, formula)
+    own_name = getattr(formula, "__name__", "<lambda>")
+    if name is None and own_name == "<lambda>":
+        raise refusal("name", "given for a lambda, as its key in History", name)
+    key = checked("name", TEXT, name or own_name)
+    source = formula if inspect.isfunction(formula) else type(formula)
+    module, place = source.__module__, source.__qualname__
+    namespace = {
+        "__module__": module,
+        # Where pickle finds the class: on the function that took the formula's place.
+        "__qualname__": f"{place}.metric_class",
+        "__doc__": formula.__doc__ or f"`{key}` over the whole epoch.",
+        "key": key,
+        "direction": checked("direction", DIRECTION, direction),
+        "user_formula": staticmethod(formula),
+    }
+    cls = type(f"{key}.metric_class", (base,), namespace)
+    function: Any = make_function(cls, key)
+    function.__module__, function.__qualname__ = module, place
+
+    # A factory makes different formulas from one piece of code: a file must tell them apart.
+    identity = (getattr(source, "__code__", source), key)
+    _made[identity] += 1
+    is_closure = source is not formula or "<" in place
+    saved_name = f"{key}#{_made[identity]}" if is_closure and _made[identity] > 1 else key
+    _register(function, module, saved_name)
+    _register(cls, module, f"{saved_name}.metric_class")
+    return function
+
+
+def _decorator(base: type[Metric], formula: Any, direction: Direction, name: str | None) -> Any:
+    if formula is None:
+        return lambda formula: _publish(base, formula, direction, name)
+    return _publish(base, formula, direction, name)
+
+
+def from_counts(
+    formula: Callable[..., Tensor] | None = None,
+    *,
+    direction: Direction = None,
+    name: str | None = None,
+) -> Any:
+    """Make a metric from `formula(tp, fp, fn, tn)`, written with operators or `keras.ops`.
+
+    The result goes into `compile`, can be called on `(y_true, y_pred)`, and has its class, which
+    takes `threshold`, `average` and the rest, as `.metric_class`.
+
+    >>> @from_counts(direction="min")
+    ... def cost(tp, fp, fn, tn):
+    ...     return fp + 10 * fn
+    >>> float(cost([0, 1, 1], [0.9, 0.2, 0.8]))
+    11.0
+
+    Args:
+        formula: Gets each count as a tensor with an entry for each class.
+        direction: "max" if higher is better, "min" if lower is, None if neither.
+        name: The key in History; by default the formula's name.
+    """
+    return _decorator(_UserCounts, formula, direction, name)
+
+
+def from_ratio(
+    formula: Callable[..., Any] | None = None,
+    *,
+    direction: Direction = None,
+    name: str | None = None,
+) -> Any:
+    """Make a metric that is one sum over the epoch's samples divided by another.
+
+    It is used like the result of `from_counts`.
+
+    >>> @from_ratio(direction="max")
+    ... def within_one(y_true, y_pred):
+    ...     return keras.ops.abs(y_true - y_pred) <= 1, 1
+    >>> float(within_one([1, 2, 3, 4], [1, 5, 3, 4]))
+    0.75
+
+    Args:
+        formula: Gets `y_true` and `y_pred` as `(samples, columns)` tensors, and returns the terms
+            of the numerator and of the denominator, which may be a plain number.
+        direction: "max" if higher is better, "min" if lower is, None if neither.
+        name: The key in History; by default the formula's name.
+    """
+    return _decorator(_UserRatio, formula, direction, name)

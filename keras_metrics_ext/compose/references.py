@@ -1,0 +1,66 @@
+"""A user's function in a model file: saved by name, and found again without importing anything."""
+
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+# Installed packages whose functions a file may name. Anything else has to be the user's own code.
+_METRIC_MODULES = (
+    "sklearn.metrics",
+    "scipy.stats",
+    "scipy.spatial.distance",
+    "keras.metrics",
+    "keras.losses",
+    "keras_metrics_ext",
+)
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def _is_users_code(module: Any) -> bool:
+    file = getattr(module, "__file__", None) or ""
+    is_installed = file.startswith(_INSTALLED) or "-packages" in file
+    return module.__name__ == "__main__" or (bool(file) and not is_installed)
+
+
+def _find(module_name: str, name: str) -> Callable[..., Any] | None:
+    for registered in (f"{module_name}>{name}", name):
+        if (function := keras.saving.get_registered_object(registered)) is not None:
+            return function
+    module = sys.modules.get(module_name)
+    # Through `vars`, as a module's `__getattr__` may import.
+    function = vars(module).get(name) if module else None
+    if not inspect.isfunction(function):
+        return None
+    if module_name in _METRIC_MODULES:
+        return function if not name.startswith("_") else None
+    return function if function.__module__ == module_name and _is_users_code(module) else None
+
+
+def reference_to(function: Callable[..., Any]) -> dict[str, str]:
+    name = getattr(function, "__name__", "")
+    registered = keras.saving.get_registered_name(function) if name else ""
+    package, _, registered_name = registered.rpartition(">")
+    places = [(module, name) for module in (*_METRIC_MODULES, function.__module__)]
+    for module, candidate in [(package, registered_name), *places]:
+        if module and _find(module, candidate) is function:
+            return {"module": module, "name": candidate}
+    raise ValueError(
+        "A model file can name a function, but not hold a lambda, a nested function or a callable "
+        "object. Define it with `def` at the top of a module of yours, or decorate it with "
+        f"`@keras.saving.register_keras_serializable()`. Received: fn={function!r}"
+    )
+
+
+def resolve(reference: dict[str, str]) -> Callable[..., Any]:
+    module, name = reference["module"], reference["name"]
+    function = _find(module, name)
+    if function is None:
+        raise ValueError(
+            f"The file names the function `{name}` of `{module}`, and loading imports nothing. "
+            f"Run `import {module}` first, or pass `custom_objects={{{name!r}: ...}}`."
+        )
+    return function
