@@ -1,0 +1,1 @@
+"""Tables, plots, TensorBoard pictures and tuning, from the state that metrics hold."""

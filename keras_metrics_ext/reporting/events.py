@@ -1,0 +1,63 @@
+"""Images, tables and PR curves as TensorBoard events, written without TensorFlow."""
+
+import io
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from keras_metrics_ext.statistics.histogram import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# TensorBoard's PR Curves tab takes thresholds that are evenly spaced from 0 to 1.
+_PR_THRESHOLDS = 501
+
+
+class EventFile:
+    def __init__(self, folder: str) -> None:
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        self._writer = EventFileWriter(folder, filename_suffix=".plots")
+
+    def _add(self, step: int, tag: str, plugin: str, tensor: np.ndarray, **options: object) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.plugins.image import metadata as images
+        from tensorboard.plugins.pr_curve import metadata as pr_curves
+        from tensorboard.plugins.text import metadata as text
+        from tensorboard.util.tensor_util import make_tensor_proto
+
+        metadata = {"images": images, "pr_curves": pr_curves, "text": text}[plugin]
+        event = Event(wall_time=time.time(), step=step)
+        event.summary.value.add(
+            tag=tag,
+            metadata=metadata.create_summary_metadata(
+                display_name=None, description=None, **options
+            ),
+            tensor=make_tensor_proto(tensor),
+        )
+        self._writer.add_event(event)
+
+    def add_figure(self, step: int, tag: str, figure: "Figure") -> None:
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=100)
+        size = [b"%d" % (inches * 100) for inches in figure.get_size_inches()]
+        self._add(step, tag, "images", np.array([*size, png.getvalue()], object))
+
+    def add_markdown(self, step: int, tag: str, markdown: str) -> None:
+        self._add(step, tag, "text", np.array(markdown.encode(), object))
+
+    def add_pr_curve(self, step: int, tag: str, curve: Curve) -> None:
+        # For each threshold, the last point whose scores all reach it.
+        points = np.searchsorted(-curve.thresholds, -np.linspace(0, 1, _PR_THRESHOLDS), "right") - 1
+        rows = np.stack([curve.tp, curve.fp, curve.tn, curve.fn, curve.precision, curve.recall])
+        self._add(
+            step, tag, "pr_curves", rows[:, points].astype("float32"), num_thresholds=_PR_THRESHOLDS
+        )
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,60 @@
+"""What all plots share. matplotlib is an extra, so it is imported on first use."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Past this many lines a legend is unreadable, and colours repeat.
+MOST_NAMED = 10
+
+
+def extra(module: str, name: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f'This needs {module.split(".")[0]}. Run `pip install "keras-metrics-ext[{name}]"`.'
+        ) from error
+
+
+@contextlib.contextmanager
+def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"]:
+    """A new figure. One that is `showable` belongs to pyplot, for `plt.show()` and notebooks."""
+    make = (
+        extra("matplotlib.pyplot", "plots").figure
+        if showable
+        else extra("matplotlib.figure", "plots").Figure
+    )
+    figure = make(figsize=(width, height), layout="constrained")
+    yield figure
+    # Class names are text, whatever dollar signs they hold.
+    for text in figure.findobj(lambda artist: hasattr(artist, "set_parse_math")):
+        text.set_parse_math(False)
+
+
+def shortened(name: str, most: int = 32) -> str:
+    """Cut in the middle, since long names tend to differ at their ends."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def colours(merits: list[float]) -> list[str | None]:
+    """A colour for each line; of many lines only the worst get one, and with it a name."""
+    order = range(len(merits)) if len(merits) <= MOST_NAMED else np.argsort(merits)[:5].tolist()
+    named = {line: f"C{rank}" for rank, line in enumerate(order)}
+    return [named.get(line) for line in range(len(merits))]
+
+
+def add_legend(axes: Any, entries: list[tuple[Any, str]], **options: Any) -> None:
+    if entries:
+        legend = axes.legend(
+            [line for line, _ in entries], ["label"] * len(entries), fontsize=8, **options
+        )
+        # Set afterwards: matplotlib hides labels that start with an underscore.
+        for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+            text.set_text(label)

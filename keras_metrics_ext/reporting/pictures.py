@@ -1,0 +1,195 @@
+"""Pictures of the state that a metric holds."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.metrics.accuracy import ConfusionMatrix
+from keras_metrics_ext.metrics.curves import CurveMetric
+from keras_metrics_ext.metrics.probabilities import CalibrationError
+from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, shortened
+from keras_metrics_ext.reporting.report import class_names, classification_report, has_counts
+from keras_metrics_ext.statistics.counts import CountStatistic
+from keras_metrics_ext.statistics.histogram import Curve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# With more classes than this, a picture shows a selection and says so.
+MOST_CLASSES = 100
+
+
+def _matrix_of(metric: Metric) -> np.ndarray | None:
+    if isinstance(metric, ConfusionMatrix):
+        return metric.matrix()
+    if not isinstance(metric.statistics[0], CountStatistic):
+        return None
+    counts = metric.view().select(None)
+    if counts.layout != ("multiclass", 2):
+        return None
+    # Two classes need no more than their counts.
+    return np.array(
+        [[float(counts.tp[0]), float(counts.fn[0])], [float(counts.fn[1]), float(counts.tp[1])]]
+    )
+
+
+def _confusion_matrix(metric: Metric, matrix: np.ndarray, showable: bool) -> "Figure":
+    count, given = len(matrix), class_names(metric, len(matrix))
+    ticks = range(0, count, -(-count // MOST_CLASSES))
+    names = [shortened(given.get(i, str(i))) for i in ticks]
+    longest, font = max(map(len, names)), 9 if count <= 30 else 7
+    side = float(np.clip(0.45 * count, 3, 7 if count <= 50 else 12)) + 0.07 * longest
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30)
+    with drawing(side + 1.4, side + 0.5, showable=showable) as figure:
+        axes = figure.subplots()
+        image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        figure.colorbar(image, label="share of the true class", shrink=0.7, aspect=30)
+        upright = longest * count > 40
+        axes.set_xticks(ticks, names, fontsize=font, rotation=90 * upright)
+        axes.set_yticks(ticks, names, fontsize=font)
+        axes.set(xlabel="predicted", ylabel="true", title="Confusion matrix")
+        for (row, column), value in np.ndenumerate(matrix if count <= 20 else np.empty((0, 0))):
+            text = f"{value:.0f}" if value.is_integer() and value < 1e5 else f"{value:.3g}"
+            colour = "white" if shares[row, column] > 0.55 else "black" if value else "0.7"
+            axes.text(
+                column,
+                row,
+                text,
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize=11 if count < 6 else 7,
+            )
+    return figure
+
+
+def _per_class(metric: Metric, showable: bool) -> "Figure":
+    rows, title = classification_report(metric).classes, "Scores by class"
+    if len(rows) > MOST_CLASSES:
+        title = f"The {MOST_CLASSES} most frequent of {len(rows):,} classes"
+        rows = sorted(rows, key=lambda row: -row.support)[:MOST_CLASSES]
+    # Long lists go in several columns, so that the picture fits a screen.
+    blocks = [rows[start : start + 34] for start in range(0, len(rows), 34)] or [[]]
+    width = 4 + 0.06 * max((len(shortened(row.name)) for row in rows), default=0)
+    with drawing(1 + width * len(blocks), 1.5 + 0.22 * len(blocks[0]), showable=showable) as figure:
+        for axes, block in zip(
+            figure.subplots(1, len(blocks), squeeze=False)[0], blocks, strict=True
+        ):
+            places = range(len(block))
+            axes.barh(places, [row.f1 for row in block], color="#c6dbef", label="F1")
+            axes.plot(
+                [row.precision for row in block],
+                places,
+                "o",
+                ms=5,
+                label="precision",
+                clip_on=False,
+            )
+            axes.plot(
+                [row.recall for row in block], places, "x", ms=6, label="recall", clip_on=False
+            )
+            axes.set_yticks(
+                places, [f"{shortened(row.name)} ({row.support:,.0f})" for row in block], fontsize=8
+            )
+            axes.set(xlim=(0, 1), ylim=(len(blocks[0]) - 0.4, -0.6))
+        figure.legend(
+            *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, fontsize=8
+        )
+        figure.suptitle(f"{title} (support in brackets)")
+    return figure
+
+
+def class_curves(metric: CurveMetric) -> dict[str, Curve]:
+    """The curves of the classes that the metric scores, by name; of many, the most frequent."""
+    histogram = metric.view()
+    average, picked = metric.resolve(histogram.layout)
+    names = class_names(metric, histogram.layout.num_classes)
+    if average == "binary" and picked:
+        names = {picked[0]: names[picked[0]]}
+    curves = {name: histogram.select((i,)).curve() for i, name in names.items()}
+    frequent = sorted(curves, key=lambda name: -curves[name].tp[-1])[:MOST_CLASSES]
+    return {name: curve for name, curve in curves.items() if name in frequent and curve.tp[-1] > 0}
+
+
+def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
+    curves = {name: curve for name, curve in class_curves(metric).items() if curve.fp[-1] > 0}
+    lines = [(c.fpr, c.recall) if is_roc else (c.recall, c.precision) for c in curves.values()]
+    areas = [float(np.diff(x) @ ((y[1:] + y[:-1]) / 2 if is_roc else y[1:])) for x, y in lines]
+    with drawing(5.4, 5, showable=showable) as figure:
+        axes, entries = figure.subplots(), []
+        style = {"drawstyle": "default" if is_roc else "steps-pre"}
+        for name, (x, y), area, colour in zip(curves, lines, areas, colours(areas), strict=True):
+            (line,) = axes.plot(
+                x,
+                y,
+                color=colour or "0.8",
+                lw=1.5 if colour else 0.6,
+                zorder=3 if colour else 2,
+                **style,
+            )
+            if colour:
+                entries.append((line, f"{shortened(name)}: {area:.3f}"))
+        if is_roc:
+            axes.plot([0, 1], [0, 1], ":", color="0.5")
+            axes.set(xlabel="false positive rate", ylabel="recall", title="ROC curve")
+        else:
+            axes.set(xlabel="recall", ylabel="precision", title="Precision-recall curve")
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        title = "class: area" if len(entries) == len(curves) else f"lowest areas of {len(curves)}"
+        add_legend(axes, entries, title=title, loc="lower right" if is_roc else "lower left")
+    return figure
+
+
+def _reliability(metric: CalibrationError, showable: bool) -> "Figure":
+    curve = metric.curve()
+    with drawing(5, 5.6, showable=showable) as figure:
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+        top.plot([0, 1], [0, 1], ":", color="0.5")
+        top.plot(curve.confidence, curve.frequency, "o-")
+        top.set(ylabel="how often it came true", title="Reliability", xlim=(-0.02, 1.02))
+        bottom.bar(curve.confidence, curve.weight, width=0.5 / metric.num_bins)
+        bottom.set(xlabel="predicted probability", ylabel="samples")
+    return figure
+
+
+def can_be_drawn(metric: Metric) -> bool:
+    return has_counts(metric) or isinstance(metric, CurveMetric | CalibrationError)
+
+
+def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
+    """How to draw each picture that a metric can show, its most telling one first."""
+    found: dict[str, Callable[[bool], Figure]] = {}
+    if has_counts(metric):
+        if (matrix := _matrix_of(metric)) is not None:
+            found["confusion_matrix"] = functools.partial(_confusion_matrix, metric, matrix)
+        found["per_class"] = functools.partial(_per_class, metric)
+    elif isinstance(metric, CurveMetric):
+        for kind in (metric.curve_kind, "roc", "precision_recall"):
+            found[kind] = functools.partial(_curves, metric, kind == "roc")
+    elif isinstance(metric, CalibrationError):
+        found["reliability"] = functools.partial(_reliability, metric)
+    return found
+
+
+def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
+    """Draw the state of a metric that was compiled or updated.
+
+    Args:
+        metric: A count, curve or calibration metric, or a `Collection` or `Bootstrap` of one.
+        kind: "confusion_matrix", "per_class", "roc", "precision_recall" or "reliability". By
+            default, the one that suits the metric.
+    """
+    found: dict[str, Callable[[bool], Figure]] = {}
+    for leaf in metric.leaves() if isinstance(metric, Metric) else []:
+        found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
+    if not found:
+        raise refusal(
+            "metric", "an object such as ConfusionMatrix(), F1Score() or ROCAUC()", metric
+        )
+    if kind is not None and kind not in found:
+        raise refusal("kind", f"one of {list(found)} for `{metric.name}`", kind)
+    return found[kind or next(iter(found))](True)

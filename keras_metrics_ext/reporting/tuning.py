@@ -1,0 +1,23 @@
+"""KerasTuner objectives."""
+
+from typing import Any
+
+from keras_metrics_ext.core import directions
+from keras_metrics_ext.core.arguments import DIRECTION, TEXT, checked, refusal
+from keras_metrics_ext.core.types import Direction
+from keras_metrics_ext.reporting.figures import extra
+
+
+def objective(key: str, direction: Direction = None) -> Any:
+    """A `keras_tuner.Objective` that knows whether higher or lower is better.
+
+    Args:
+        key: A key in History, such as "val_f1", "val_macro_f1" or "val_f1/low".
+        direction: "max" or "min", for a key that has none, or a `name=` that no metric has yet.
+    """
+    direction = checked("direction", DIRECTION, direction) or directions.infer(
+        checked("key", TEXT, key)
+    )
+    if direction is None:
+        raise refusal("key", "one with a known direction, or come with `direction=`", key)
+    return extra("keras_tuner", "tuner").Objective(key, direction)
