@@ -42,13 +42,23 @@ def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
     return registry.instantiate(found) if registry.is_function(found) else found
 
 
+def _needs_arguments(cls: type) -> bool:
+    """Keras lists "recall_at_precision" too, but can only raise for it."""
+    try:
+        inspect.signature(cls).bind()
+    except TypeError:
+        return True
+    return False
+
+
 def _extend_look_up() -> None:
     from keras.src import metrics
 
     known = metrics.ALL_OBJECTS_DICT
     _around(metrics, "get", _resolve)
     for key, function in registry.strings.items():
-        known.setdefault(key, function)
+        if key not in known or _needs_arguments(known[key]):
+            known[key] = function
 
 
 def _refuse_clashes(entries: list[compiled.Compiled]) -> None:

@@ -54,7 +54,8 @@ class _Declared(keras.metrics.Metric):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if any(isinstance(value, dataclasses.Field) for value in vars(cls).values()):
+        declares = any(isinstance(value, dataclasses.Field) for value in vars(cls).values())
+        if declares or len(cls.__bases__) > 1:
             dataclasses.dataclass(cls, eq=False, repr=False, init="__init__" not in vars(cls))
         _document_arguments(cls)
 

@@ -1,6 +1,5 @@
 """The size of a regression's errors."""
 
-
 from keras_metrics_ext.core.arguments import PROBABILITY, argument, number, one_of
 from keras_metrics_ext.core.backend import ops
 from keras_metrics_ext.core.faults import Fault, Faults

@@ -55,7 +55,7 @@ class MeanReciprocalRank(RankingMetric):
 
     def score(self, ties: Ties, batch: Batch) -> Tensor:
         reciprocals = ops.where(ties.hits(self.k) > 0, 1.0 / (ties.end - ties.relevant + 1.0), 0.0)
-        return ops.max(reciprocals, axis=1, keepdims=True)
+        return ops.max(reciprocals, axis=1, keepdims=True, initial=0.0)
 
 
 class MeanAveragePrecision(RankingMetric):

@@ -76,8 +76,12 @@ class OnTensorFlow(Portable):
             return tf.reduce_sum(x)
         return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), axis=0), tf.float32)
 
+    def row_max(self, x: Tensor) -> Tensor:
+        # XLA's maximum skips NaN.
+        return tf.where(tf.reduce_any(x != x, axis=1), np.nan, tf.reduce_max(x, axis=1))
+
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return tf.argmax(x, axis=1, output_type=tf.int32), tf.reduce_max(x, axis=1)
+        return tf.argmax(x, axis=1, output_type=tf.int32), self.row_max(x)
 
     def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
         sums = tf.math.unsorted_segment_sum(tf.cast(values, tf.float64), ids, size)

@@ -7,11 +7,14 @@ import keras
 import numpy as np
 import torch
 
+from keras_metrics_ext.core.backend import torch_ops
 from keras_metrics_ext.core.backend.portable import Portable, T
 from keras_metrics_ext.core.types import Tensor
 
 
 class OnTorch(Portable):
+    ops = torch_ops
+
     def run(self, function: Callable[..., T], *args: Any) -> T:
         if torch.compiler.is_compiling():
             # Metrics run eagerly beside the compiled model: they branch on values here.
@@ -37,8 +40,16 @@ class OnTorch(Portable):
     def replica_id(self) -> Tensor:
         return torch.distributed.get_rank() if _is_distributed() else 0
 
+    def assign(self, variable: keras.Variable, value: Tensor) -> None:
+        # Keras builds on the meta device, and may then start over on a real one.
+        if not value.is_meta:
+            variable.assign(value)
+
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
-        variable.value.data.index_copy_(0, indices.long(), rows)
+        if not isinstance(variable.value, torch.nn.Parameter):  # A stateless call.
+            self.assign(variable, variable.value.index_copy(0, indices.long(), rows))
+        elif not rows.is_meta:
+            variable.value.data.index_copy_(0, indices.long(), rows)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
         return torch.count_nonzero(flags) if axis is None else flags.sum(axis)

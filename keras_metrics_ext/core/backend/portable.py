@@ -104,9 +104,13 @@ class Portable:
         """A product in full float32, where a backend would round the factors by default."""
         return ops.matmul(a, b)
 
+    def row_max(self, x: Tensor) -> Tensor:
+        """Each row's maximum, which is NaN if any entry is."""
+        return ops.max(x, axis=1)
+
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's first arg-max as int32, and its maximum, which is NaN if any entry is."""
-        return ops.cast(ops.argmax(x, axis=1), "int32"), ops.max(x, axis=1)
+        """Each row's first arg-max as int32, and its `row_max`."""
+        return ops.cast(ops.argmax(x, axis=1), "int32"), self.row_max(x)
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         """How often each id in [0, size) occurs, as float32."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from keras_metrics_ext.core.backend import ops
+from keras_metrics_ext.core.backend import backend, ops
 from keras_metrics_ext.core.faults import Fault, Faults
 from keras_metrics_ext.core.inputs import Inputs, fits
 from keras_metrics_ext.core.readers.classes import (
@@ -27,7 +27,7 @@ def checked_scores(batch: Batch, form: Form, from_logits: bool) -> tuple[Tensor,
         scores = scores[:, 1:] - scores[:, :1]
     if form.layout.kind == "multiclass":
         # A softmax needs a finite maximum in each row.
-        return scores, {Fault.PREDICTION: outside(ops.max(scores, axis=1))}
+        return scores, {Fault.PREDICTION: outside(backend.row_max(scores))}
     return scores, {Fault.PREDICTION: outside(scores, -INF, INF, batch.known)}
 
 
@@ -56,7 +56,7 @@ class OrderReader(ScoreReader):
         return form
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        bad = batch.weighing.count_outside(ops.max(batch.y_pred, axis=1), -INF, INF)
+        bad = batch.weighing.count_outside(backend.row_max(batch.y_pred), -INF, INF)
         return with_predictions(batch, batch.y_pred, {Fault.PREDICTION: bad})
 
 

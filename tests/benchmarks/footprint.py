@@ -1,0 +1,70 @@
+"""What needs a fresh process for each figure: peak memory and import time. Linux only."""
+
+import pathlib
+import re
+import statistics
+import subprocess
+import sys
+import time
+
+
+def _status(field):
+    return (
+        int(re.search(rf"{field}:\s+(\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+        / 1024
+    )
+
+
+def _peak(mode, contender):
+    import keras
+
+    import keras_metrics_ext as kme
+    from tests.benchmarks.speed import TOKENS, classes, one_hot
+    from tests.benchmarks.steps import metric_step
+
+    y_true, y_pred = classes(*TOKENS)
+    if contender == "ours":
+        step = metric_step(mode, kme.F1Score(), y_true, y_pred)
+    else:
+        step = metric_step(mode, keras.metrics.F1Score("macro"), one_hot(y_true, TOKENS[1]), y_pred)
+    time.sleep(1)  # JAX copies the inputs in the background.
+    pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = _status("VmRSS")
+    for _ in range(3):
+        step()
+    return _status("VmHWM") - before
+
+
+def _import_times():
+    start = time.perf_counter()
+    import keras  # noqa: F401
+
+    middle = time.perf_counter()
+    import keras_metrics_ext  # noqa: F401
+
+    return (middle - start) * 1e3, (time.perf_counter() - start) * 1e3
+
+
+def _in_new_process(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", __name__, *arguments], capture_output=True, check=True
+    )
+    return [float(word) for word in done.stdout.split()]
+
+
+def memory(mode):
+    """Peak MiB above the inputs in the token case, compilation included."""
+    yield (
+        "peak MiB, tokens",
+        {name: _in_new_process(mode, name)[0] for name in ("ours", "built-in")},
+    )
+
+
+def importing(mode):
+    """`import keras` alone, and with ours after it."""
+    runs = zip(*(_in_new_process() for _ in range(5)), strict=True)
+    yield "import", dict(zip(("keras", "both"), map(statistics.median, runs), strict=True))
+
+
+if __name__ == "__main__":
+    print(*([_peak(*sys.argv[1:])] if sys.argv[1:] else _import_times()))

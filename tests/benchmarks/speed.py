@@ -1,0 +1,169 @@
+"""The benchmarks. Each takes a mode, and yields `(case, {contender: milliseconds})`."""
+
+import itertools
+
+import keras
+import numpy as np
+from keras import ops
+from sklearn.metrics import roc_auc_score
+
+import keras_metrics_ext as kme
+from tests.benchmarks.steps import compiled, medians, metric_step
+
+PIXELS, TOKENS = (262_144, 21), (512, 32_000)
+TEN_COUNTS = ["f1", "precision", "recall", "accuracy", "specificity", "mcc", "kappa", "jaccard", "balanced_accuracy", "npv"]
+    ["f1", "precision", "recall", "accuracy", "specificity", "mcc", "kappa", "jaccard", "balanced_accuracy", "npv"]
+)
+
+
+def binary(samples):
+    rng = np.random.default_rng(0)
+    labels = (rng.random((samples, 1)) < 0.3).astype("float32")
+    return labels, (1 / (1 + np.exp(1 - 2 * labels + rng.normal(size=labels.shape)))).astype(
+        "float32"
+    )
+
+
+def classes(samples, count):
+    rng = np.random.default_rng(0)
+    scores = rng.random((samples, count), "float32")
+    return rng.integers(0, count, samples, "int32"), scores / scores.sum(axis=1, keepdims=True)
+
+
+def one_hot(labels, count):
+    rows = np.zeros((len(labels), count), "float32")
+    rows[np.arange(len(labels)), labels] = 1
+    return rows
+
+
+def _torchmetrics_step(case, y_true, y_pred):
+    import torch
+    from torchmetrics import classification
+
+    if y_pred.shape[1] > 1:
+        peer = classification.MulticlassF1Score(y_pred.shape[1])
+    else:
+        # Binned, so that its state is constant too; 200 thresholds, as in the built-in.
+        peer = (
+            classification.BinaryAUROC(thresholds=200)
+            if "AUC" in case
+            else classification.BinaryF1Score()
+        )
+    batch = torch.as_tensor(y_pred), torch.as_tensor(y_true).long()
+    return lambda: (peer.update(*batch), peer.compute())
+
+
+def large(mode):
+    """The four large cases against the built-in, the floor and torchmetrics."""
+    for case, ours, built_in, (y_true, y_pred) in (
+        ("binary F1", kme.F1Score(), keras.metrics.F1Score(threshold=0.5), binary(2**20)),
+        ("ROC AUC", kme.ROCAUC(), keras.metrics.AUC(), binary(2**20)),
+        ("macro F1, pixels", kme.F1Score(), keras.metrics.F1Score("macro"), classes(*PIXELS)),
+        ("macro F1, tokens", kme.F1Score(), keras.metrics.F1Score("macro"), classes(*TOKENS)),
+    ):
+        dense = y_true if y_true.ndim == 2 else one_hot(y_true, y_pred.shape[1])
+        steps = {
+            "ours": metric_step(mode, ours, y_true, y_pred),
+            "built-in": metric_step(mode, built_in, dense, y_pred),
+            "floor": compiled(mode, lambda x: ops.sum(x), y_pred),
+        }
+        times = medians(steps, rounds=11)
+        if mode == "torch":
+            peer = {"ours": steps["ours"], "peer": _torchmetrics_step(case, y_true, y_pred)}
+            paired = medians(peer, rounds=3)
+            times["torchmetrics"] = times["ours"] * paired["peer"] / paired["ours"]
+        yield case, times
+
+
+def small(mode):
+    """F1 at batch size 128."""
+    peers = {"ours": kme.F1Score(), "built-in": keras.metrics.F1Score(threshold=0.5)}
+    steps = {name: metric_step(mode, metric, *binary(128)) for name, metric in peers.items()}
+    yield "binary F1, batch 128", medians(steps, rounds=41)
+
+
+def collection(mode):
+    """Ten count metrics in a Collection against one."""
+    peers = {"one": kme.F1Score(), "ten": kme.Collection(TEN_COUNTS)}
+    batch = classes(*PIXELS)
+    yield (
+        "Collection, pixels",
+        medians({k: metric_step(mode, m, *batch) for k, m in peers.items()}, 25),
+    )
+
+
+def growth(mode):
+    """Ten times the samples, the classes or the room for rows."""
+    for case, make, batches in (
+        ("binary F1, samples", kme.F1Score, (binary(100_000), binary(1_000_000))),
+        ("ROC AUC, samples", kme.ROCAUC, (binary(100_000), binary(1_000_000))),
+        ("macro F1, samples", kme.F1Score, (classes(26_214, 21), classes(*PIXELS))),
+        ("macro F1, classes", kme.F1Score, (classes(512, 3_200), classes(*TOKENS))),
+    ):
+        steps = (metric_step(mode, make(), *batch) for batch in batches)
+        yield case, medians(dict(zip(("once", "ten times"), steps, strict=True)))
+
+
+def _epoch(model, x, y):
+    return lambda: model.fit(x, y, batch_size=128, shuffle=False, verbose=0)
+
+
+def _compiled_model(mode, layers, metrics):
+    model = keras.Sequential(layers)
+    model.compile(
+        "adam", "binary_crossentropy", metrics=metrics, jit_compile=mode in ("tf-xla", "jax")
+    )
+    return model
+
+
+def kept_rows(mode):
+    """An epoch of 200 small steps with room for few rows, and for many."""
+    y, x = binary(200 * 48)
+    steps = {}
+    for room in (10_000, 10_000_000):
+        layers = [keras.Input((1,)), keras.layers.Dense(1, "sigmoid")]
+        model = _compiled_model(mode, layers, [kme.EpochMetric(roc_auc_score, max_samples=room)])
+        steps[f"{room:.0e}"] = lambda model=model: model.fit(x, y, batch_size=48, verbose=0)
+    yield "EpochMetric, max_samples", medians(steps, rounds=9)
+
+
+def epoch(mode):
+    """An epoch of the text example's network on 5,000 features, with twelve metrics and none."""
+    twelve = [kme.ROCAUC, kme.AveragePrecision, *(getattr(kme, key) for key in TEN_COUNTS)]
+    y, _ = binary(4480)
+    x = np.random.default_rng(0).random((len(y), 5000), "float32") / 100
+    steps = {}
+    for name, metrics in (
+        ("none", None),
+        ("twelve", twelve),
+        ("collected", [kme.Collection(twelve)]),
+    ):
+        layers = [keras.Input((5000,))]
+        for units in (512, 128):
+            layers += [keras.layers.Dense(units, "relu"), keras.layers.Dropout(0.5)]
+        layers.append(keras.layers.Dense(1, "sigmoid"))
+        steps[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
+    yield "epoch of the text MLP", medians(steps, rounds=15)
+
+
+def changing_lengths(mode):
+    """Batches whose length is new at every step, where a recompile would show."""
+    if mode != "tf-graph":
+        return
+    import tensorflow as tf
+
+    y_true, y_pred = map(tf.constant, binary(2**20))
+    steps = {}
+    for name, metric in (
+        ("ours", kme.F1Score()),
+        ("built-in", keras.metrics.F1Score(threshold=0.5)),
+    ):
+        graph = tf.function(metric.__call__, input_signature=[tf.TensorSpec((None, 1))] * 2)
+        lengths = itertools.count(2**20, -8)
+        steps[name] = lambda graph=graph, lengths=lengths: graph(
+            y_true[: (n := next(lengths))], y_pred[:n]
+        )
+    yield "binary F1, changing length", medians(steps)
+
+
+BENCHMARKS = [large, small, collection, growth, kept_rows, epoch, changing_lengths]

@@ -1,0 +1,1 @@
+"""Data, references and helpers that the tests share."""

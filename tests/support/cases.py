@@ -1,0 +1,120 @@
+"""Every registered metric on each kind of data that its base class takes.
+
+A new metric gets its cases from its base class, and fails until it has a reference.
+"""
+
+from typing import NamedTuple
+
+from keras_metrics_ext.core import registry
+from keras_metrics_ext.metrics.counting import CountMetric, DecisionMetric
+from keras_metrics_ext.metrics.curves import CurveMetric
+from keras_metrics_ext.metrics.probabilities import ScoreMetric
+from keras_metrics_ext.metrics.ranking import RankingMetric
+from keras_metrics_ext.metrics.regression import RegressionMetric
+from keras_metrics_ext.metrics.sequences import EntityMetric
+from tests.support import class_references, other_references
+from tests.support.data import DATA, TAGS
+
+REFERENCES = class_references.REFERENCES | other_references.REFERENCES
+_MULTILABEL = ("multilabel", {"task": "multilabel"})
+_TASKS = [("binary", {}), ("multiclass", {}), _MULTILABEL]
+
+_BY_BASE = {
+    CountMetric: _TASKS,
+    CurveMetric: _TASKS,
+    DecisionMetric: _TASKS,
+    ScoreMetric: _TASKS,
+    RegressionMetric: [("regression", {}), ("outputs", {"multioutput": "raw_values"})],
+    RankingMetric: [("relevance", {"k": 3}), ("right_item", {"k": 2})],
+    EntityMetric: [("tags", {"tags": TAGS})],
+}
+# For metrics that take other data than their base class.
+_INSTEAD = {
+    "top_k_accuracy": [("multiclass", {"k": 2})],
+    "confusion_matrix": _TASKS[:2],
+    "positive_likelihood_ratio": [("binary", {}), ("multiclass", {"average": "macro"})],
+    "negative_likelihood_ratio": [("binary", {}), _MULTILABEL],
+    "ece": [("binary", {}), ("two_units", {"num_bins": 4}), ("multiclass", {"norm": "max"})],
+    "perplexity": [("tags", {})],
+    "sequence_accuracy": [("tags", {})],
+    "positive_mse": [("signed", {})],
+    "tweedie_deviance": [("regression", {"power": power}) for power in (0, 1, 1.5, 2, 3, -1)],
+}
+_AVERAGES = [{"average": average} for average in ("macro", "micro", "weighted", None)]
+# For arguments that change the value.
+_BESIDES = {
+    "f1": [
+        *((data, options) for data in ("binary", "multiclass") for options in _AVERAGES),
+        *(("multilabel", {"threshold": 0.5, **o}) for o in [*_AVERAGES, {"average": "samples"}]),
+        ("binary", {"threshold": 0.3}),
+        ("two_units", {}),
+        ("ordinal", {"num_classes": 4}),
+        ("multiclass", {"class_id": 2}),
+        ("multiclass", {"labels": [3, 1], "average": "micro"}),
+        ("multilabel", {"threshold": [0.3, 0.5, 0.6, 0.4]}),
+    ],
+    "precision": [("multilabel", {"task": "multilabel", "average": "samples", "zero_division": 1})],
+    "fbeta": [("multiclass", {"beta": 2})],
+    "jaccard": [("multiclass", {"labels": [1, 2, 3]})],
+    "tversky": [("binary", {"alpha": 0.3, "beta": 0.9})],
+    "specificity": [("multiclass", options) for options in _AVERAGES[1:]],
+    "mcc": [("two_units", {}), ("multiclass", {"average": None})],
+    "balanced_accuracy": [("multiclass", {"average": "macro"})],
+    "kappa": [
+        ("multiclass", {"weights": "linear"}),
+        ("ordinal", {"weights": "quadratic", "num_classes": 4}),
+        ("binary", {"weights": "quadratic"}),
+    ],
+    "roc_auc": [
+        *(("multiclass", options) for options in _AVERAGES[1:]),
+        ("binary", {"max_fpr": 0.2}),
+        ("two_units", {}),
+    ],
+    "average_precision": [("binary", {"average": None})],
+    "recall_at_precision": [("binary", {"precision": 0.6})],
+    "recall_at_fpr": [("binary", {"fpr": 0.25})],
+    "brier": [("two_units", {})],
+    "rmse": [("outputs", {}), ("outputs", {"multioutput": [1, 0, 2, 3]})],
+    "nrmse": [("outputs", {"normalization": kind}) for kind in ("range", "std")],
+    "pinball_loss": [("signed", {"alpha": 0.9})],
+    "smape": [("signed", {})],
+    "r2": [("outputs", {"multioutput": "variance_weighted"})],
+    **{key: [("relevance", {}), ("right_item", {})] for key in ("ndcg", "mrr", "mean_ap")},
+    "entity_f1": [("tags", {"tags": TAGS, "average": average}) for average in ("macro", None)],
+}
+
+
+class Case(NamedTuple):
+    key: str
+    data: str
+    options: dict
+
+    def __str__(self):
+        shown = [f"{name}={value}" for name, value in self.options.items() if name != "tags"]
+        return "-".join([self.key, self.data, *shown])
+
+    @property
+    def arrays(self):
+        return DATA[self.data]
+
+    def metric(self, **more):
+        return registry.classes[self.key](**self.options, **more)
+
+    def expected(self, rows=slice(None), weights=None):
+        y_true, y_pred = self.arrays
+        return REFERENCES[self.key](y_true[rows], y_pred[rows], weights, **self.options)
+
+
+def cases_of(key):
+    by_base = (cases for base, cases in _BY_BASE.items() if issubclass(registry.classes[key], base))
+    found = _INSTEAD.get(key) or next(by_base, [])
+    return [Case(key, *case) for case in (*found, *_BESIDES.get(key, []))]
+
+
+CASES = [case for key in registry.classes for case in cases_of(key)]
+# One case for each metric, taking turns over the kinds of data.
+ONE_EACH = [
+    cases[index % len(cases)]
+    for index, key in enumerate(registry.classes)
+    if (cases := cases_of(key))
+]

@@ -1,0 +1,75 @@
+"""Small seeded data sets, one for each layout. All have the same length, so JAX compiles little."""
+
+import numpy as np
+
+N = 96
+TAGS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
+
+
+def _on_grid(values):
+    """Scores that tie often, and are otherwise further apart than a histogram's bins."""
+    return (np.clip(np.round(values * 64), 1, 63) / 64).astype("float32")
+
+
+def _flags(rng, shape):
+    y_true = (rng.random(shape) < 0.35).astype("int64")
+    return y_true, _on_grid(0.35 + 0.25 * y_true + rng.normal(0, 0.2, shape))
+
+
+def _classes(rng, shape, count, lead=0.3):
+    y_true = rng.choice(count, shape, p=np.arange(1, count + 1) / sum(range(count + 1)))
+    chances = lead * np.eye(count)[y_true] + (1 - lead) * rng.dirichlet(np.ones(count), shape)
+    return y_true, ((rng.multinomial(64 - count, chances) + 1) / 64).astype("float32")
+
+
+def _numbers(rng, shape):
+    y_true = np.round(rng.gamma(4, 1, shape), 1) + 0.1
+    y_pred = np.round(y_true * rng.lognormal(0.1, 0.3, shape), 1) + 0.1
+    return y_true.astype("float32"), y_pred.astype("float32")
+
+
+def _make():
+    rng = np.random.default_rng(0)
+    labels, scores = _flags(rng, N)
+    targets, estimates = _numbers(rng, N)
+    grades, relevance = (
+        rng.integers(0, 4, N),
+        rng.integers(0, 3, (N, 6)) * (rng.random((N, 6)) < 0.5),
+    )
+    return {
+        "binary": (labels, scores[:, None]),
+        "two_units": (labels, np.stack([1 - scores, scores], axis=1)),
+        "multiclass": _classes(rng, N, 4),
+        "multilabel": _flags(rng, (N, 4)),
+        "ordinal": (grades, (grades + rng.normal(0, 0.8, N)).astype("float32")[:, None]),
+        "regression": (targets, estimates[:, None]),
+        "signed": (targets - 3, estimates[:, None] - 3),
+        "outputs": _numbers(rng, (N, 4)),
+        "relevance": (
+            relevance,
+            np.round(relevance / 3 + rng.normal(0, 0.5, (N, 6)), 1).astype("float32"),
+        ),
+        "right_item": (rng.integers(0, 6, N), rng.integers(0, 5, (N, 6)).astype("float32")),
+        "tags": _classes(rng, (N, 7), len(TAGS), lead=0.4),
+    }
+
+
+DATA = _make()
+REPEATS = np.random.default_rng(1).integers(0, 4, N)
+FRACTIONS = np.random.default_rng(2).uniform(0.1, 2, N).astype("float32")
+
+# The share of positives, and the logits' centre, spread and shift for a positive.
+SCORE_KINDS = {
+    "balanced": (0.5, -0.75, 1.0, 1.5),
+    "rare events": (0.002, -7.5, 1.0, 1.35),
+    "overconfident": (0.5, -12.0, 8.0, 24.0),
+    "untrained": (0.3, 0.0, 0.01, 0.002),
+}
+
+
+def realistic_scores(kind, logits=False, count=200_000):
+    share, centre, spread, shift = SCORE_KINDS[kind]
+    rng = np.random.default_rng(3)
+    y_true = (rng.random(count) < share).astype("int64")
+    scores = centre + shift * y_true + rng.normal(0, spread, count)
+    return y_true, (scores if logits else 1 / (1 + np.exp(-scores))).astype("float32")

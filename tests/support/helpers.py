@@ -1,0 +1,111 @@
+"""Small tools for feeding metrics and reading their results."""
+
+import os
+import pathlib
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+BACKEND = keras.backend.backend()
+# torch.compile takes a minute for a model, so only one test goes through it.
+JIT_MODES = [False] if BACKEND == "torch" else [False, True]
+ROOT = pathlib.Path(__file__).parents[2]
+
+
+def only_on(*backends):
+    return pytest.mark.skipif(BACKEND not in backends, reason=f"needs {' or '.join(backends)}")
+
+
+def number(result):
+    """A result as NumPy, with a dict's values as a vector."""
+    if isinstance(result, dict):
+        return np.array([float(value) for value in result.values()])
+    return np.asarray(keras.ops.convert_to_numpy(result), "float64")
+
+
+def assert_close(result, expected, tolerance=1e-5):
+    """Within `tolerance`, relative for values above 1. NaN equals nothing."""
+    value = number(result)
+    assert value.shape == np.shape(expected)
+    assert (abs(value - expected) <= tolerance * np.maximum(1, np.abs(expected))).all(), (
+        value,
+        expected,
+    )
+
+
+def feed(metric, y_true, y_pred, weights=None, batch_size=32):
+    for start in range(0, len(y_true), batch_size):
+        rows = slice(start, start + batch_size)
+        metric.update_state(y_true[rows], y_pred[rows], None if weights is None else weights[rows])
+    return metric
+
+
+class _AttachMask(keras.layers.Layer):
+    def call(self, inputs):
+        return inputs[0] * 1
+
+    def compute_mask(self, inputs, previous_mask=None):
+        return inputs[1]
+
+
+def with_mask(y_pred, mask):
+    return _AttachMask()([keras.ops.convert_to_tensor(x) for x in (y_pred, mask)])
+
+
+@keras.saving.register_keras_serializable("tests")
+class Echo(keras.layers.Layer):
+    def build(self, input_shape):
+        # `fit` wants something to train.
+        self.idle = self.add_weight(shape=(), initializer="zeros")
+
+    def call(self, inputs):
+        return inputs + keras.ops.where(False, self.idle.value, 0.0)
+
+
+def echo_model(shape, metrics=None, **options):
+    """A compiled model whose predictions are its inputs, whatever it is trained on."""
+    model = keras.Sequential([keras.Input(shape), Echo()])
+    model.compile("sgd", no_loss, metrics=metrics, **options)
+    return model
+
+
+@keras.saving.register_keras_serializable("tests")
+def no_loss(y_true, y_pred):
+    return 0 * keras.ops.sum(y_pred)
+
+
+def classifier(metrics=None, outputs=1, **options):
+    layers = [
+        keras.Input((6,)),
+        keras.layers.Dense(outputs, "sigmoid" if outputs == 1 else "softmax"),
+    ]
+    model = keras.Sequential(layers)
+    loss = "binary_crossentropy" if outputs == 1 else "sparse_categorical_crossentropy"
+    model.compile(keras.optimizers.SGD(0.5), loss, metrics=metrics, **options)
+    return model
+
+
+def problem(count=200, classes=2, seed=0):
+    """Features and labels that a linear model can partly learn; with two classes, imbalanced."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(count, 6)).astype("float32")
+    scores = 2 * x[:, :classes] + rng.normal(size=(count, classes))
+    scores[:, 0] += 1.5
+    return x, scores.argmax(1)
+
+
+def run_python(*arguments, cwd=None, check=True, **environment):
+    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": paths, **environment},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done

@@ -1,0 +1,56 @@
+"""The same number on any number of devices."""
+
+import concurrent.futures
+import json
+import pickle
+
+import pytest
+from scipy import special, stats
+from sklearn import metrics as sk
+
+from tests.support.helpers import BACKEND, assert_close, run_python
+from tests.support.on_devices import LABELS, SCORES, TWIN_ERRORS, make_metrics
+
+EXPECTED = {
+    "f1": sk.f1_score(LABELS, SCORES > 0.5),
+    "roc_auc": sk.roc_auc_score(LABELS, SCORES),
+    "r2": sk.r2_score(LABELS, SCORES),
+    "max_error": sk.max_error(LABELS, SCORES),
+    "spearman": stats.spearmanr(LABELS, SCORES[:, 0])[0],
+    "roc_auc_score": sk.roc_auc_score(LABELS, SCORES),
+    "mcc": sk.matthews_corrcoef(LABELS, SCORES > 0.5),
+}
+
+
+def launch(*arguments):
+    flags = "--xla_force_host_platform_device_count=2" if BACKEND == "jax" else ""
+    return run_python("-m", "tests.support.on_devices", *arguments, XLA_FLAGS=flags).stdout
+
+
+def test_two_devices(tmp_path):
+    launches = {
+        "tensorflow": [["mirrored"]],
+        "jax": [["data_parallel"]],
+        "torch": [["ddp", rank, tmp_path / "meeting"] for rank in (0, 1)],
+    }
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        outputs = list(pool.map(lambda arguments: launch(*arguments), launches[BACKEND]))
+    for output in outputs:
+        logs = json.loads(output.splitlines()[-1])
+        for prefix in ("", "val_"):
+            assert_close([logs[prefix + key] for key in EXPECTED], list(EXPECTED.values()), 1e-6)
+        # Replicas that drew alike would give an interval 1.41 times as wide.
+        width = 2 * special.ndtri(0.975) * TWIN_ERRORS.std() / len(TWIN_ERRORS) ** 0.5
+        assert logs["bias/high"] - logs["bias/low"] == pytest.approx(width, rel=0.08)
+
+
+def test_a_worker_process_pickles_its_metrics(tmp_path):
+    launch("worker", 40, tmp_path / "metrics.pickle")
+    theirs = pickle.loads((tmp_path / "metrics.pickle").read_bytes())
+    for metric, other in zip(make_metrics(), theirs, strict=True):
+        metric.update_state(LABELS[:40], SCORES[:40])
+        metric.merge_state([other])
+        result = metric.result()
+        assert_close(
+            result[metric.name] if isinstance(result, dict) else result, EXPECTED[metric.name], 1e-6
+        )

@@ -1,0 +1,138 @@
+"""What holds for every metric in the registry."""
+
+import copy
+import json
+import pickle
+
+import keras
+import numpy as np
+import pytest
+
+import keras_metrics_ext as kme
+from keras_metrics_ext.core import registry
+from keras_metrics_ext.metrics.order import RowMetric
+from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
+from tests.support.data import DATA, FRACTIONS, REPEATS, N
+from tests.support.helpers import JIT_MODES, assert_close, echo_model, feed, number, with_mask
+
+every_case = pytest.mark.parametrize("case", CASES, ids=str)
+every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
+
+
+@pytest.mark.parametrize("key", registry.classes)
+def test_has_a_reference_and_three_spellings(key):
+    cls = registry.classes[key]
+    assert key in REFERENCES and cases_of(key)
+    assert getattr(kme, cls.__name__) is cls and getattr(kme, key).metric_class is cls
+    assert {key, cls.__name__} <= set(kme.__all__)
+    assert registry.strings[key] is getattr(kme, key)
+
+
+@every_case
+def test_class_and_function_equal_the_reference(case):
+    expected = case.expected()
+    assert_close(feed(case.metric(), *case.arrays).result(), expected)
+    assert_close(getattr(kme, case.key)(*case.arrays, **case.options), expected)
+
+
+@every_metric
+def test_batch_split_and_order_make_no_difference(case):
+    metric, order = case.metric(), np.argsort(case.arrays[0].reshape(N, -1)[:, 0])
+    for rows in np.split(order, [1, 33, 33, 65, 66]):
+        metric.update_state(*(x[rows] for x in case.arrays))
+    assert_close(metric.result(), case.expected())
+
+
+@every_case
+def test_weights_equal_repetition(case):
+    metric = feed(case.metric(), *case.arrays, REPEATS)
+    assert_close(metric.result(), case.expected(np.repeat(np.arange(N), REPEATS)))
+
+
+@every_metric
+def test_fractional_weights(case):
+    # SciPy's rank correlations take no weights, so quarters are checked as repeats.
+    is_rank = case.key in ("spearman", "kendall_tau")
+    weights = REPEATS / 4 if is_rank else FRACTIONS
+    expected = case.expected(weights=REPEATS if is_rank else weights)
+    assert_close(feed(case.metric(), *case.arrays, weights).result(), expected)
+
+
+@every_case
+def test_masked_equals_removed(case):
+    """A third of each batch is garbage, left out in turn by mask, weight and `ignore_class`."""
+    kept = np.arange(N) % 3 > 0
+    y_true, y_pred = (x.astype("float32") for x in case.arrays)
+    y_true[~kept], y_pred[~kept] = np.nan, np.nan
+    metric = case.metric(ignore_class=-100)
+    metric.update_state(y_true[:32], with_mask(y_pred[:32], kept[:32]))
+    metric.update_state(y_true[32:64], y_pred[32:64], kept[32:64])
+    metric.update_state(np.nan_to_num(y_true[64:], nan=-100), y_pred[64:])
+    assert_close(metric.result(), case.expected(kept))
+
+
+@every_metric
+def test_merge_of_pickled_and_copied_parts(case):
+    first, second, third = (
+        feed(case.metric(), *(x[i : i + 32] for x in case.arrays)) for i in (0, 32, 64)
+    )
+    merged = case.metric()
+    merged.merge_state([pickle.loads(pickle.dumps(first)), copy.deepcopy(second), case.metric()])
+    third.merge_state([merged])
+    assert_close(third.result(), case.expected())
+
+
+@every_metric
+def test_empty_state_and_reset(case):
+    metric, (y_true, y_pred) = case.metric(), case.arrays
+    nothing = getattr(metric, "zero_division", np.nan)
+    np.testing.assert_array_equal(number(metric.result()), nothing)
+    with pytest.warns(kme.InvalidInputWarning, match=metric.name):
+        metric.update_state(y_true[:32], y_pred[:32] * np.nan)
+        assert np.isnan(number(metric.result())).all()
+    metric.reset_state()
+    np.testing.assert_array_equal(number(metric.result()), nothing)
+    assert_close(feed(metric, y_true, y_pred).result(), case.expected())
+
+
+@every_case
+def test_config_round_trip(case):
+    metric = case.metric()
+    saved = json.dumps(keras.saving.serialize_keras_object(metric))
+    loaded = keras.saving.deserialize_keras_object(json.loads(saved))
+    assert type(loaded) is type(metric)
+    assert repr(loaded.arguments()) == repr(metric.arguments())
+
+
+@every_metric
+def test_bootstrap_brackets_the_value(case):
+    if isinstance(case.metric(), RowMetric):
+        with pytest.raises(ValueError, match="keeps rows"):
+            kme.Bootstrap(case.metric())
+        return
+    result = feed(kme.Bootstrap(case.metric(), replicates=32, seed=0), *case.arrays).result()
+    keys = [key.removesuffix("/low") for key in result if key.endswith("/low")]
+    low, value, high = (number({k: result[k + end] for k in keys}) for end in ("/low", "", "/high"))
+    assert_close(value, np.atleast_1d(case.expected()))
+    assert (low <= value + 1e-6).all() and (value - 1e-6 <= high).all()
+    # Averaged over all classes, these two are one over their number in any sample.
+    is_constant = (
+        case.key in ("prevalence", "predicted_positive_rate") and case.data == "multiclass"
+    )
+    assert is_constant or (low < high).all()
+
+
+@pytest.mark.parametrize("data", DATA)
+def test_compiled_steps(data):
+    """With XLA, or torch.compile."""
+    cases = {f"case{i}": case for i, case in enumerate(CASES) if case.data == data}
+    y_true, y_pred = DATA[data]
+    metrics = [case.metric(name=name) for name, case in cases.items()]
+    jit = True in JIT_MODES or data == "two_units"
+    model = echo_model(y_pred.shape[1:], weighted_metrics=metrics, jit_compile=jit)
+    logs = model.evaluate(
+        y_pred, y_true, sample_weight=REPEATS, batch_size=48, verbose=0, return_dict=True
+    )
+    for name, case in cases.items():
+        values = {key: logs[key] for key in sorted(logs) if key.partition("/")[0] == name}
+        assert_close(values, np.atleast_1d(case.expected(np.repeat(np.arange(N), REPEATS))))

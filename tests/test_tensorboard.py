@@ -1,0 +1,78 @@
+"""What TensorBoardPlots writes, read back from event files."""
+
+import html
+import io
+import warnings
+
+import numpy as np
+import pytest
+from matplotlib import image
+from sklearn import metrics as sk
+
+import keras_metrics_ext as kme
+from tests.support.data import DATA
+from tests.support.events import read_events
+from tests.support.helpers import assert_close, echo_model, feed
+
+LABELS, SCORES = DATA["binary"]
+SPLITS = {"train": (LABELS, SCORES), "validation": (1 - LABELS[:64], SCORES[:64])}
+
+
+def fit(folder, metrics, labels=LABELS, epochs=1, validate=True):
+    options = {"validation_data": SPLITS["validation"][::-1]} if validate else {}
+    callbacks = [kme.TensorBoardPlots(folder)]
+    return echo_model((1,), metrics).fit(
+        SCORES, labels, epochs=epochs, callbacks=callbacks, verbose=0, **options
+    )
+
+
+def test_each_split_shows_its_own_data(tmp_path):
+    fit(tmp_path, [kme.F1Score(), kme.ROCAUC(), "mcc", "average_precision"], epochs=2)
+    for split, (y_true, y_pred) in SPLITS.items():
+        images = read_events(tmp_path / split, "images")
+        assert images.keys() == {
+            "f1/confusion_matrix",
+            "f1/per_class",
+            "roc_auc/roc",
+            "roc_auc/precision_recall",
+        }
+        assert all(steps.keys() == {0, 1} for steps in images.values())
+        expected = io.BytesIO()
+        kme.plot_metric(feed(kme.F1Score(), y_true, y_pred)).savefig(expected, dpi=100)
+        written = images["f1/confusion_matrix"][1][2]
+        assert (
+            image.imread(io.BytesIO(written)) == image.imread(io.BytesIO(expected.getvalue()))
+        ).all()
+
+        table = html.unescape(read_events(tmp_path / split, "text")["f1/report"][1].item().decode())
+        scores = [x[1] for x in sk.precision_recall_fscore_support(y_true, y_pred > 0.5)]
+        assert "| 1 | {:.3f} | {:.3f} | {:.3f} | {:.0f} |".format(*scores) in table
+
+        curve = read_events(tmp_path / split, "pr_curves")["roc_auc/pr_curve/1"][1]
+        thresholds = np.linspace(0, 1, curve.shape[1])
+        for index in (0, 100, 200, 300, 400):
+            chosen = y_pred[:, 0] >= thresholds[index]
+            tn, fp, fn, tp = sk.confusion_matrix(y_true, chosen).ravel()
+            rates = [sk.precision_score(y_true, chosen), sk.recall_score(y_true, chosen)]
+            assert_close(curve[:, index], [tp, fp, tn, fn, *rates])
+
+
+def test_members_and_bands_without_validation(tmp_path):
+    fit(tmp_path, [kme.Collection(["ece", kme.Bootstrap("brier")])], validate=False)
+    assert read_events(tmp_path / "train", "images").keys() == {"ece/reliability", "brier/interval"}
+    assert not (tmp_path / "validation").exists()
+
+
+def test_with_nothing_to_draw_it_says_so_once(tmp_path):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit(tmp_path, ["accuracy", kme.mae], epochs=2)
+    assert sum("nothing to draw" in str(warning.message) for warning in caught) == 1
+
+
+def test_bad_input_or_one_class_does_not_end_the_run(tmp_path):
+    with pytest.warns(kme.InvalidInputWarning):
+        fit(tmp_path / "bad", ["f1"], labels=LABELS - 1)
+    assert read_events(tmp_path / "bad" / "validation", "images")
+    fit(tmp_path / "one", ["roc_auc", "f1"], labels=0 * LABELS, validate=False)
+    assert "roc_auc/roc" in read_events(tmp_path / "one" / "train", "images")
