@@ -39,7 +39,8 @@ def test_formulas_in_compile(jit_compile):
     assert_close(
         logs["best_cost"], min(expected_cost(t, FRACTIONS) for t in np.r_[0, np.unique(SCORES)])
     )
-    assert logs["cost/low"] < logs["cost"] < logs["cost/high"] and logs["within_one"] == 1
+    assert logs["cost/low"] < logs["cost"] < logs["cost/high"]
+    assert_close(logs["within_one"], 1)
 
 
 def test_a_formula_is_a_function_and_a_class():

@@ -48,8 +48,9 @@ class EpochMetric(RowMetric):
         **fn_kwargs: Any,
     ) -> None:
         if isinstance(fn, functools.partial) and not fn.args:
-            fn, fn_kwargs = fn.func, fn.keywords | fn_kwargs
-        vars(self).update(name=name, dtype=dtype)
+            fn_kwargs = fn.keywords | fn_kwargs
+            fn = fn.func
+        self.__dict__.update(name=name, dtype=dtype)
         self.fn, self.fn_kwargs, self.direction = fn, fn_kwargs, direction
         self.max_samples, self.ignore_class = max_samples, ignore_class
         self.__post_init__()

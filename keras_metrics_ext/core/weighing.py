@@ -124,6 +124,9 @@ class Weighing:
         if self.weights is not None:
             return self.weighted_cells(truth, guess, only)
         columns = truth.shape[1]
+        if columns == 1 and backend.is_small(truth):
+            ids = ops.where(truth, ops.where(guess, 0, 2), ops.where(guess, 1, 3))
+            return ops.reshape(self.tally(ids, 4, only=only), (4, 1))
         axis = None if columns == 1 else 0
         counted = self.counted(truth, only)
         if counted is None:
@@ -131,7 +134,7 @@ class Weighing:
         else:
             truth, guess, rows = truth & counted, guess & counted, backend.count(counted, axis)
         # Integers, so that the subtractions are exact.
-        tp, actual, predicted = (backend.count(x, axis) for x in (truth & guess, truth, guess))
+        tp, actual, predicted = backend.counts([truth & guess, truth, guess], axis)
         fp = predicted - tp
         cells = ops.stack([tp, fp, actual - tp, rows - actual - fp])
         return ops.reshape(as_float(cells), (4, columns))

@@ -1,11 +1,13 @@
 """The size of a regression's errors."""
 
+from typing import cast
+
 from keras_metrics_ext.core.arguments import PROBABILITY, argument, number, one_of
 from keras_metrics_ext.core.backend import ops
 from keras_metrics_ext.core.faults import Fault, Faults
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Batch, Statistic
-from keras_metrics_ext.core.types import INF, Tensor
+from keras_metrics_ext.core.types import INF, Direction, Tensor
 from keras_metrics_ext.core.weighing import both
 from keras_metrics_ext.metrics.regression import RegressionMetric, TargetMetric
 from keras_metrics_ext.statistics.extremes import Extremes, ExtremeStatistic
@@ -14,7 +16,7 @@ from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
 
 class _MeanOfTerms(RegressionMetric):
-    direction = "min"
+    direction = cast(Direction, "min")
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         raise NotImplementedError

@@ -121,7 +121,7 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
     areas = [float(np.diff(x) @ ((y[1:] + y[:-1]) / 2 if is_roc else y[1:])) for x, y in lines]
     with drawing(5.4, 5, showable=showable) as figure:
         axes, entries = figure.subplots(), []
-        style = {"drawstyle": "default" if is_roc else "steps-pre"}
+        style: dict[str, Any] = {"drawstyle": "default" if is_roc else "steps-pre"}
         for name, (x, y), area, colour in zip(curves, lines, areas, colours(areas), strict=True):
             (line,) = axes.plot(
                 x,

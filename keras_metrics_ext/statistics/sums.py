@@ -1,7 +1,7 @@
 """Weighted sums of terms that a metric computes at each position."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from keras_metrics_ext.core.backend import ops
@@ -43,7 +43,7 @@ class Sums(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class SumStatistic(Statistic):
     # What makes two of these the same: the functions themselves are bound to a metric.
-    identity: Hashable
+    identity: tuple[type[Metric], str]
     terms: Callable[[Batch], Terms] = dataclasses.field(compare=False)
     extra_faults: Callable[[Batch], Faults] | None = dataclasses.field(compare=False, default=None)
 

@@ -11,9 +11,18 @@ import keras_metrics_ext as kme
 from tests.benchmarks.steps import compiled, medians, metric_step
 
 PIXELS, TOKENS = (262_144, 21), (512, 32_000)
-TEN_COUNTS = ["f1", "precision", "recall", "accuracy", "specificity", "mcc", "kappa", "jaccard", "balanced_accuracy", "npv"]
-    ["f1", "precision", "recall", "accuracy", "specificity", "mcc", "kappa", "jaccard", "balanced_accuracy", "npv"]
-)
+TEN_COUNTS = [
+    "f1",
+    "precision",
+    "recall",
+    "accuracy",
+    "specificity",
+    "mcc",
+    "kappa",
+    "jaccard",
+    "balanced_accuracy",
+    "npv",
+]
 
 
 def binary(samples):
@@ -152,18 +161,15 @@ def changing_lengths(mode):
         return
     import tensorflow as tf
 
-    y_true, y_pred = map(tf.constant, binary(2**20))
-    steps = {}
-    for name, metric in (
-        ("ours", kme.F1Score()),
-        ("built-in", keras.metrics.F1Score(threshold=0.5)),
-    ):
+    def step(metric, lengths):
         graph = tf.function(metric.__call__, input_signature=[tf.TensorSpec((None, 1))] * 2)
-        lengths = itertools.count(2**20, -8)
-        steps[name] = lambda graph=graph, lengths=lengths: graph(
-            y_true[: (n := next(lengths))], y_pred[:n]
-        )
-    yield "binary F1, changing length", medians(steps)
+        return lambda: graph(y_true[: (length := next(lengths))], y_pred[:length])
+
+    y_true, y_pred = map(tf.constant, binary(2**20))
+    for case, lengths in (("about 1M", range(2**20, 2**19, -8)), ("about 128", range(64, 192))):
+        peers = {"ours": kme.F1Score(), "built-in": keras.metrics.F1Score(threshold=0.5)}
+        steps = {name: step(metric, itertools.cycle(lengths)) for name, metric in peers.items()}
+        yield f"F1, new lengths, {case}", medians(steps)
 
 
 BENCHMARKS = [large, small, collection, growth, kept_rows, epoch, changing_lengths]

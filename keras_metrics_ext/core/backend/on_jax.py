@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.core.backend.portable import Portable
-from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.core.types import INF, Tensor
 
 
 class _MaskReader(keras.layers.Layer):
@@ -31,6 +31,19 @@ def _mask_reader() -> _MaskReader:
     return _MaskReader()
 
 
+def _add_pairs(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def _first_largest(
+    first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Of two (index, value) pairs; NaN counts as the largest value."""
+    (i, a), (j, b) = first, second
+    wins = (a > b) | (a != a) | ((a == b) & (i < j))
+    return jax.lax.select(wins, i, j), jax.lax.select(wins, a, b)
+
+
 class OnJax(Portable):
     loses_training_mask = True
 
@@ -47,6 +60,28 @@ class OnJax(Portable):
             jax.ShapeDtypeStruct(shape, np.float32),
             x,
         )
+
+    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+        # As one reduction, which reads the inputs once and stores no flags.
+        axes = range(flags[0].ndim) if axis is None else [axis]
+        ones = [x.astype("int32") for x in flags]
+        return jax.lax.reduce(ones, [np.int32(0)] * len(ones), _add_pairs, tuple(axes))
+
+    def count_outside(self, x: Tensor, low: float, high: float, only: Tensor | None) -> Tensor:
+        sides = [side if only is None else side & only for side in (~(x >= low), x > high)]
+        return sum(self.counts(sides, None))
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        entries = jax.lax.broadcasted_iota("int32", x.shape, 1), x
+        return jax.lax.reduce(
+            entries, (np.int32(x.shape[1]), np.float32(-INF)), _first_largest, (1,)
+        )
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        # Fused into the scatter, the work that makes the ids would not be vectorized.
+        ids = jax.lax.optimization_barrier(ids)
+        counts = jax.numpy.zeros(size, "int32").at[ids].add(1, mode="promise_in_bounds")
+        return counts.astype("float32")
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return jax.numpy.matmul(a, b, precision="highest")

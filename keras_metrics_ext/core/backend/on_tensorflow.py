@@ -1,6 +1,7 @@
 """TensorFlow's versions of the backend primitives."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +9,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_metrics_ext.core.backend import tensorflow_ops
 from keras_metrics_ext.core.backend.portable import Portable, T
 from keras_metrics_ext.core.types import Tensor
 
+# TensorFlow's own bincount keeps the bins once for each thread.
+_MOST_BINS = 2**16
+_MANY_FLAGS = 2**17
+
 
 class OnTensorFlow(Portable):
+    ops = tensorflow_ops
     # TensorFlow pins int32 variables to the host, where a compiled GPU step cannot reach them.
     counter_dtype = "int64"
 
@@ -76,12 +83,44 @@ class OnTensorFlow(Portable):
             return tf.reduce_sum(x)
         return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), axis=0), tf.float32)
 
-    def row_max(self, x: Tensor) -> Tensor:
-        # XLA's maximum skips NaN.
-        return tf.where(tf.reduce_any(x != x, axis=1), np.nan, tf.reduce_max(x, axis=1))
+    def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        if axis is None and (flags.shape.num_elements() or _MANY_FLAGS) >= _MANY_FLAGS:
+            # Eight flags to a word, and 128 words to a sum, so that no byte overflows.
+            padding = [[0, -tf.size(flags) % 1024]]
+            padded = tf.pad(tf.cast(tf.reshape(flags, [-1]), tf.uint8), padding)
+            words = tf.bitcast(tf.reshape(padded, [-1, 128, 8]), tf.int64)
+            flags = tf.bitcast(tf.reduce_sum(words, axis=1), tf.uint8)
+        return tf.reduce_sum(tf.cast(flags, tf.int32), axis)
 
-    def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def count_outside(
+        self, x: Tensor, low: float, high: float, only: Tensor | None
+    ) -> Tensor | None:
+        count = functools.partial(super().count_outside, x, low, high, only)
+        if only is not None:
+            return count()
+        if self.is_small(x):
+            return tf.reduce_sum(tf.where((x >= low) & (x <= high), 0.0, 1.0))
+        # Reductions of floats are vectorized and flags are not, so these clear most batches first.
+        is_clean = (tf.reduce_min(x) >= low) & (tf.reduce_max(x) <= high)
+        return tf.cond(is_clean & tf.math.is_finite(tf.reduce_sum(x)), lambda: 0, count)
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return tf.argmax(x, axis=1, output_type=tf.int32), self.row_max(x)
+
+    def row_choices(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.row_argmax(x)[0], tf.reduce_sum(x, axis=1)
+
+    def take_from_rows(self, x: Tensor, ids: Tensor) -> Tensor:
+        return tf.gather(x, ids, batch_dims=1)
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        if self.is_small(ids):
+            return tf.math.unsorted_segment_sum(tf.ones(ids.shape), ids, size)
+        # On a GPU, DenseBincount has no deterministic kernel.
+        if size > _MOST_BINS or tf.config.list_physical_devices("GPU"):
+            return tf.cast(tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, size), tf.float32)
+        counts = tf.raw_ops.DenseBincount(input=ids, size=size, weights=tf.zeros(0, tf.int32))
+        return tf.cast(counts, tf.float32)
 
     def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
         sums = tf.math.unsorted_segment_sum(tf.cast(values, tf.float64), ids, size)

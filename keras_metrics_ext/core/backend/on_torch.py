@@ -11,6 +11,9 @@ from keras_metrics_ext.core.backend import torch_ops
 from keras_metrics_ext.core.backend.portable import Portable, T
 from keras_metrics_ext.core.types import Tensor
 
+# On a CPU, NumPy compares, and finds the arg-max of rows this long, several times faster.
+_LONG_ROW = 64
+
 
 class OnTorch(Portable):
     ops = torch_ops
@@ -54,6 +57,11 @@ class OnTorch(Portable):
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
         return torch.count_nonzero(flags) if axis is None else flags.sum(axis)
 
+    def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
+        if x.is_cpu and isinstance(threshold, float) and not self.is_small(x):
+            return torch.from_numpy(x.numpy() > np.float32(threshold))
+        return x > threshold
+
     def count_outside(
         self, x: Tensor, low: float, high: float, only: Tensor | None
     ) -> Tensor | None:
@@ -64,7 +72,13 @@ class OnTorch(Portable):
                 return None
         return super().count_outside(x, low, high, only)
 
+    def row_max(self, x: Tensor) -> Tensor:
+        return x.amax(dim=1)
+
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if x.is_cpu and x.shape[1] >= _LONG_ROW:
+            ids = torch.from_numpy(x.numpy().argmax(axis=1, keepdims=True))
+            return ids[:, 0].int(), x.gather(1, ids)[:, 0]
         largest, ids = x.max(dim=1)
         return ids.int(), largest
 

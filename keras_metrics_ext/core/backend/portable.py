@@ -1,6 +1,7 @@
 """Every backend primitive in terms of `keras.ops`; each backend overrides what it must."""
 
 import contextlib
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,12 +9,19 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.core.types import INF, NAN, Tensor
 
 T = TypeVar("T")
 
 # Up to this many terms, a running float32 sum stays within 1e-6.
 _SHORT_SUM = 16
+_BLOCK = 128
+_SMALL = 2**12
+
+
+def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
+    # XLA's maximum may skip NaN; a sum never does.
+    return ops.where(ops.isnan(ops.sum(x, axis=1)), NAN, values)
 
 
 class Portable:
@@ -86,9 +94,20 @@ class Portable:
 
     # Reductions
 
+    def is_small(self, x: Tensor) -> bool:
+        """Whether `x` is known to be so small that the number of ops matters, not their speed."""
+        return None not in tuple(x.shape) and math.prod(x.shape) <= _SMALL
+
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
         """How many flags are true, as integers."""
         return ops.sum(ops.cast(flags, "int32"), axis=axis)
+
+    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+        """`count` of several flags of one shape."""
+        return [self.count(x, axis) for x in flags]
+
+    def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
+        return x > threshold
 
     def count_outside(
         self, x: Tensor, low: float, high: float, only: Tensor | None
@@ -106,11 +125,33 @@ class Portable:
 
     def row_max(self, x: Tensor) -> Tensor:
         """Each row's maximum, which is NaN if any entry is."""
-        return ops.max(x, axis=1)
+        return _nan_where_a_row_has_one(x, ops.max(x, axis=1, initial=-INF))
 
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's first arg-max as int32, and its `row_max`."""
+        if x.shape[1] < 8 * _BLOCK:
+            return self.short_row_argmax(x)
+        # XLA vectorizes a maximum but not an arg-max, so maxima first narrow the row to a block.
+        whole = x.shape[1] - x.shape[1] % _BLOCK
+        blocks = ops.reshape(
+            x[:, :whole] if whole < x.shape[1] else x, (-1, whole // _BLOCK, _BLOCK)
+        )
+        best = ops.argmax(ops.max(blocks, axis=2, initial=-INF), axis=1)
+        candidates = ops.concatenate([self.take_from_rows(blocks, best), x[:, whole:]], axis=1)
+        ids, top = self.short_row_argmax(candidates)
+        ids = ids + ops.where(ids < _BLOCK, best * _BLOCK, whole - _BLOCK)
+        return ids, _nan_where_a_row_has_one(x, top)
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return ops.cast(ops.argmax(x, axis=1), "int32"), self.row_max(x)
+
+    def row_choices(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's first arg-max, and a value that is NaN if any entry is."""
+        return self.row_argmax(x)
+
+    def take_from_rows(self, x: Tensor, ids: Tensor) -> Tensor:
+        """`x[i, ids[i]]` for each i."""
+        return ops.take_along_axis(x, ops.reshape(ids, (-1, 1, 1)), axis=1)[:, 0]
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         """How often each id in [0, size) occurs, as float32."""

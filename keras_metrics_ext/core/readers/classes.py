@@ -143,7 +143,7 @@ class ClassReader(Reader):
         )
         known = None if columns == 1 else known
         faults[Fault.BINARY_LABEL] = weighing.count_outside(labels, 0.0, 1.0, known)
-        return labels > 0.5, known, weighing, faults
+        return backend.exceeds(labels, 0.5), known, weighing, faults
 
     def _integer_ids(self, inputs: Inputs, form: Form) -> tuple[Tensor, Weighing, Faults]:
         labels = ops.reshape(inputs.y_true, (-1,))

@@ -50,11 +50,11 @@ class DecisionReader(ClassReader):
                 )
             return with_predictions(batch, ids, {Fault.PREDICTION: outside(values)})
         if form.layout.kind == "multiclass":
-            ids, top = backend.row_argmax(batch.y_pred)
-            faults = {Fault.PREDICTION: outside(top, -INF, INF)}
+            ids, witness = backend.row_choices(batch.y_pred)
+            faults = {Fault.PREDICTION: outside(witness, -INF, INF)}
             return with_predictions(batch, ops.clip(ids, 0, count - 1), faults)
         scores, faults = checked_scores(batch, form, self.from_logits)
-        return with_predictions(batch, scores > self._cut(inputs, count), faults)
+        return with_predictions(batch, backend.exceeds(scores, self._cut(inputs, count)), faults)
 
     def _cut(self, inputs: Inputs, count: int) -> object:
         points = cut_points(0.5 if self.threshold is None else self.threshold, self.from_logits)
