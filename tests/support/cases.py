@@ -32,9 +32,16 @@ _BY_BASE = {
 _INSTEAD = {
     "top_k_accuracy": [("multiclass", {"k": 2})],
     "confusion_matrix": _TASKS[:2],
-    "positive_likelihood_ratio": [("binary", {}), ("multiclass", {"average": "macro"})],
-    "negative_likelihood_ratio": [("binary", {}), _MULTILABEL],
-    "ece": [("binary", {}), ("two_units", {"num_bins": 4}), ("multiclass", {"norm": "max"})],
+    **dict.fromkeys(
+        ("positive_likelihood_ratio", "negative_likelihood_ratio"),
+        [("binary", {}), ("multiclass", {"average": "macro"}), _MULTILABEL],
+    ),
+    "ece": [
+        ("binary", {}),
+        ("two_units", {"num_bins": 4}),
+        ("multiclass", {"norm": "max"}),
+        _MULTILABEL,
+    ],
     "perplexity": [("tags", {})],
     "sequence_accuracy": [("tags", {})],
     "positive_mse": [("signed", {})],

@@ -146,9 +146,12 @@ def _of_probabilities(function):
     return reference
 
 
-def _ece(y_true, y_pred, weights, num_bins=15, norm="mean"):
+def _ece(y_true, y_pred, weights, num_bins=15, norm="mean", task=None):
     confidence, outcome = y_pred[:, -1], y_true
-    if y_pred.shape[1] > 2:
+    if task == "multilabel":
+        confidence, outcome = y_pred.ravel(), y_true.ravel()
+        weights = None if weights is None else np.repeat(weights, y_pred.shape[1])
+    elif y_pred.shape[1] > 2:
         confidence, outcome = y_pred.max(1), y_pred.argmax(1) == y_true
     bins = np.digitize(confidence, np.linspace(0, 1, num_bins + 1)[1:-1], right=True)
     mass = np.bincount(bins, weights)
