@@ -42,6 +42,16 @@ def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
     return registry.instantiate(found) if registry.is_function(found) else found
 
 
+def _deserialize(deserialize: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return deserialize(config, *args, **kwargs)
+    except TypeError:
+        # For a string in an .h5 file, older releases find only what our module exports.
+        if isinstance(config, str) and config in registry.strings:
+            return registry.strings[config]
+        raise
+
+
 def _needs_arguments(cls: type) -> bool:
     """Keras lists "recall_at_precision" too, but can only raise for it."""
     try:
@@ -56,6 +66,7 @@ def _extend_look_up() -> None:
 
     known = metrics.ALL_OBJECTS_DICT
     _around(metrics, "get", _resolve)
+    _around(metrics, "deserialize", _deserialize)
     for key, function in registry.strings.items():
         if key not in known or _needs_arguments(known[key]):
             known[key] = function

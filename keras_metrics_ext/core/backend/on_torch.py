@@ -34,6 +34,10 @@ class OnTorch(Portable):
             return torch.empty(shape, device="meta")
         return super().on_host(function, x, shape)
 
+    def to_numpy(self, x: Tensor) -> np.ndarray:
+        # Keras's conversion sets off a deprecation warning in NumPy 2.
+        return np.array(x.numpy(force=True) if torch.is_tensor(x) else x)
+
     def to_float(self, x: Tensor) -> Tensor:
         return keras.ops.convert_to_tensor(x, "float32").detach()
 

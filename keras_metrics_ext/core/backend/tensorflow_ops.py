@@ -35,3 +35,10 @@ def concatenate(tensors: Any, axis: int = 0) -> Tensor:
 
 def sum(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Tensor:
     return tf.reduce_sum(x, axis, keepdims)
+
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Of matrices only. Keras 3.8's version does not compile with XLA if a size is unknown."""
+    if axis == 0:
+        return tf.transpose(take_along_axis(tf.transpose(x), tf.transpose(indices), 1))
+    return tf.gather(x, indices, batch_dims=1)
