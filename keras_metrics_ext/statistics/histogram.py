@@ -195,14 +195,7 @@ class CutStatistic(HistogramStatistic):
 
     def bin_ids(self, batch: Batch, bins: int) -> Tensor:
         cuts = cut_points(self.thresholds_of(batch.layout, self.num_bins), self.reader.from_logits)
-        steps = len(cuts).bit_length()
-        table = ops.convert_to_tensor(np.pad(cuts, (1, 2**steps), constant_values=np.nan))
-        # A binary search for how many cuts the score fails to exceed; `searchsorted` compares
-        # each score with every cut under TensorFlow's XLA.
-        ids = ops.zeros_like(batch.y_pred, "int32")
-        for step in (2**power for power in reversed(range(steps))):
-            ids = ops.where(batch.y_pred <= ops.take(table, ids + step), ids + step, ids)
-        return ids
+        return backend.rank_among(batch.y_pred, cuts)
 
 
 @functools.cache

@@ -77,6 +77,10 @@ class OnJax(Portable):
             entries, (np.int32(x.shape[1]), np.float32(-INF)), _first_largest, (1,)
         )
 
+    def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
+        # As a loop: unrolled, the search takes half a minute to compile.
+        return len(cuts) - jax.numpy.searchsorted(cuts[::-1], x, method="scan")
+
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         # Fused into the scatter, the work that makes the ids would not be vectorized.
         ids = jax.lax.optimization_barrier(ids)

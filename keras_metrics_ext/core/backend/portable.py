@@ -153,6 +153,16 @@ class Portable:
         """`x[i, ids[i]]` for each i."""
         return ops.take_along_axis(x, ops.reshape(ids, (-1, 1, 1)), axis=1)[:, 0]
 
+    def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
+        """For each value, how many of the descending `cuts` it fails to exceed, as int32."""
+        # A binary search; `searchsorted` compares each value with every cut under TensorFlow's XLA.
+        steps = len(cuts).bit_length()
+        table = ops.convert_to_tensor(np.pad(cuts, (1, 2**steps), constant_values=np.nan))
+        ids = ops.zeros_like(x, "int32")
+        for step in (2**power for power in reversed(range(steps))):
+            ids = ops.where(x <= ops.take(table, ids + step), ids + step, ids)
+        return ids
+
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         """How often each id in [0, size) occurs, as float32."""
         return ops.cast(ops.segment_sum(ops.ones_like(ids), ids, size), "float32")
