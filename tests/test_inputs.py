@@ -90,11 +90,12 @@ def test_arg_max_takes_any_scale_and_the_first_of_equals():
     assert_close(kme.accuracy([0, 1], [[1, 1, 1], [0, 2, 2]]), 1)
 
 
-@pytest.mark.parametrize("count", [3, 21, 300, 4099])
-def test_arg_max_of_narrow_and_wide_rows(count):
+@pytest.mark.parametrize(("samples", "count"), [(40, 3), (70_001, 21), (40, 300), (40, 4099)])
+def test_arg_max_of_narrow_and_wide_rows(samples, count):
     rng = np.random.default_rng(count)
-    rows = rng.integers(0, max(count // 3, 2), (40, count)).astype("float32")
-    assert_close(kme.accuracy(rows.argmax(1), rows), 1)
+    rows = rng.integers(0, max(count // 3, 2), (samples, count)).astype("float32")
+    rows[3] = -np.inf
+    assert kme.accuracy(rows.argmax(1), rows) == 1
     rows[7, count // 2] = np.nan
     with pytest.warns(kme.InvalidInputWarning, match="got 1 NaN"):
         kme.accuracy(rows.argmax(1), rows)

@@ -13,6 +13,10 @@ from keras_metrics_ext.core.types import Tensor
 
 # On a CPU, NumPy compares, and finds the arg-max of rows this long, several times faster.
 _LONG_ROW = 64
+# Rows up to this long are faster compared across `_LANES` rows at once, in pieces that fit a cache.
+_SHORT_ROW = 32
+_LANES = 64
+_ROWS_IN_A_PIECE = 2**15
 
 
 class OnTorch(Portable):
@@ -83,7 +87,11 @@ class OnTorch(Portable):
         if x.is_cpu and x.shape[1] >= _LONG_ROW:
             ids = torch.from_numpy(x.numpy().argmax(axis=1, keepdims=True))
             return ids[:, 0].int(), x.gather(1, ids)[:, 0]
-        largest, ids = x.max(dim=1)
+        if x.is_cpu and x.shape[1] <= _SHORT_ROW and len(x) >= _ROWS_IN_A_PIECE:
+            pieces = zip(*map(_pooled_max, x.split(_ROWS_IN_A_PIECE)), strict=True)
+            largest, ids = map(torch.cat, pieces)
+        else:
+            largest, ids = x.max(dim=1)
         return ids.int(), largest
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
@@ -96,6 +104,15 @@ class OnTorch(Portable):
             return super().bin_sums(ids, values, size)
         sums = values.new_zeros((size, *values.shape[1:]), dtype=torch.float64)
         return sums.index_add_(0, ids, values.double()).float()
+
+
+def _pooled_max(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`x.max(dim=1)` by max pooling, torch's one arg-max that is vectorized (over channels)."""
+    if len(x) % _LANES:
+        return x.max(dim=1)
+    images = x.reshape(-1, _LANES, 1, x.shape[1]).contiguous(memory_format=torch.channels_last)
+    largest, ids = torch.nn.functional.max_pool2d(images, (1, x.shape[1]), return_indices=True)
+    return largest.reshape(-1), ids.reshape(-1)
 
 
 def _is_distributed() -> bool:
