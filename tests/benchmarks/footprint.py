@@ -1,5 +1,7 @@
 """What needs a fresh process for each figure: peak memory and import time. Linux only."""
 
+import compileall
+import gc
 import pathlib
 import re
 import statistics
@@ -39,10 +41,12 @@ def _import_times():
     start = time.perf_counter()
     import keras  # noqa: F401
 
-    middle = time.perf_counter()
+    middle, collecting = time.perf_counter(), []
+    gc.callbacks.append(lambda phase, info: collecting.append(time.perf_counter()))
     import keras_metrics_ext  # noqa: F401
 
-    return (middle - start) * 1e3, (time.perf_counter() - start) * 1e3
+    both, paused = time.perf_counter() - start, sum(collecting[1::2]) - sum(collecting[::2])
+    return (middle - start) * 1e3, both * 1e3, (both - paused) * 1e3
 
 
 def _in_new_process(*arguments):
@@ -61,9 +65,11 @@ def memory(mode):
 
 
 def importing(mode):
-    """`import keras` alone, and with ours after it."""
+    """`import keras` alone, with ours after it, and that less the garbage collector's pauses."""
+    compileall.compile_dir("keras_metrics_ext", quiet=1)  # As pip does.
     runs = zip(*(_in_new_process() for _ in range(5)), strict=True)
-    yield "import", dict(zip(("keras", "both"), map(statistics.median, runs), strict=True))
+    names = ("keras", "both", "less pauses")
+    yield "import", dict(zip(names, map(statistics.median, runs), strict=True))
 
 
 if __name__ == "__main__":
