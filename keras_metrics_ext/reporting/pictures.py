@@ -140,7 +140,9 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
             axes.set(xlabel="recall", ylabel="precision", title="Precision-recall curve")
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         title = "class: area" if len(entries) == len(curves) else f"lowest areas of {len(curves)}"
-        add_legend(axes, entries, title=title, loc="lower right" if is_roc else "lower left")
+        # The corner that the worst line leaves free.
+        corner = "lower left" if min(areas, default=1) > 0.5 else "upper right"
+        add_legend(axes, entries, title=title, loc="lower right" if is_roc else corner)
     return figure
 
 
