@@ -136,6 +136,17 @@ def kept_rows(mode):
     yield "EpochMetric, max_samples", medians(steps, rounds=9)
 
 
+def _twelve_built_ins():
+    plain = ["AUC", "Precision", "Recall", "BinaryAccuracy", "BinaryIoU"]
+    counts = ["TruePositives", "FalsePositives", "TrueNegatives", "FalseNegatives"]
+    return [
+        *(getattr(keras.metrics, name)() for name in plain + counts),
+        keras.metrics.AUC(curve="PR"),
+        keras.metrics.F1Score(threshold=0.5),
+        keras.metrics.FBetaScore(beta=2.0, threshold=0.5),
+    ]
+
+
 def epoch(mode):
     """An epoch of the text example's network on 5,000 features, with twelve metrics and none."""
     twelve = [kme.ROCAUC, kme.AveragePrecision, *(getattr(kme, key) for key in TEN_COUNTS)]
@@ -146,13 +157,14 @@ def epoch(mode):
         ("none", None),
         ("twelve", twelve),
         ("collected", [kme.Collection(twelve)]),
+        ("built-ins", _twelve_built_ins()),
     ):
         layers = [keras.Input((5000,))]
         for units in (512, 128):
             layers += [keras.layers.Dense(units, "relu"), keras.layers.Dropout(0.5)]
         layers.append(keras.layers.Dense(1, "sigmoid"))
         steps[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
-    yield "epoch of the text MLP", medians(steps, rounds=15)
+    yield "epoch of the text MLP", medians(steps, rounds=41)
 
 
 def changing_lengths(mode):
