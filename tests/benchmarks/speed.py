@@ -76,7 +76,7 @@ def large(mode):
             "built-in": metric_step(mode, built_in, dense, y_pred),
             "floor": compiled(mode, lambda x: ops.sum(x), y_pred),
         }
-        times = medians(steps, rounds=11)
+        times = medians(steps, rounds=21)
         if mode == "torch":
             peer = {"ours": steps["ours"], "peer": _torchmetrics_step(case, y_true, y_pred)}
             paired = medians(peer, rounds=3)
@@ -133,7 +133,7 @@ def kept_rows(mode):
         layers = [keras.Input((1,)), keras.layers.Dense(1, "sigmoid")]
         model = _compiled_model(mode, layers, [kme.EpochMetric(roc_auc_score, max_samples=room)])
         steps[f"{room:.0e}"] = lambda model=model: model.fit(x, y, batch_size=48, verbose=0)
-    yield "EpochMetric, max_samples", medians(steps, rounds=9)
+    yield "EpochMetric, max_samples", medians(steps, rounds=25)
 
 
 def _twelve_built_ins():

@@ -1,9 +1,9 @@
 """Update plus result as a train step runs them, and a fair way to time several such steps."""
 
-import statistics
 import time
 
 import keras
+import numpy as np
 from keras import ops
 
 
@@ -44,7 +44,11 @@ def metric_step(mode, metric, y_true, y_pred):
 
 
 def medians(steps, rounds=15, least_seconds=0.02):
-    """Milliseconds for each named step. They take turns, so that all meet the same machine."""
+    """Milliseconds for each named step.
+
+    The steps take turns. The first one's figure is its median, and each other's is that times its
+    median ratio to the first within a round, since a machine's speed drifts between rounds.
+    """
     times = {name: [] for name in steps}
     for _ in range(rounds + 2):
         for name, step in steps.items():
@@ -53,7 +57,8 @@ def medians(steps, rounds=15, least_seconds=0.02):
                 step()
                 calls += 1
             times[name].append((time.perf_counter() - start) / calls * 1e3)
-    return {name: statistics.median(values[2:]) for name, values in times.items()}
+    warm = np.array(list(times.values()))[:, 2:]
+    return dict(zip(times, np.median(warm[0]) * np.median(warm / warm[0], axis=1), strict=True))
 
 
 def versions():
