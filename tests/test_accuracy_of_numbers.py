@@ -155,3 +155,11 @@ def test_a_certain_mistake_makes_perplexity_infinite():
         kme.Perplexity(), np.array([0, 1]), np.array([[0, 1, 0], [0, 1, 0]]), batch_size=1
     )
     assert number(metric.result()) == np.inf
+
+
+@pytest.mark.parametrize("count", [127, 128, 129, 32_767, 32_768, 32_769])
+def test_the_last_class_counts_where_ids_fill_a_narrow_integer(count):
+    y_true = np.array([count - 1, count - 1, count - 1, 0, 1])
+    y_pred = np.array([count - 1, count - 1, 0, count - 1, 1])
+    value = kme.f1(y_true, y_pred, num_classes=count, average="weighted")
+    assert float(value) == pytest.approx(sk.f1_score(y_true, y_pred, average="weighted"), abs=1e-6)

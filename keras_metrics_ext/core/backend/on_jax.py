@@ -83,8 +83,15 @@ class OnJax(Portable):
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         # Fused into the scatter, the work that makes the ids would not be vectorized.
-        ids = jax.lax.optimization_barrier(ids)
-        counts = jax.numpy.zeros(size, "int32").at[ids].add(1, mode="promise_in_bounds")
+        # They are stored instead, in as few bytes as will hold them.
+        ids = jax.lax.optimization_barrier(ids.astype(np.min_scalar_type(size)))
+        counts = jax.lax.scatter_add(  # `.at[ids]` would widen them again.
+            jax.numpy.zeros(size, "int32"),
+            ids[:, None],
+            jax.numpy.ones(ids.shape, "int32"),
+            jax.lax.ScatterDimensionNumbers((), (0,), (0,)),
+            mode="promise_in_bounds",
+        )
         return counts.astype("float32")
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
