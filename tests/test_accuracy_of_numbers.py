@@ -162,4 +162,4 @@ def test_the_last_class_counts_where_ids_fill_a_narrow_integer(count):
     y_true = np.array([count - 1, count - 1, count - 1, 0, 1])
     y_pred = np.array([count - 1, count - 1, 0, count - 1, 1])
     value = kme.f1(y_true, y_pred, num_classes=count, average="weighted")
-    assert float(value) == pytest.approx(sk.f1_score(y_true, y_pred, average="weighted"), abs=1e-6)
+    assert_close(value, sk.f1_score(y_true, y_pred, average="weighted"), 1e-6)
