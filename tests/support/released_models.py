@@ -1,0 +1,66 @@
+"""Writes small models that between them hold every registered name, with their values.
+
+Run it at a release, as `python -m tests.support.released_models tests/saved_models/<version>`.
+What it has written never changes.
+"""
+
+import json
+import pathlib
+import sys
+
+import keras
+from sklearn import metrics as sk
+
+import keras_metrics_ext as kme
+from keras_metrics_ext.core import registry
+from tests.support.cases import cases_of
+from tests.support.data import DATA
+from tests.support.helpers import echo_model
+from tests.support.users_module import batch_f1, cost, within_one
+
+
+def _composites():
+    return [
+        kme.Collection(["mcc", kme.BestThreshold(kme.FBetaScore(2))], name="collected"),
+        kme.Bootstrap(kme.F1Score(name="resampled"), replicates=20, seed=3),
+        kme.Bootstrap(kme.Collection([kme.Recall(name="r"), kme.BrierScore(name="b")]), seed=1),
+        kme.EpochMetric(sk.roc_auc_score, max_fpr=0.5, max_samples=200),
+        kme.EpochMetric(batch_f1, direction="max", max_samples=200),
+        kme.Jaccard(name="by_class", average=None, class_names=["a $", "b/é"]),
+        *(cost, within_one, cost.metric_class(threshold=0.2, name="strict")),
+    ]
+
+
+def _models():
+    """Each model's name, the data that it is scored on, and its metrics."""
+    by_data, functions, unusable = {}, {}, []
+    for key in registry.classes:
+        case = cases_of(key)[0]
+        by_data.setdefault(case.data, []).append(case.metric())
+    for key, function in registry.strings.items():
+        case = cases_of(function.metric_class.key)[0]
+        # These need arguments, so a file can name them, but cannot be scored with them.
+        needs_arguments = "tags" in case.options or key.startswith("samples_")
+        (unusable if needs_arguments else functions.setdefault(case.data, [])).append(function)
+    yield from ((f"classes_{data}", data, metrics) for data, metrics in by_data.items())
+    yield from ((f"functions_{data}", data, metrics) for data, metrics in functions.items())
+    yield "strings", "binary", ["f1", "macro_f1", "qwk", "iou", "get_f1", "recall_at_precision"]
+    yield "composites", "binary", _composites()
+    yield "unusable", None, unusable
+
+
+def write(folder):
+    folder.mkdir(parents=True)
+    values = {}
+    for name, data, metrics in _models():
+        y_true, y_pred = DATA[data or "binary"]
+        model = echo_model(y_pred.shape[1:], metrics)
+        logs = model.evaluate(y_pred, y_true, 96, verbose=0, return_dict=True) if data else None
+        values[name] = {"data": data, "logs": logs}
+        model.save(folder / f"{name}.keras")
+        keras.saving.save_model(model, folder / f"{name}.h5")
+    (folder / "values.json").write_text(json.dumps(values, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    write(pathlib.Path(sys.argv[1]))
