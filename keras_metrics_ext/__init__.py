@@ -1,16 +1,23 @@
 """Metrics for Keras 3 whose number in History is scikit-learn's for the whole epoch."""
 
-from keras_metrics_ext.core import requirements as _requirements  # noqa: F401
+from keras_metrics_ext.keras_hooks import requirements as _requirements  # noqa: F401
 
 # isort: split
-from keras_metrics_ext import registration as _registration
 from keras_metrics_ext.compose.best_threshold import BestThreshold
 from keras_metrics_ext.compose.bootstrap import Bootstrap
+from keras_metrics_ext.compose.by_group import ByGroup
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.epoch_metric import EpochMetric
+from keras_metrics_ext.compose.fairness import DemographicParity, EqualizedOdds
 from keras_metrics_ext.compose.formulas import from_counts, from_ratio
-from keras_metrics_ext.core.faults import InvalidInputWarning
-from keras_metrics_ext.metrics.accuracy import (
+from keras_metrics_ext.compose.per_example import PerExample
+from keras_metrics_ext.compose.per_query import PerQuery
+from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
+from keras_metrics_ext.compose.sum_metric import SumMetric
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
+from keras_metrics_ext.keras_hooks.install import install as _install_hooks
+from keras_metrics_ext.metrics.classification.accuracy import (
     Accuracy,
     BalancedAccuracy,
     ConfusionMatrix,
@@ -22,50 +29,24 @@ from keras_metrics_ext.metrics.accuracy import (
     hamming_loss,
     top_k_accuracy,
 )
-from keras_metrics_ext.metrics.agreement import CohenKappa, MatthewsCorrelation, kappa, mcc, qwk
-from keras_metrics_ext.metrics.curves import (
+from keras_metrics_ext.metrics.classification.agreement import (
+    CohenKappa,
+    MatthewsCorrelation,
+    kappa,
+    mcc,
+    qwk,
+)
+from keras_metrics_ext.metrics.classification.areas import (
     ROCAUC,
     AveragePrecision,
     EqualErrorRate,
     KolmogorovSmirnov,
-    PrecisionAtRecall,
-    RecallAtFPR,
-    RecallAtPrecision,
     average_precision,
     eer,
     ks,
-    precision_at_recall,
-    recall_at_fpr,
-    recall_at_precision,
     roc_auc,
 )
-from keras_metrics_ext.metrics.errors import (
-    SMAPE,
-    WAPE,
-    MaxError,
-    MeanAbsoluteError,
-    MeanError,
-    MeanSquaredError,
-    NormalizedRMSE,
-    PinballLoss,
-    PositiveMeanSquaredError,
-    RootMeanSquaredError,
-    RootMeanSquaredLogError,
-    TweedieDeviance,
-    bias,
-    mae,
-    max_error,
-    mse,
-    nrmse,
-    pinball_loss,
-    positive_mse,
-    rmse,
-    rmsle,
-    smape,
-    tweedie_deviance,
-    wape,
-)
-from keras_metrics_ext.metrics.f_scores import (
+from keras_metrics_ext.metrics.classification.f_scores import (
     Dice,
     F1Score,
     FBetaScore,
@@ -85,39 +66,29 @@ from keras_metrics_ext.metrics.f_scores import (
     recall,
     tversky,
 )
-from keras_metrics_ext.metrics.order import (
-    KendallTau,
-    MedianAbsoluteError,
-    SpearmanCorrelation,
-    kendall_tau,
-    median_absolute_error,
-    spearman,
+from keras_metrics_ext.metrics.classification.operating_points import (
+    PrecisionAtRecall,
+    RecallAtFPR,
+    RecallAtPrecision,
+    precision_at_recall,
+    recall_at_fpr,
+    recall_at_precision,
 )
-from keras_metrics_ext.metrics.probabilities import (
+from keras_metrics_ext.metrics.classification.probabilities import (
     BrierScore,
     CalibrationError,
+    D2Brier,
+    D2LogLoss,
     LogLoss,
     Perplexity,
     brier,
+    d2_brier,
+    d2_log_loss,
     ece,
     log_loss,
     perplexity,
 )
-from keras_metrics_ext.metrics.ranking import (
-    NDCG,
-    HitRate,
-    MeanAveragePrecision,
-    MeanReciprocalRank,
-    PrecisionAtK,
-    RecallAtK,
-    hit_rate,
-    mean_ap,
-    mrr,
-    ndcg,
-    precision_at_k,
-    recall_at_k,
-)
-from keras_metrics_ext.metrics.rates import (
+from keras_metrics_ext.metrics.classification.rates import (
     DiagnosticOddsRatio,
     FalseDiscoveryRate,
     FalseNegativeRate,
@@ -149,7 +120,7 @@ from keras_metrics_ext.metrics.rates import (
     prevalence_threshold,
     specificity,
 )
-from keras_metrics_ext.metrics.raw_counts import (
+from keras_metrics_ext.metrics.classification.raw_counts import (
     FalseNegatives,
     FalsePositives,
     TrueNegatives,
@@ -159,17 +130,60 @@ from keras_metrics_ext.metrics.raw_counts import (
     true_negatives,
     true_positives,
 )
-from keras_metrics_ext.metrics.sequences import (
-    EntityF1,
-    EntityPrecision,
-    EntityRecall,
-    SequenceAccuracy,
-    entity_f1,
-    entity_precision,
-    entity_recall,
-    sequence_accuracy,
+from keras_metrics_ext.metrics.ranking.lists import (
+    NDCG,
+    HitRate,
+    MeanAveragePrecision,
+    MeanReciprocalRank,
+    PrecisionAtK,
+    RecallAtK,
+    hit_rate,
+    mean_ap,
+    mrr,
+    ndcg,
+    precision_at_k,
+    recall_at_k,
 )
-from keras_metrics_ext.metrics.variance import (
+from keras_metrics_ext.metrics.regression.errors import (
+    SMAPE,
+    WAPE,
+    MaxError,
+    MeanAbsoluteError,
+    MeanError,
+    MeanSquaredError,
+    NormalizedRMSE,
+    PinballLoss,
+    PositiveMeanSquaredError,
+    RootMeanSquaredError,
+    RootMeanSquaredLogError,
+    TweedieDeviance,
+    bias,
+    mae,
+    max_error,
+    mse,
+    nrmse,
+    pinball_loss,
+    positive_mse,
+    rmse,
+    rmsle,
+    smape,
+    tweedie_deviance,
+    wape,
+)
+from keras_metrics_ext.metrics.regression.order import (
+    D2Pinball,
+    D2Tweedie,
+    KendallTau,
+    MedianAbsoluteError,
+    SpearmanCorrelation,
+    d2_absolute_error,
+    d2_pinball,
+    d2_tweedie,
+    kendall_tau,
+    median_absolute_error,
+    spearman,
+)
+from keras_metrics_ext.metrics.regression.variance import (
     ConcordanceCorrelation,
     ExplainedVariance,
     PearsonCorrelation,
@@ -179,13 +193,24 @@ from keras_metrics_ext.metrics.variance import (
     pearson,
     r2,
 )
+from keras_metrics_ext.metrics.sequences.tagging import (
+    EntityF1,
+    EntityPrecision,
+    EntityRecall,
+    SequenceAccuracy,
+    entity_f1,
+    entity_precision,
+    entity_recall,
+    sequence_accuracy,
+)
+from keras_metrics_ext.reporting.class_table import classification_report
+from keras_metrics_ext.reporting.evaluator import Evaluator
 from keras_metrics_ext.reporting.history import plot_history
 from keras_metrics_ext.reporting.pictures import plot_metric
-from keras_metrics_ext.reporting.report import classification_report
 from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
 from keras_metrics_ext.reporting.tuning import objective
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accuracy",
@@ -194,11 +219,17 @@ __all__ = [
     "BestThreshold",
     "Bootstrap",
     "BrierScore",
+    "ByGroup",
     "CalibrationError",
     "CohenKappa",
     "Collection",
     "ConcordanceCorrelation",
     "ConfusionMatrix",
+    "D2Brier",
+    "D2LogLoss",
+    "D2Pinball",
+    "D2Tweedie",
+    "DemographicParity",
     "DiagnosticOddsRatio",
     "Dice",
     "EntityF1",
@@ -206,6 +237,8 @@ __all__ = [
     "EntityRecall",
     "EpochMetric",
     "EqualErrorRate",
+    "EqualizedOdds",
+    "Evaluator",
     "ExplainedVariance",
     "F1Score",
     "FBetaScore",
@@ -234,11 +267,14 @@ __all__ = [
     "MeanReciprocalRank",
     "MeanSquaredError",
     "MedianAbsoluteError",
+    "Metric",
     "NDCG",
     "NegativeLikelihoodRatio",
     "NegativePredictiveValue",
     "NormalizedRMSE",
     "PearsonCorrelation",
+    "PerExample",
+    "PerQuery",
     "Perplexity",
     "PinballLoss",
     "PositiveLikelihoodRatio",
@@ -261,12 +297,16 @@ __all__ = [
     "SequenceAccuracy",
     "SpearmanCorrelation",
     "Specificity",
+    "SumMetric",
     "TensorBoardPlots",
     "TopKAccuracy",
+    "Transformed",
     "TrueNegatives",
     "TruePositives",
     "Tversky",
     "TweedieDeviance",
+    "UndefinedMetricWarning",
+    "ValidationOnly",
     "WAPE",
     "accuracy",
     "average_precision",
@@ -276,6 +316,11 @@ __all__ = [
     "classification_report",
     "concordance",
     "confusion_matrix",
+    "d2_absolute_error",
+    "d2_brier",
+    "d2_log_loss",
+    "d2_pinball",
+    "d2_tweedie",
     "diagnostic_odds_ratio",
     "dice",
     "ece",
@@ -353,4 +398,4 @@ __all__ = [
     "wape",
 ]
 
-_registration.install()
+_install_hooks()

@@ -60,12 +60,13 @@ def test_an_area_needs_both_classes_and_a_macro_average_skips_it():
 
 def test_state_is_linear_in_the_classes():
     def size(metric, classes):
-        metric.update_state([0, 1], np.full((2, classes), 1 / classes))
+        metric.update_state([0, 1], np.full((2, classes), 1 / classes, "float32"))
         return sum(np.prod(variable.shape) for variable in metric.variables)
 
     for make in (kme.F1Score, kme.MatthewsCorrelation, lambda: kme.CohenKappa("quadratic")):
         assert size(make(), 5000) < 7 * 5000
-    assert size(kme.ROCAUC(), 1000) * 4 < 10 * 2**20
+    assert size(kme.ROCAUC(max_samples=2), 1000) * 4 < 10 * 2**20
+    assert size(kme.ROCAUC(), 1000) * 4 < (10 + 16) * 2**20  # With room for 4 million scores.
 
 
 @pytest.mark.parametrize("is_sorted", [False, True])

@@ -33,10 +33,10 @@ from tests.support.helpers import (
         (kme.F1Score, {"zero_division": "warn"}),
         (kme.F1Score, {"num_classes": 2.5}),
         (kme.Precision, {"thresholds": [0.3, 0.6]}),
-        (kme.FBetaScore, {"beta": 0}),
+        (kme.FBetaScore, {"beta": -1}),
         (kme.TopKAccuracy, {"k": 0}),
         (kme.CohenKappa, {"weights": "cubic"}),
-        (kme.ROCAUC, {"average": "samples"}),
+        (kme.EqualErrorRate, {"average": "samples"}),
         (kme.ROCAUC, {"max_fpr": 0}),
         (kme.TweedieDeviance, {"power": 0.5}),
         (kme.MeanSquaredError, {"multioutput": "variance_weighted"}),
@@ -183,10 +183,7 @@ def test_state_past_a_limit_is_refused_before_it_is_allocated(make, argument):
     assert not metric.variables
 
 
-@pytest.mark.parametrize(("version", "legacy"), [("2.15.0", "0"), ("3.8.0", "1")])
-def test_old_keras_is_refused_on_import(tmp_path, version, legacy):
-    (tmp_path / "keras.py").write_text(f"__version__ = {version!r}")
-    done = run_python(
-        "-c", "import keras_metrics_ext", cwd=tmp_path, check=False, TF_USE_LEGACY_KERAS=legacy
-    )
+def test_old_keras_is_refused_on_import(tmp_path):
+    (tmp_path / "keras.py").write_text("__version__ = '2.15.0'")
+    done = run_python("-c", "import keras_metrics_ext", cwd=tmp_path, check=False)
     assert "ImportError: keras_metrics_ext needs Keras 3" in done.stderr

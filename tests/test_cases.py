@@ -9,12 +9,10 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from tests.support.data import DATA
 from tests.support.helpers import (
-    BACKEND,
     JIT_MODES,
     assert_close,
     echo_model,
     no_loss,
-    only_on,
 )
 
 
@@ -81,7 +79,6 @@ def padded_tagger(metrics):
     return model, tokens, tokens % 2
 
 
-@pytest.mark.filterwarnings("ignore:On JAX")
 def test_padding_by_mask_and_by_label():
     model, tokens, labels = padded_tagger(
         [kme.precision, kme.rmse, kme.EpochMetric(sk.roc_auc_score)]
@@ -93,19 +90,12 @@ def test_padding_by_mask_and_by_label():
         "rmse": sk.root_mean_squared_error(true, scores),
         "roc_auc_score": sk.roc_auc_score(true, scores),
     }
-    for prefix in ("val_",) if BACKEND == "jax" else ("", "val_"):
+    for prefix in ("", "val_"):
         assert_close([history[prefix + key][0] for key in expected], list(expected.values()))
 
     model.compile("sgd", no_loss, metrics=[kme.Precision(ignore_class=-100)])
     history = model.fit(tokens, np.where(tokens > 0, labels, -100), verbose=0).history
     assert_close(history["precision"][0], expected["precision"])
-
-
-@only_on("jax")
-def test_the_mask_that_jax_loses_in_training_gets_a_warning():
-    model, tokens, labels = padded_tagger([kme.precision])
-    with pytest.warns(UserWarning, match="drops the mask.*ignore_class"):
-        model.fit(tokens, labels, verbose=0)
 
 
 def test_labels_of_minus_one():

@@ -10,7 +10,6 @@ import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.metrics.order import RowMetric
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
 from tests.support.data import DATA, FRACTIONS, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, echo_model, feed, number, with_mask
@@ -106,10 +105,6 @@ def test_config_round_trip(case):
 
 @every_metric
 def test_bootstrap_brackets_the_value(case):
-    if isinstance(case.metric(), RowMetric):
-        with pytest.raises(ValueError, match="keeps rows"):
-            kme.Bootstrap(case.metric())
-        return
     result = feed(kme.Bootstrap(case.metric(), replicates=32, seed=0), *case.arrays).result()
     keys = [key.removesuffix("/low") for key in result if key.endswith("/low")]
     low, value, high = (number({k: result[k + end] for k in keys}) for end in ("/low", "", "/high"))

@@ -1,7 +1,6 @@
 """Metrics in `compile`, `fit` and Keras's callbacks."""
 
 import functools
-import sys
 
 import keras
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
-from keras_metrics_ext import registration
 from keras_metrics_ext.core import registry
 from tests.support.data import DATA, FRACTIONS
 from tests.support.events import read_scalars
@@ -120,14 +118,6 @@ def test_a_wrapper_that_keras_averages_gets_a_warning():
     model = echo_model((1,), [lambda y_true, y_pred: kme.f1(y_true, y_pred, threshold=0.3)])
     with pytest.warns(UserWarning, match="averages over batches.*F1Score"):
         model.evaluate(SCORES, LABELS, verbose=0)
-
-
-def test_a_keras_that_moved_its_look_up_gets_one_warning(monkeypatch):
-    monkeypatch.delattr(sys.modules["keras.src.metrics"], "ALL_OBJECTS_DICT")
-    monkeypatch.setattr(registration, "_around", lambda *arguments: None)
-    with pytest.warns(UserWarning, match="strings and functions do not") as caught:
-        registration.install()
-    assert len(caught) == 1
 
 
 def test_an_object_that_was_used_before_starts_afresh():

@@ -1,45 +1,58 @@
 """A count metric at the threshold that suits it best."""
 
-from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import INF, NAN, Tensor
 from keras_metrics_ext.compose.members import MEMBER, Composite
 from keras_metrics_ext.core.arguments import argument, refusal
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.readers.scores import CutReader
+from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.state import Readout
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.types import INF, NAN, Direction, Tensor
-from keras_metrics_ext.metrics.accuracy import Accuracy
-from keras_metrics_ext.metrics.counting import CountMetric
-from keras_metrics_ext.statistics.counts import CountStatistic
-from keras_metrics_ext.statistics.histogram import NUM_BINS, CutStatistic, Histogram
+from keras_metrics_ext.inputs.readers.decisions import cut_points
+from keras_metrics_ext.inputs.readers.scores import CutReader
+from keras_metrics_ext.metrics.classification.accuracy import Accuracy
+from keras_metrics_ext.metrics.classification.counting import CountMetric
+from keras_metrics_ext.metrics.classification.curves import KeepsScores, exact, largest_gap
+from keras_metrics_ext.metrics.classification.operating_points import cut_between
+from keras_metrics_ext.statistics.counts import Counts, CountStatistic
+from keras_metrics_ext.statistics.histogram import (
+    CutStatistic,
+    Histogram,
+    default_bins,
+    thresholds,
+    thresholds_of,
+)
+from keras_metrics_ext.statistics.scores import KeptScores, Ranked
+
+# Values this close to the best differ by rounding alone.
+_ROUNDING = 1e-11
 
 
 @saveable
-class BestThreshold(Composite):
+class BestThreshold(KeepsScores, Composite):
     """Logs a binary count metric's best value over thresholds, and as `name/threshold` where.
 
     The value is optimistic, because the threshold is chosen on the data that it is scored on. Of
-    equally good thresholds, the one nearest 0.5 wins. Several labels share one threshold.
+    equally good thresholds, one near 0.5 wins. Several labels share one threshold.
+
+    >>> float(BestThreshold("f1")([0, 1, 1, 0], [0.1, 0.3, 0.4, 0.2])["best_f1"])
+    1.0
     """
 
     key = "best"
+    _undefined_when = "no threshold gives its metric a value"
 
     metric: CountMetric | Accuracy = argument(MEMBER, "A count metric; its `threshold` is unused.")
-    _: KW_ONLY
-    num_bins: int | None = argument(
-        NUM_BINS, "About how many thresholds to try: by default 8,192.", default=None
-    )
 
     def check(self) -> None:
         metric = self.metric
-        counts_only = [type(statistic) for statistic in metric.statistics] == [CountStatistic]
+        counts_only = [type(statistic) for statistic in metric._statistics] == [CountStatistic]
         if not (isinstance(metric, CountMetric | Accuracy) and counts_only):
             raise refusal("metric", "a formula of binary counts, such as F1Score()", metric)
-        if metric.has_parts or metric.direction is None:
+        if list(metric._keys()) != [metric.name] or metric.direction is None:
             raise refusal("metric", "one value that has a `direction`", metric)
         if metric.task == "multiclass" or (
             isinstance(metric, Accuracy) and metric.task == "multilabel"
@@ -52,34 +65,103 @@ class BestThreshold(Composite):
     def default_name(self) -> str:
         return f"best_{self.metric.name}"
 
-    def key_directions(self) -> dict[str, Direction]:
-        return {self.name: self.direction, f"{self.name}/threshold": None}
-
     def declare(self) -> tuple[Statistic, ...]:
         metric = self.metric
-        reader = CutReader(metric.ignore_class, metric.task, metric.num_classes, metric.from_logits)
-        return (CutStatistic(reader, self.num_bins),)
+        reader = metric._reader(CutReader, metric.task, metric.num_classes, metric.from_logits)
+        return self._declared(CutStatistic(reader, self.num_bins))
 
-    def _search(self, histogram: Histogram) -> tuple[Tensor, Tensor]:
-        """The best value and its threshold."""
-        thresholds = CutStatistic.thresholds_of(histogram.layout, self.num_bins)
-        order = np.argsort(np.abs(thresholds - 0.5), kind="stable").astype("int32")
-        values = ops.take(
-            self.metric.formula(histogram.counts()), ops.convert_to_tensor(order), axis=-1
+    def _merits(self, values: Tensor) -> Tensor:
+        return ops.where(values == values, values if self.direction == "max" else -values, -INF)
+
+    def _best(self, merit: Tensor, threshold: Tensor) -> Tensor:
+        pair = [merit if self.direction == "max" else -merit, threshold]
+        return ops.where(ops.expand_dims(merit > -INF, -1), ops.stack(pair, axis=-1), NAN)
+
+    def _among_bins(self, histogram: Histogram) -> Tensor:
+        cuts = thresholds_of(histogram, self.num_bins)
+        order = np.argsort(np.abs(cuts - 0.5), kind="stable").astype("int32")
+        values = self.metric.formula(histogram.counts())
+        merits = self._merits(ops.take(values, ops.convert_to_tensor(order), axis=-1))
+        threshold = ops.take(ops.convert_to_tensor(cuts[order]), ops.argmax(merits, axis=-1))
+        return self._best(ops.max(merits, axis=-1), threshold)
+
+    def _at_each_score(self, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct scores from the highest down, and the value above each and below all."""
+        layout, metric = ranked.layout, self.metric
+        if layout.kind == "multilabel" and isinstance(metric, CountMetric):
+            average, classes = metric.resolve(layout)
+            ranked = ranked.select(classes)
+            if average in ("macro", "weighted"):
+                return self._mean_of_labels(metric, ranked, average)
+            counts, scores = _counts_above(ranked.pooled())
+            return scores, metric.defined_score(counts)[:, 0]
+        counts, scores = _counts_above(ranked)
+        return scores, metric.formula(counts)
+
+    def _mean_of_labels(
+        self, metric: CountMetric, ranked: Ranked, average: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A label's value changes only at its own scores, so the mean is a running sum of changes."""
+        support = ranked.support
+        weights = support if average == "weighted" and support.any() else np.ones_like(support)
+        places, changes = [], []
+        for label, weight in enumerate(weights):
+            counts, scores = _counts_above(ranked.select((label,)))
+            values = metric.defined_score(counts)[:, 0]
+            terms = weight * np.stack([np.nan_to_num(values), values == values])
+            places.append(np.append(INF, scores))
+            changes.append(np.diff(terms, prepend=0.0))
+        scores, sums = backend.sum_ties(np.concatenate(places)[None], np.hstack(changes)[:, None])
+        total, weight = np.cumsum(sums, axis=-1)[:, 0]
+        return scores[0, 1:], np.where(weight > _ROUNDING * weights.max(), total / weight, NAN)
+
+    def _among_scores(self, ranked: Ranked) -> np.ndarray:
+        if ranked.positives.ndim > 2:
+            pairs = zip(ranked.positives, ranked.negatives, strict=True)
+            scores = np.broadcast_to(ranked.scores, ranked.positives.shape)
+            return np.array(
+                [
+                    self._among_scores(ranked._with(s, *p))
+                    for s, p in zip(scores, pairs, strict=True)
+                ]
+            )
+        scores, values = self._at_each_score(ranked)
+        # No threshold calls the lowest possible score positive.
+        merits = self._merits(
+            values[:-1] if scores[-1:] == (-INF if ranked.are_logits else 0) else values
         )
-        sign = 1.0 if self.direction == "max" else -1.0
-        merits = ops.where(values == values, values * sign, -INF)
-        best = ops.max(merits, axis=-1)
-        threshold = ops.take(ops.convert_to_tensor(thresholds[order]), ops.argmax(merits, axis=-1))
-        return ops.where(best > -INF, best * sign, NAN), threshold
+        is_best = merits >= (best := merits.max()) - _ROUNDING * abs(best)
+        cuts = thresholds(default_bins(ranked.layout.width))
+        cuts = cuts[np.argsort(np.abs(cuts - 0.5), kind="stable")]
+        hits = is_best[np.searchsorted(-scores, -cut_points(cuts, ranked.are_logits, "float32"))]
+        if hits.any() or best == -INF:
+            return self._best(best, cuts[hits.argmax()])
+        edges, places = np.concatenate([[INF], scores, [-INF]]), np.flatnonzero(is_best)
+        place = places[np.abs(edges[places] - (0.0 if ranked.are_logits else 0.5)).argmin()]
+        return self._best(
+            best, cut_between(edges[place + 1], edges[place], ranked.are_logits, False, self)
+        )
 
-    def formula(self, histogram: Histogram) -> Tensor:
-        return self._search(histogram)[0]
+    def formula(self, histogram: Histogram, kept: KeptScores | None = None) -> Tensor:
+        """The best value and its threshold, along the last axis."""
+        kept = exact(kept)
+        return self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
 
-    def values(self, readout: Readout) -> dict[str, Tensor]:
-        value = threshold = self.empty()
-        if readout.sources:
-            value, threshold = self._search(readout.view(self.statistics[0]))
-            value = value + readout.spoiler(self.statistics[0])
-            threshold = ops.where(value == value, threshold, NAN)
-        return {self.name: value, f"{self.name}/threshold": threshold}
+    def blank(self) -> Tensor:
+        return ops.full((2,), NAN, "float32")
+
+    def _named(self, value: Any) -> list[Result]:
+        threshold = Result(f"{self.name}/threshold", value[..., 1], None, Role.THRESHOLD)
+        return [Result(self.name, value[..., 0], self.direction), threshold]
+
+    def _binning_error(self, bins: Histogram) -> float:
+        hopeful = self._merits(self.metric.formula(bins.untied(True).counts())).max(axis=-1)
+        return largest_gap(self._merits(self._among_bins(bins)[..., 0]), hopeful)
+
+
+def _counts_above(ranked: Ranked) -> tuple[Counts, np.ndarray]:
+    """One class's counts with nothing positive, then down to each distinct score; and those."""
+    histogram = ranked.histogram()
+    used, scores = histogram.used()
+    sides = (np.append(0.0, x[0][used])[None] for x in (histogram.positives, histogram.negatives))
+    return Histogram(ranked.layout.changed(resampled=False), *sides).counts(), scores

@@ -2,27 +2,29 @@
 
 import secrets
 
-from keras_metrics_ext.compose.members import MEMBER, Composite, merged
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import INF, NAN, Tensor
+from keras_metrics_ext.compose.foreign import refuse_foreign
+from keras_metrics_ext.compose.members import MEMBER, Wrapper
 from keras_metrics_ext.core.arguments import argument, integer, number, refusal
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.metric import Metric, Parts
+from keras_metrics_ext.core.keys import Result, Role
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.state import Readout
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.types import INF, NAN, Direction, Tensor
-from keras_metrics_ext.core.weighing import as_float
-from keras_metrics_ext.statistics.resampled import ExampleCount, Resampled
-from keras_metrics_ext.statistics.rows import RowStatistic
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.statistics.along import Resampled
 
-_ENDS = ("low", "high")
+CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
 
 
-def _quantiles(values: Tensor, levels: tuple[float, ...]) -> Tensor:
-    """`(levels, columns)` from `(replicates, columns)`, skipping the replicates that are NaN."""
-    defined = values == values
+def percentile_interval(replicates: Tensor, confidence: float) -> Tensor:
+    """`(..., 2)` ends from `(replicates, ...)` values, skipping the replicates that are NaN."""
+    values = as_float(ops.reshape(replicates, (replicates.shape[0], -1)))
+    defined, tail = values == values, (1 - confidence) / 2
     last = ops.sum(as_float(defined), axis=0, keepdims=True) - 1.0
     ordered = ops.sort(ops.where(defined, values, INF), axis=0)
-    places = ops.concatenate([ops.maximum(last, 0.0) * level for level in levels], axis=0)
+    places = ops.concatenate([ops.maximum(last, 0.0) * level for level in (tail, 1 - tail)], axis=0)
     below, above = (
         ops.take_along_axis(ordered, ops.cast(place, "int32"), axis=0)
         for place in (ops.floor(places), ops.ceil(places))
@@ -30,79 +32,71 @@ def _quantiles(values: Tensor, levels: tuple[float, ...]) -> Tensor:
     between = ops.where(
         above > below, below + (above - below) * (places - ops.floor(places)), below
     )
-    return ops.where(last >= 0, between, NAN)
+    return ops.reshape(
+        ops.transpose(ops.where(last >= 0, between, NAN)), (*replicates.shape[1:], 2)
+    )
 
 
 @saveable
-class Bootstrap(Composite):
+class Bootstrap(Wrapper):
     """Logs a metric with a percentile confidence interval, as `name/low` and `name/high`.
 
-    Each replicate counts each example a Poisson number of times, so no rows are kept. The tokens
-    or pixels of an example stay together.
+    Each replicate counts each example a Poisson number of times. The tokens or pixels of an
+    example stay together. For a metric that keeps rows or scores, the ends are computed when the
+    epoch ends, and are NaN in its steps.
+
+    >>> list(Bootstrap("f1", seed=0)([0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6]))
+    ['f1', 'f1/low', 'f1/high']
     """
 
     key = "bootstrap"
 
-    metric: Metric = argument(MEMBER, "Any of our metrics that does not keep rows.")
+    metric: Metric = argument(MEMBER, "Any of our metrics.")
     confidence: float = argument(
-        number("a number above 0 and below 1", lambda x: 0 < x < 1),
-        "How often the interval should hold the true value.",
-        default=0.95,
+        CONFIDENCE, "How often the interval should hold the true value.", default=0.95
     )
     replicates: int = argument(integer(2, 100_000), "How many resamples to keep.", default=200)
     seed: int | None = argument(integer(0), "Makes the interval repeatable.", default=None)
 
     def check(self) -> None:
-        if any(
-            isinstance(statistic, RowStatistic | Resampled) for statistic in self.metric.statistics
-        ):
-            raise refusal("metric", "one that neither keeps rows nor is resampled", self.metric)
-        self.metric = self.metric.changed(name=self.name or self.metric.name)
-        self.direction = self.metric.direction
+        if any(statistic.numbers_examples for statistic in self.metric._statistics):
+            raise refusal("metric", "one that is not resampled already", self.metric)
+        refuse_foreign(self.metric)
+        super().check()
         self._seed = secrets.randbits(32) if self.seed is None else self.seed
 
-    def default_name(self) -> str:
-        return self.metric.name
-
-    def sharers(self) -> tuple[Metric, ...]:
-        return (self.metric,)
-
-    def _resampled(self, metric: Metric) -> list[Statistic]:
-        return [Resampled(s.reader, s, self.replicates, self._seed) for s in metric.statistics]
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Resampled.of(statistic, self.replicates, self._seed)
 
     def declare(self) -> tuple[Statistic, ...]:
-        counters = (ExampleCount(statistic.reader) for statistic in self.metric.statistics)
-        return (*self.metric.statistics, *self._resampled(self.metric), *counters)
+        # Rows are kept once: they give the plain value too.
+        return (*super().declare(), *(s for s in self.metric._statistics if not s.keeps_rows))
 
-    def key_directions(self) -> dict[str, Direction]:
-        ends = {
-            f"{leaf.name}/{end}": leaf.direction
-            for leaf in self.leaves()
-            for end in _ENDS
-            if not leaf.has_parts
-        }
-        return self.metric.key_directions() | ends
+    def _lend(self, readout: Readout) -> Readout:
+        def plain(statistic: Statistic) -> Source | None:
+            if not statistic.keeps_rows:
+                return readout.source(statistic)
+            source = self._together(readout, statistic)
+            return source and source._replace(layout=source.layout.changed(resampled=False))
 
-    def values(self, readout: Readout) -> dict[str, Tensor]:
-        plain = self.metric.values(readout)
-        return merged(
-            self.name, [plain, *(self._interval(leaf, readout) for leaf in self.leaves())]
-        )
+        return readout.through(plain)
 
-    def _interval(self, leaf: Metric, readout: Readout) -> dict[str, Tensor]:
-        if not readout.sources:
-            return {
-                f"{key}/{end}": ops.full((), NAN)
-                for key in leaf.keyed(leaf.empty())
-                for end in _ENDS
-            }
-        value = leaf.formula(*map(readout.view, self._resampled(leaf)))
-        if isinstance(value, Parts):
-            keys, replicates = [f"{leaf.name}/{part}" for part in value.names], value.values
-        else:
-            keys, replicates = [leaf.name], ops.expand_dims(value, 1)
-        tail = (1 - self.confidence) / 2
-        ends = _quantiles(replicates, (tail, 1 - tail)) + readout.spoiler(leaf.statistics[0])
-        return {
-            f"{key}/{end}": ends[i, j] for j, key in enumerate(keys) for i, end in enumerate(_ENDS)
-        }
+    def _resampled(self, readout: Readout) -> list[Result]:
+        """The member's results, each with a first axis of replicates."""
+        return self.metric._results(self._apart(readout, self.replicates, is_final=False))
+
+    def _results(self, readout: Readout) -> list[Result]:
+        plain, results = super()._results(readout), []
+        is_heavy = readout.is_running and any(s.keeps_rows for s in self._statistics)
+        is_skipped = is_heavy or readout.source(self._statistics[0]) is None
+        for result, resampled in zip(
+            plain, plain if is_skipped else self._resampled(readout), strict=True
+        ):
+            results.append(result)
+            if result.role is not Role.THRESHOLD:
+                if is_skipped:
+                    ends = ops.full((*result.value.shape, 2), NAN, "float32")
+                else:
+                    ends = percentile_interval(resampled.value, self.confidence)
+                results.append(result.split(("low", "high"), ends, Role.INTERVAL_END))
+        return results

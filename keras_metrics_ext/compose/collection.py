@@ -1,40 +1,83 @@
 """Many metrics for the price of one."""
 
-from keras_metrics_ext.compose.members import MEMBER, Composite, merged
-from keras_metrics_ext.core.arguments import argument, list_of
-from keras_metrics_ext.core.metric import Metric
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self
+
+from keras_metrics_ext.compose.members import MEMBER, Composite, own_copy
+from keras_metrics_ext.core.arguments import Rule, argument, checked, list_of
+from keras_metrics_ext.core.declared import refuse_unknown
+from keras_metrics_ext.core.keys import Result, distinct
+from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.state import Readout
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.types import Direction, Tensor
+
+_MEMBERS = list_of(MEMBER, f"a list, each {MEMBER.allowed} (Keras's own go beside it)")
+
+
+def _argument_names(given: Any) -> Iterator[str]:
+    if isinstance(given, Composite) and not isinstance(given, DataMetric):
+        for member in getattr(given, "members", None) or [getattr(given, "metric", None)]:
+            yield from _argument_names(member)
+    elif isinstance(given, Metric):
+        yield from (field.name for field in dataclasses.fields(given))
 
 
 @saveable
 class Collection(Composite):
     """Computes each distinct statistic of its members once, and logs each under its own key.
 
-    It works on copies of the members: `collection["f1"]` is the one that holds the state.
+    It works on copies of the members: `collection["f1"]` is the one that reads the state. Any
+    other keyword, such as `from_logits=True`, goes to each member that takes it and has left it
+    at its default.
+
+    >>> scores = Collection(["precision", "recall"], from_logits=True, ignore_class=-1)
+    >>> {key: float(x) for key, x in scores([1, 1, 0, -1], [2.0, -1.0, -3.0, 5.0]).items()}
+    {'precision': 1.0, 'recall': 0.5}
     """
 
     key = "collection"
     direction = None
+    _is_dict = True
 
-    members: tuple[Metric, ...] = argument(
-        list_of(MEMBER, "a list of keras_metrics_ext's metrics (Keras's own go beside it)"),
-        "Metrics, as objects, functions or strings.",
-    )
+    members: tuple[Metric, ...] = argument(_MEMBERS, "Metrics, as objects, functions or strings.")
 
-    def sharers(self) -> tuple[Metric, ...]:
-        return self.members
+    def __init__(
+        self,
+        members: Iterable[Any],
+        *,
+        name: str | None = None,
+        dtype: str | None = None,
+        **shared: Any,
+    ) -> None:
+        if shared:
+            members = checked("members", list_of(Rule("", lambda x: x), _MEMBERS.allowed), members)
+            members = [self._configured(member, shared) for member in members]
+            refuse_unknown("Collection", shared, {n for m in members for n in _argument_names(m)})
+        vars(self).update(members=members, name=name, dtype=dtype)
+        self.__post_init__()
+
+    @staticmethod
+    def _configured(member: Any, shared: dict[str, Any]) -> Any:
+        try:
+            return own_copy(member, **shared)
+        except ValueError as error:
+            if error.args:  # The member's own refusal of an argument.
+                raise
+            return checked("members", _MEMBERS, [member])
+
+    def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
+        return self._changed(members=list(map(wrap, self.members)))
 
     def declare(self) -> tuple[Statistic, ...]:
-        return tuple(statistic for member in self.members for statistic in member.statistics)
+        return tuple(statistic for member in self.members for statistic in member._statistics)
 
-    def key_directions(self) -> dict[str, Direction]:
-        return merged(self.name, [member.key_directions() for member in self.members])
+    def _members(self) -> tuple[Metric, ...]:
+        return self.members
 
-    def values(self, readout: Readout) -> dict[str, Tensor]:
-        return merged(self.name, [member.values(readout) for member in self.members])
+    def _results(self, readout: Readout) -> list[Result]:
+        return distinct(self.name, [r for member in self.members for r in member._results(readout)])
 
     def __getitem__(self, name: str) -> Metric:
         return {member.name: member for member in self.members}[name]

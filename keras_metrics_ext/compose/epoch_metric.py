@@ -1,5 +1,6 @@
 """Any function of the whole epoch's labels and predictions."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Callable
@@ -8,29 +9,57 @@ from typing import Any, Self
 
 import numpy as np
 
+from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.compose import references
-from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, refusal
-from keras_metrics_ext.core.backend import backend, ops
-from keras_metrics_ext.core.readers.values import RowReader
+from keras_metrics_ext.compose.users_code import one_number
+from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.types import NAN, Direction, Tensor
-from keras_metrics_ext.metrics.order import RowMetric
-from keras_metrics_ext.statistics.rows import KeptRows, RowStatistic
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.readers.values import RowReader
+from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic, given_weights
+
+
+@dataclasses.dataclass(frozen=True)
+class _FlatteningReader(RowReader):
+    def read(self, inputs: Inputs) -> Batch:
+        batch = super().read(inputs)
+        if len(inputs.pred_shape) > 3 or len(batch.weighing.shape) > 2:
+            batch.doubt = (
+                "flattens images into pixels before it calls its function. For a function of one "
+                "image, use `PerExample`."
+            )
+        return batch
+
+
+def _narrowed(x: np.ndarray) -> np.ndarray:
+    x = x[:, 0] if x.shape[1] == 1 else x
+    narrow = x.astype("float32", order="C")
+    return narrow if np.array_equal(narrow, x, equal_nan=True) else x.astype("float64", order="C")
 
 
 @saveable
 class EpochMetric(RowMetric):
     """Runs `fn(y_true, y_pred, **fn_kwargs)` once on all rows of the epoch.
 
-    `fn` gets float32 NumPy arrays, with padding removed and a trailing axis of 1 dropped, and
-    `sample_weight=` if there are weights. It returns one number. Inside a step, and so in the
+    `fn` gets NumPy arrays, with leading axes flattened into rows, padding removed and a trailing
+    axis of 1 dropped, and `sample_weight=` if there are weights. The arrays are float32, or float64
+    where float32 would change a value. It returns one number. In a model's steps, and so in the
     progress bar until the epoch ends, the value is NaN.
+
+    >>> float(EpochMetric(lambda y_true, y_pred: (y_pred - y_true).max())([1, 2], [2, 5]))
+    3.0
     """
 
     key = "epoch_metric"
+    _undefined_when = "its function returned that"
 
     _: KW_ONLY
+    ignore_class: int | None = argument(
+        integer(), "Positions whose `y_true` is this value are left out.", default=None
+    )
     fn: Callable[..., Any] = argument(CALLABLE, "From scikit-learn, SciPy, NumPy or `keras.ops`.")
     direction: Direction = argument(
         DIRECTION, '"max" if higher is better, "min" if lower is.', default=None
@@ -59,24 +88,26 @@ class EpochMetric(RowMetric):
         return getattr(self.fn, "__name__", self.key).strip("<>")
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (RowStatistic(RowReader(self.ignore_class), self.max_samples),)
+        return (RowStatistic(_FlatteningReader(self.ignore_class, True), self.max_samples),)
 
     def formula(self, kept: KeptRows) -> Tensor:
-        return self.on_rows(kept, self._call)
+        return self.on_rows(kept.rows, functools.partial(self._call, kept.layout.resampled))
 
-    def _call(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None) -> float:
-        arrays = (np.ascontiguousarray(x[:, 0] if x.shape[1] == 1 else x) for x in (y_true, y_pred))
-        weighted = {} if weights is None else {"sample_weight": weights.copy()}
+    def _call(
+        self, is_resample: bool, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray
+    ) -> float:
+        weighted = {} if (given := given_weights(weights)) is None else {"sample_weight": given}
         try:
-            value = self.fn(*arrays, **weighted, **self.fn_kwargs)
-            value = getattr(value, "statistic", value)  # SciPy adds a p-value.
-            value = backend.to_numpy(value) if ops.is_tensor(value) else np.asarray(value)
-            if value.size != 1 or value.dtype == object:
-                raise ValueError(f"it must return one number. Received: {value!r:.80}")
-            return float(value.item())
+            return one_number(
+                self.fn, _narrowed(y_true), _narrowed(y_pred), **weighted, **self.fn_kwargs
+            )
         except Exception as error:  # A monitor must not cost a run.
-            message = f"NaN in `{self.name}`: its function failed. {type(error).__name__}: {error}"
-            self.warn_once(message, message)
+            if not is_resample:  # One that lacks a class, say, is skipped.
+                message = (
+                    f"NaN in `{self.name}`: its function failed. {type(error).__name__}: {error}"
+                )
+                self._warn_once(message, message)
+                self._warned.add("undefined")
             return NAN
 
     def arguments(self) -> dict[str, Any]:

@@ -1,33 +1,26 @@
 """Full metrics from a user's formula."""
 
 import inspect
-import pathlib
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-import keras
-
+from keras_metrics_ext.backend.types import Direction, Tensor
+from keras_metrics_ext.compose.sum_metric import TermMetric
+from keras_metrics_ext.compose.users_code import call_users, register_users
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, TEXT, checked, refusal
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.faults import Fault, Faults
-from keras_metrics_ext.core.inputs import fits
-from keras_metrics_ext.core.metric import DataMetric, Metric
-from keras_metrics_ext.core.readers.values import RowReader
+from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import MetricFunction, make_function
-from keras_metrics_ext.core.statistic import Batch, Statistic
-from keras_metrics_ext.core.types import Direction, Tensor
-from keras_metrics_ext.core.weighing import as_float
-from keras_metrics_ext.metrics.counting import (
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.shapes import as_float, fits
+from keras_metrics_ext.metrics.classification.counting import (
     WITH_SAMPLES,
     CountMetric,
     finite_or,
     zero_division_argument,
 )
 from keras_metrics_ext.statistics.counts import Counts
-from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
 
 class _UserCounts(CountMetric):
@@ -35,7 +28,9 @@ class _UserCounts(CountMetric):
     user_formula: ClassVar[Callable[..., Tensor]]
 
     def score(self, counts: Counts) -> Tensor:
-        value = as_float(type(self).user_formula(counts.tp, counts.fp, counts.fn, counts.tn))
+        value = as_float(
+            call_users(type(self).user_formula, counts.tp, counts.fp, counts.fn, counts.tn)
+        )
         if not fits(tuple(value.shape), tuple(counts.tp.shape)):
             raise ValueError(
                 f"`{self.key}` must work entry by entry, with no sum or mean: the counts hold one "
@@ -44,54 +39,27 @@ class _UserCounts(CountMetric):
         return value
 
 
-class _UserRatio(DataMetric):
+class _UserRatio(TermMetric):
     user_formula: ClassVar[Callable[..., Any]]
 
     _: KW_ONLY
     zero_division: float = zero_division_argument(0.0)
 
-    def _terms(self, batch: Batch) -> Terms:
-        pair = type(self).user_formula(batch.y_true, batch.y_pred)
+    def _terms(self, batch: Batch) -> dict[str, Tensor]:
+        pair = call_users(type(self).user_formula, batch.y_true, batch.y_pred)
         if not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise ValueError(
                 f"`{self.key}` must return (numerator, denominator). Received: {pair!r}"
             )
-        top, bottom = pair
-        if isinstance(bottom, int | float):
-            bottom = ops.ones_like(top, "float32") * bottom
-        return Terms([self._per_sample(term, batch) for term in (top, bottom)])
+        top = self._per_position(pair[0], batch, batch.y_true)
+        return {"top": top, "bottom": self._per_position(pair[1], batch, pair[0])}
 
-    def _per_sample(self, term: Tensor, batch: Batch) -> Tensor:
-        shape = tuple(getattr(term, "shape", ()))
-        if len(shape) not in (1, 2) or not fits(shape[:1], tuple(batch.y_true.shape[:1])):
-            raise ValueError(
-                f"`{self.key}` must return one term for each sample, with no sum or mean over the "
-                f"batch. Received: shape {shape} from y_true.shape={tuple(batch.y_true.shape)}"
-            )
-        term = as_float(term)
-        return ops.expand_dims(term, 1) if len(shape) == 1 else ops.sum(term, axis=1, keepdims=True)
-
-    def _faults(self, batch: Batch) -> Faults:
-        top, bottom = self._terms(batch).values
-        return {Fault.TERM: batch.weighing.count_outside(top + bottom)}
-
-    def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, RowReader(self.ignore_class), self._terms, self._faults),)
-
-    def formula(self, sums: Sums) -> Tensor:
-        return finite_or(sums.totals[0] / sums.totals[1], self.zero_division)[..., 0]
+    def formula(self, sums: dict[str, Tensor]) -> Tensor:
+        return finite_or(sums["top"] / sums["bottom"], self.zero_division)
 
 
 # How often each piece of code has been made a metric under each name.
 _made: defaultdict[tuple[Any, str], int] = defaultdict(int)
-
-
-def _register(item: Any, module: str, name: str) -> None:
-    """Make `item` loadable, whether its file is run as a script or imported."""
-    keras.saving.register_keras_serializable(module, name)(item)
-    script = getattr(sys.modules.get(module), "__file__", None) or module
-    other = pathlib.Path(script).stem if module == "__main__" else "__main__"
-    keras.saving.get_custom_objects().setdefault(f"{other}>{name}", item)
 
 
 def _publish(
@@ -122,8 +90,8 @@ def _publish(
     _made[identity] += 1
     is_closure = source is not formula or "<" in place
     saved_name = f"{key}#{_made[identity]}" if is_closure and _made[identity] > 1 else key
-    _register(function, module, saved_name)
-    _register(cls, module, f"{saved_name}.metric_class")
+    register_users(function, module, saved_name)
+    register_users(cls, module, f"{saved_name}.metric_class")
     return function
 
 

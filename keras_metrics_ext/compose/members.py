@@ -1,39 +1,68 @@
 """Metrics as arguments of other metrics."""
 
-from typing import Any, Self
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import keras
 
+from keras_metrics_ext.compose import references
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule, refusal
-from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.state import State
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.readout import Readout, Source
+from keras_metrics_ext.core.statistic import Statistic
 
 
-def _own_copy(given: Any) -> Metric:
+def overrides_keras_methods(metric: Metric) -> bool:
+    """Whether a subclass does work of its own where a wrapper would never call it."""
+    methods = ("update_state", "result", "reset_state")
+    return any(getattr(type(metric), name) is not getattr(Metric, name) for name in methods)
+
+
+def taken_by(cls: Any, shared: dict[str, Any]) -> dict[str, Any]:
+    names = {field.name for field in dataclasses.fields(cls)}
+    return {name: value for name, value in shared.items() if name in names}
+
+
+def own_copy(given: Any, **shared: Any) -> Metric:
+    """A new metric from any spelling, with the `shared` arguments that it takes and has not set."""
     if isinstance(given, str):
         given = registry.strings.get(given)
     if registry.is_function(given):
-        return registry.instantiate(given)
+        return registry.instantiate(given, **taken_by(given.metric_class, shared))
     if isinstance(given, type) and issubclass(given, Metric):
-        return given()
-    if isinstance(given, Metric):
-        return given.changed()
-    raise ValueError
+        given = given(**taken_by(given, shared))
+    if not isinstance(given, Metric) or overrides_keras_methods(given):
+        raise ValueError
+    if shared and isinstance(given, Composite) and not isinstance(given, DataMetric):
+        return given._rewrapped(lambda member: own_copy(member, **shared))
+    defaults = {field.name: field.default for field in dataclasses.fields(given)}
+    unset = (
+        name
+        for name in taken_by(given, shared)
+        if getattr(given, name) is defaults[name] or getattr(given, name) == defaults[name]
+    )
+    changes = {name: shared[name] for name in unset}
+    is_named = given.name != given.default_name()
+    return given._changed(**changes, name=given.name if is_named or not changes else None)
 
 
-MEMBER = Rule("a metric of keras_metrics_ext, as an object, a function or a string", _own_copy)
+MEMBER = Rule(
+    "a metric of keras_metrics_ext, as an object, a function or a string, whose class does not "
+    "override `update_state`, `result` or `reset_state`",
+    own_copy,
+)
 
 
 def _saved(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_saved(item) for item in value]
-    if not isinstance(value, Metric):
-        return value
-    return {
-        "class_name": keras.saving.get_registered_name(type(value)),
-        "config": value.get_config(),
-    }
+    if isinstance(value, Metric):
+        name = keras.saving.get_registered_name(type(value))
+        return {"class_name": name, "config": value.get_config()}
+    return references.saved(value) if callable(value) else value
 
 
 def _loaded(value: Any) -> Any:
@@ -41,6 +70,8 @@ def _loaded(value: Any) -> Any:
         return [_loaded(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if "class_name" not in value:
+        return references.loaded(value)
     # Only what is registered: a file must not be able to name a module to import.
     cls = keras.saving.get_registered_object(value["class_name"])
     if not (isinstance(cls, type) and issubclass(cls, Metric)):
@@ -52,6 +83,25 @@ def _loaded(value: Any) -> Any:
 class Composite(Metric):
     """A metric that holds copies of other metrics."""
 
+    # Composites that this one trades places with, since that means the same.
+    _goes_inside: ClassVar[tuple[type["Composite"], ...]] = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        member = args[0] if args else kwargs.get("metric")
+        if not isinstance(member, cls._goes_inside):
+            return super().__new__(cls, *args, **kwargs)
+        options = {name: value for name, value in kwargs.items() if name != "metric"}
+        return member._rewrapped(lambda inner: cls(inner, *args[1:], **options))
+
+    def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
+        """A copy with `wrap(member)` in place of each member."""
+        if not isinstance(member := vars(self)["metric"], Metric):
+            return self._changed()
+        wrapped = wrap(member)
+        return self._changed(
+            metric=wrapped, name=self.name if wrapped.name == member.name else None
+        )
+
     def get_config(self) -> dict[str, Any]:
         return {name: _saved(value) for name, value in super().get_config().items()}
 
@@ -59,31 +109,40 @@ class Composite(Metric):
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**{name: _loaded(value) for name, value in config.items()})
 
-    @property
-    def logs_dict(self) -> bool:
-        return True
 
-    def sharers(self) -> tuple[Metric, ...]:
-        """The members that read this metric's state."""
-        return ()
+class Wrapper(Composite):
+    """Logs its member's keys, from the statistics that `wrap` makes of the member's."""
 
-    def use_state(self, state: State) -> None:
-        super().use_state(state)
-        for member in self.sharers():
-            member.use_state(state)
+    def wrap(self, statistic: Statistic) -> Statistic:
+        raise NotImplementedError
 
-    def leaves(self) -> list[Metric]:
-        return [leaf for member in self.sharers() for leaf in member.leaves()] or [self]
+    def check(self) -> None:
+        self.metric: Metric = self.metric._changed(name=self.name or self.metric.name)
+        self.direction = self.metric.direction
 
+    def default_name(self) -> str:
+        return self.metric.name
 
-def merged(owner: str, results: list[dict[str, Any]]) -> dict[str, Any]:
-    """The union of dicts of keys, which must not overlap."""
-    union: dict[str, Any] = {}
-    for result in results:
-        if twice := union.keys() & result.keys():
-            raise ValueError(
-                f"`{owner}` would log a key twice. Give each metric its own `name=`. "
-                f"Received: {sorted(twice)}"
-            )
-        union |= result
-    return union
+    def declare(self) -> tuple[Statistic, ...]:
+        return tuple(map(self.wrap, self.metric._statistics))
+
+    def _members(self) -> tuple[Metric, ...]:
+        return (self.metric,)
+
+    def _apart(self, readout: Readout, *size: int, **changes: Any) -> Readout:
+        """The member's statistics as they are kept, with one more leading axis if it has a `size`."""
+        leading = (*readout.leading, *size)
+        return readout.through(lambda s: readout.source(self.wrap(s)), leading=leading, **changes)
+
+    def _together(self, readout: Readout, statistic: Statistic) -> Source | None:
+        """One of the member's statistics, merged along this wrapper's axis."""
+        source = readout.source(self.wrap(statistic))
+        if source is None or source.summary is None:
+            return source
+        return source._replace(summary=statistic.across(source.summary, len(readout.leading)))
+
+    def _lend(self, readout: Readout) -> Readout:
+        return self._apart(readout)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        return self.metric._results(self._lend(readout))

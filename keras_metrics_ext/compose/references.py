@@ -1,12 +1,14 @@
 """A user's function in a model file: saved by name, and found again without importing anything."""
 
 import inspect
+import json
 import sys
 import sysconfig
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 # Installed packages whose functions a file may name. Anything else has to be the user's own code.
 _METRIC_MODULES = (
@@ -16,6 +18,19 @@ _METRIC_MODULES = (
     "keras.metrics",
     "keras.losses",
     "keras_metrics_ext",
+)
+# Functions of one tensor that a file may name as transforms.
+_TRANSFORMS = (
+    "abs",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "round",
+    "sigmoid",
+    "softmax",
+    "sqrt",
+    "square",
 )
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
@@ -30,6 +45,8 @@ def _find(module_name: str, name: str) -> Callable[..., Any] | None:
     for registered in (f"{module_name}>{name}", name):
         if (function := keras.saving.get_registered_object(registered)) is not None:
             return function
+    if module_name == "keras.ops":
+        return getattr(keras.ops, name) if name in _TRANSFORMS else None
     module = sys.modules.get(module_name)
     # Through `vars`, as a module's `__getattr__` may import.
     function = vars(module).get(name) if module else None
@@ -44,7 +61,10 @@ def reference_to(function: Callable[..., Any]) -> dict[str, str]:
     name = getattr(function, "__name__", "")
     registered = keras.saving.get_registered_name(function) if name else ""
     package, _, registered_name = registered.rpartition(">")
-    places = [(module, name) for module in (*_METRIC_MODULES, function.__module__)]
+    places = [
+        (module, name)
+        for module in (*_METRIC_MODULES, "keras.ops", getattr(function, "__module__", ""))
+    ]
     for module, candidate in [(package, registered_name), *places]:
         if module and _find(module, candidate) is function:
             return {"module": module, "name": candidate}
@@ -64,3 +84,29 @@ def resolve(reference: dict[str, str]) -> Callable[..., Any]:
             f"Run `import {module}` first, or pass `custom_objects={{{name!r}: ...}}`."
         )
     return function
+
+
+def saved(item: Callable[..., Any]) -> dict[str, Any]:
+    """A function, a layer or a Keras metric, as it goes into a config."""
+    if isinstance(item, keras.layers.Layer):
+        # A file holds the weights of the model's own layers only.
+        weights = [np.asarray(weight).tolist() for weight in item.get_weights()]
+        return {
+            "layer": json.dumps(keras.saving.serialize_keras_object(item)),
+            "weights": json.dumps(weights),
+        }
+    if isinstance(item, keras.metrics.Metric):
+        return {"keras_metric": json.dumps(keras.saving.serialize_keras_object(item))}
+    return {"function": reference_to(item)}
+
+
+def loaded(config: dict[str, Any]) -> Callable[..., Any]:
+    if "function" in config:
+        return resolve(config["function"])
+    item = keras.saving.deserialize_keras_object(
+        json.loads(config.get("layer") or config["keras_metric"])
+    )
+    if weights := json.loads(config.get("weights", "[]")):
+        item.set_weights(list(map(np.array, weights)))
+        getattr(item, "finalize_state", lambda: None)()
+    return item

@@ -1,1 +1,1 @@
-"""The base metric, input rules and accumulators that every metric stands on."""
+"""Metric, statistic, state, arguments, registry and the current step."""

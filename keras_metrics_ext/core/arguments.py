@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_metrics_ext.core.types import INF
+from keras_metrics_ext.backend.types import INF
 
 
 class Rule(NamedTuple):
@@ -18,10 +18,17 @@ class Rule(NamedTuple):
     clean: Callable[[Any], Any]
 
 
-def argument(rule: Rule, about: str, *, default: Any = dataclasses.MISSING) -> Any:
-    """Declare a constructor argument. With a default of None, None is allowed too."""
+def argument(
+    rule: Rule, about: str, *, default: Any = dataclasses.MISSING, later: bool = False
+) -> Any:
+    """Declare a constructor argument. With a default of None, None is allowed too.
+
+    One that was added `later` than its class stays out of a config while it is at its default.
+    """
     rule = optional(rule) if default is None else rule
-    return dataclasses.field(default=default, metadata={"rule": rule, "about": about})
+    return dataclasses.field(
+        default=default, metadata={"rule": rule, "about": about, "later": later}
+    )
 
 
 def refusal(name: str, allowed: str, received: Any) -> ValueError:
@@ -96,6 +103,11 @@ def list_of(rule: Rule, allowed: str, *, distinct: bool = False) -> Rule:
     return Rule(allowed, clean)
 
 
+def _float_dtype(dtype: Any) -> str:
+    text = str(getattr(dtype, "name", dtype))
+    return _require("float" in text, "float64" if "float64" in text else "float32")
+
+
 FLAG = Rule("True or False", lambda value: bool(_require(value in (True, False), value)))
 TEXT = Rule(
     "a non-empty string", lambda value: str(_require(isinstance(value, str) and value, value))
@@ -107,3 +119,4 @@ NOT_NEGATIVE = number("a number of at least 0", lambda x: 0 <= x < INF)
 ZERO_DIVISION = number("a number or NaN", lambda x: not math.isinf(x))
 NAMES = list_of(Rule("", str), "a list of distinct names", distinct=True)
 DIRECTION = one_of("max", "min", None)
+FLOAT_DTYPE = Rule("a float dtype", _float_dtype)

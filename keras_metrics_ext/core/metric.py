@@ -1,78 +1,55 @@
-"""The base class: it owns arguments, variables, reset, merge and config for every metric."""
+"""The base class of every metric."""
 
 import dataclasses
-import functools
-import inspect
-import textwrap
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, NamedTuple, Self, cast, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.core import directions, steps
-from keras_metrics_ext.core.arguments import TEXT, Rule, argument, checked, integer
-from keras_metrics_ext.core.backend import backend, ops
-from keras_metrics_ext.core.faults import Fault, InvalidInputWarning
-from keras_metrics_ext.core.inputs import Inputs
-from keras_metrics_ext.core.state import Readout, Single, State, batches
+from keras_metrics_ext.backend import device, on_host, ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Direction, Tensor
+from keras_metrics_ext.core.arguments import FLAG, FLOAT_DTYPE, TEXT, argument, checked, integer
+from keras_metrics_ext.core.declared import Declared
+from keras_metrics_ext.core.keys import UNNAMED, Key, Parts, Result, Role, claim, keyed
+from keras_metrics_ext.core.readout import Readout, Source
+from keras_metrics_ext.core.state import State
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.types import NAN, Direction, Tensor
+from keras_metrics_ext.core.step import call_of, current_step
+from keras_metrics_ext.inputs.batch import Reader
+from keras_metrics_ext.inputs.faults import Fault, InvalidInputWarning, UndefinedMetricWarning
+
+# With more keys than this, a step logs them as one vector: each scalar is compiled on its own.
+_MOST_SCALARS = 32
+# What `__post_init__` sets up, here and in Keras, and a copy must not share.
+_NOT_COPIED = ("_state", "_statistics", "_holder", "_warned", "_tracker", "_variables", "_metrics")
+R = TypeVar("R", bound=Reader)
 
 
-class Parts(NamedTuple):
-    """Several values, logged as `name/part`. They lie along the last axis."""
+class Metric(Declared):
+    """The base of all our metrics: statistics of the epoch's batches, and a formula of them.
 
-    names: Sequence[str]
-    values: Tensor
-
-
-def _float32(dtype: Any) -> str:
-    if "float" not in str(getattr(dtype, "name", dtype)):
-        raise ValueError
-    return "float32"
-
-
-def _document_arguments(cls: Any) -> None:
-    """End the docstring with an `Args` list, the class's own arguments first."""
-    fields = dataclasses.fields(cls)
-    order = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
-    lines = [
-        f"{field.name}: {field.metadata['about']}"
-        for field in sorted(fields, key=lambda field: order.index(field.name))
-        if field.metadata
-    ]
-    summary = inspect.cleandoc(cls.__doc__ or "")
-    cls.__doc__ = f"{summary}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
-
-
-@dataclass_transform(eq_default=False, field_specifiers=(argument,))
-class _Declared(keras.metrics.Metric):
-    """Makes a class's annotated attributes its constructor's arguments, as in a dataclass."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        declares = any(isinstance(value, dataclasses.Field) for value in vars(cls).values())
-        if declares or len(cls.__bases__) > 1:
-            dataclasses.dataclass(cls, eq=False, repr=False, init="__init__" not in vars(cls))
-        _document_arguments(cls)
-
-
-class Metric(_Declared):
-    """A statistic plus a formula. Subclasses give `key`, `statistics` and `formula`."""
+    It is for `isinstance` and annotations. To write a metric, subclass `SumMetric`.
+    """
 
     # The default name, the function's name and the string.
     key: ClassVar[str]
     # Whether higher or lower is better; None if neither is.
     direction = cast(Direction, "max")
+    # Whether even a single value is logged as a dict.
+    _is_dict: ClassVar[bool] = False
+    # The keys of the last result, in order.
+    _logged = cast(Sequence[str], ())
+    # Whether the function has a gradient.
+    _is_smooth: ClassVar[bool] = False
+    # Why valid data may have no value, for the warning.
+    _undefined_when: ClassVar[str] = "its formula divides by zero on this data"
 
     _: KW_ONLY
     name: str = argument(TEXT, "The key in History, in place of the default.", default=None)
-    dtype: str = argument(
-        Rule("a float dtype", _float32), "Taken as in Keras; results are float32.", default=None
-    )
+    dtype: str = argument(FLOAT_DTYPE, "Taken as in Keras; results are float32.", default=None)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -80,11 +57,23 @@ class Metric(_Declared):
                 value = checked(field.name, field.metadata["rule"], getattr(self, field.name))
                 setattr(self, field.name, value)
         self.check()
+        if self.dtype == "float64":
+            warnings.warn(
+                f'{type(self).__name__} cannot honour dtype="float64": its state is pairs of '
+                "float32, and its results are float32. Inputs in float64 are used as they come, "
+                "and `kme.evaluate` is float64 throughout.",
+                stacklevel=4,
+            )
         self.dtype = "float32"
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
-        self.use_state(State(self.statistics, self._allocate, self.name))
-        self._warned: set[Hashable] = set()
-        directions.remember(self.key_directions())
+        # Past `__setattr__`, where Keras would track them.
+        vars(self).update(_state=State(self.name, self._allocate), _holder=None, _warned=set())
+        vars(self)["_statistics"] = self.declare()
+        for member in self._members():
+            vars(member)["_holder"] = self
+        claim(self._keys())
+        if step := current_step():
+            step.born.append(self)
 
     # What a metric defines
 
@@ -101,59 +90,86 @@ class Metric(_Declared):
     def formula(self, *views: Any) -> Tensor | Parts:
         raise NotImplementedError
 
-    def empty(self) -> Tensor | Parts:
+    def blank(self) -> Tensor | Parts:
         """The value before the first batch, when not even the layout is known."""
         return ops.full((), NAN, "float32")
 
-    @property
-    def has_parts(self) -> bool:
-        """Whether the formula gives one value per class or output, and no headline."""
-        return False
-
     # Keras's interface
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Add a batch."""
-        backend.run(self._update, y_true, y_pred, sample_weight)
+    def update_state(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None
+    ) -> None:
+        """Add a batch. `x` holds side columns; in `fit` and `evaluate` it is the model's input."""
+        device.run(self._update, y_true, y_pred, sample_weight, x)
 
-    def _update(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
-        inputs = Inputs(y_true, y_pred, sample_weight)
-        may_be_lost = backend.loses_training_mask and inputs.mask is None and sample_weight is None
-        if may_be_lost and any(s.reader.ignore_class is None for s in self.statistics):
-            steps.warn_if_mask_was_lost(self.name, inputs.pred_shape)
-        self._state.update(inputs)
+    def _update(self, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> None:
+        state, call = self._own_state(), call_of(y_true, y_pred, sample_weight, x)
+        with on_host(state.takes_on_host(call)):
+            state.update(dict.fromkeys(self._statistics), call)
+        self._warn_of_doubts(state)
 
     def result(self) -> Tensor | dict[str, Tensor]:
         """The value for all batches since the last reset: a scalar, or a dict of scalars."""
-        return backend.run(self._result)
+        return device.run(self._result)
 
     def _result(self) -> Tensor | dict[str, Tensor]:
-        readout = self.readout()
-        values = self.values(readout)
-        self._warn_of_faults(readout)
-        return values if self.logs_dict else values[self.name]
+        root, step = self._root(), current_step()
+        step = step if step and step.owns(root) else None
+        is_running = step is not None and not step.is_over
+        is_final = not is_running and root._state.is_concrete()
+        is_on_host = is_final or root._state.suits_host()
+        with on_host(is_on_host):
+            readout = self._readout(is_final, is_running, step and step.training)
+            results = self._explained(readout)
+            keys = [key for result in results for key in result.keys]
+            if (
+                step
+                and step.packed is not None
+                and len(keys) > _MOST_SCALARS
+                and readout.source(self._statistics[0])
+            ):
+                step.packed[f"{keys[0]}..."] = keys
+                values = {
+                    f"{keys[0]}...": ops.concatenate([ops.reshape(r.value, (-1,)) for r in results])
+                }
+            else:
+                values = keyed(results)
+        vars(self)["_logged"] = keys
+        if is_on_host:
+            values = {key: device.from_host(value) for key, value in values.items()}
+        if step and step.packed is None:
+            step.issued.update({id(value): (value, self, key) for key, value in values.items()})
+        return values[self.name] if list(values) == [self.name] and not self._is_dict else values
 
     def reset_state(self) -> None:
         """Forget all batches."""
-        self._state.reset()
+        slots = self._own_state().slots
+        for statistic in slots.keys() & self._statistics:
+            slots[statistic].reset()
 
     def merge_state(self, metrics: "Metric | Iterable[Metric]") -> None:
         """Add the state of metrics of the same configuration that were fed other data."""
         others = [metrics] if isinstance(metrics, keras.metrics.Metric) else list(metrics)
         for other in others:
-            if type(other) is not type(self) or other.statistics != self.statistics:
+            if type(other) is not type(self) or other._statistics != self._statistics:
                 raise ValueError(
                     f"`{self.name}` merges only with a {type(self).__name__} that has the same "
                     f"arguments. Received: {other!r}"
                 )
-        for exported in [other._state.export() for other in others]:
-            self._state.absorb(exported)
+        for sources in [other._exported() for other in others]:
+            self._absorb(sources)
 
-    def build(self, y_true_shape: Sequence[int | None], y_pred_shape: Sequence[int | None]) -> None:
+    def build(
+        self, y_true_shape: Sequence[int | None], y_pred_shape: Sequence[int | None], x: Any = None
+    ) -> None:
         """Create the variables ahead of the first batch, as a stateless JAX loop needs."""
         shapes = ([size or 1 for size in shape] for shape in (y_true_shape, y_pred_shape))
         y_true, y_pred = (np.zeros(shape, "float32") for shape in shapes)
-        self.update_state(y_true, y_pred, sample_weight=0.0)
+        self._update(y_true, y_pred, 0.0, x)
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return list({id(v): v for v in (*super().variables, *self._state.variables)}.values())
 
     def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
         if not self.variables:
@@ -164,14 +180,16 @@ class Metric(_Declared):
         return super().stateless_update_state(metric_variables, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
+        unsaid = {f.name: f.default for f in dataclasses.fields(self) if f.metadata.get("later")}
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in self.arguments().items()
+            if name not in unsaid or value != unsaid[name]
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Keras pickles through a model file, which leaves the variables out.
-        return restore, (type(self), self.arguments(), self._state.export())
+        return restore, (type(self), self._attributes(), self._exported())
 
     @property
     def _direction(self) -> str:
@@ -180,109 +198,143 @@ class Metric(_Declared):
             raise AttributeError("_direction")
         return "up" if self.direction == "max" else "down"
 
-    # For composition and reporting
+    # Within the package: copies
 
-    @functools.cached_property
-    def statistics(self) -> tuple[Statistic, ...]:
-        return self.declare()
+    def _attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _NOT_COPIED}
 
-    @property
-    def logs_dict(self) -> bool:
-        return self.has_parts
+    def _changed(self, **arguments: Any) -> Self:
+        """A copy with no state. No constructor runs, so whatever a subclass set is kept."""
+        return cast(Self, restore(type(self), self._attributes() | arguments, []))
 
-    def arguments(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    @on_host()
+    def _exported(self) -> list[Source | None]:
+        return list(map(self._readout(is_final=True).source, self._statistics))
 
-    def changed(self, **arguments: Any) -> Self:
-        """A new metric like this one, with no state."""
-        return type(self)(**{**self.arguments(), **arguments})
+    def _absorb(self, sources: list[Source | None]) -> None:
+        pairs = zip(self._statistics, sources, strict=False)
+        self._own_state().absorb({statistic: source for statistic, source in pairs if source})
 
-    def leaves(self) -> list["Metric"]:
-        """The metrics with formulas that this one logs, each reading this one's state."""
-        return [self]
+    # Within the package: members, which read the state of the metric that holds them
 
-    def key_directions(self) -> dict[str, Direction]:
-        """The keys that this logs, with `name/*` for one per class or output."""
-        return {f"{self.name}/*" if self.has_parts else self.name: self.direction}
+    def _members(self) -> tuple["Metric", ...]:
+        return ()
 
-    def use_state(self, state: State) -> None:
-        self._state = state
-
-    def has_valid_state(self) -> bool:
-        readout = self.readout()
-        return bool(readout.sources) and not readout.problems(self.statistics[0])
-
-    def readout(self) -> Readout:
-        return Readout(self._state.slots)
-
-    def view(self) -> Any:
-        """The first statistic's view of the data so far, for tables, curves and plots."""
-        return self._valid_readout().view(self.statistics[0])
-
-    def exact_summary(self) -> np.ndarray:
-        """The first statistic's sums so far, in float64."""
-        self._valid_readout()
-        return self._state.slots[self.statistics[0]].store.export()
-
-    def _valid_readout(self) -> Readout:
-        readout = self.readout()
-        if not readout.sources:
-            raise ValueError(
-                f"`{self.name}` has seen no data. Pass this very object to `compile` and fit or "
-                "evaluate, or call `update_state`. A Collection keeps copies: `collection[key]`."
-            )
-        for fault, count in readout.problems(self.statistics[0]).items():
-            raise ValueError(f"`{self.name}` has no valid state: {fault.describe(count)}")
+    def _lend(self, readout: Readout) -> Readout:
+        """This metric's readout, as its members see it."""
         return readout
 
-    def value(self, readout: Readout) -> Tensor | Parts:
-        if not readout.sources:
-            return self.empty()
-        value = self.formula(*map(readout.view, self.statistics))
-        for statistic in self.statistics:
-            spoiler = readout.spoiler(statistic)
-            value = (
-                Parts(value.names, value.values + spoiler)
-                if isinstance(value, Parts)
-                else value + spoiler
-            )
-        return value
+    def _root(self) -> "Metric":
+        return self._holder._root() if self._holder else self
 
-    def values(self, readout: Readout) -> dict[str, Tensor]:
-        return self.keyed(self.value(readout))
+    def _leaves(self) -> list["Metric"]:
+        return [leaf for member in self._members() for leaf in member._leaves()] or [self]
 
-    def keyed(self, value: Tensor | Parts) -> dict[str, Tensor]:
+    def _own_state(self) -> State:
+        """The state, to change it: which a member may do only if that changes nothing else."""
+        if holder := self._holder:
+            others = {s for m in holder._members() if m is not self for s in m._statistics}
+            if not set(self._statistics) <= set(holder._statistics) - others:
+                raise ValueError(
+                    f"`{self.name}` shares its state inside `{holder.name}`, so it can only be "
+                    f"read. Update or reset the {type(holder).__name__}, or use `copy.deepcopy`."
+                )
+            return holder._own_state()
+        return self._state
+
+    # Within the package: reading
+
+    def _readout(
+        self, is_final: bool, is_running: bool = False, training: bool | None = None
+    ) -> Readout:
+        if self._holder:
+            return self._holder._lend(self._holder._readout(is_final, is_running, training))
+
+        def fetch(statistic: Statistic) -> Source | None:
+            slot = self._state.slots.get(statistic)
+            return slot and (slot.export() if is_final else slot.read(is_running))
+
+        return Readout(fetch, is_final, is_running, training)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        is_empty = readout.source(self._statistics[0]) is None
+        value = self.blank() if is_empty else self._value(*map(readout.view, self._statistics))
+        results = self._named(value)
+        if is_empty:
+            return [
+                r._replace(value=ops.broadcast_to(r.value, (*readout.leading, *r.value.shape)))
+                for r in results
+            ]
+        for statistic in self._statistics:
+            results = [r._replace(value=readout.spoiled(r.value, statistic)) for r in results]
+        if readout.blanks_empty:
+            has_data = readout.has_data(self._statistics[0])
+            results = [r.where(has_data) for r in results]
+        if readout.is_final and not any(map(readout.problems, self._statistics)):
+            self._review(results, readout)
+        return results
+
+    def _value(self, *views: Any) -> Tensor | Parts:
+        return self.formula(*views)
+
+    def _named(self, value: Any) -> list[Result]:
         if not isinstance(value, Parts):
-            return {self.name: value}
-        columns = ops.unstack(value.values, axis=-1) if value.names else []
-        return {f"{self.name}/{part}": x for part, x in zip(value.names, columns, strict=True)}
+            return [Result(self.name, value, self.direction)]
+        names, values = value if value.names else ([UNNAMED], ops.full((1,), NAN))
+        return [Result(self.name, values, self.direction, Role.PART, names)]
 
-    def value_of(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
-        """The value for one batch, with no variables."""
-        read = batches(self.statistics, Inputs(y_true, y_pred, sample_weight))
-        readout = Readout({statistic: Single(statistic, batch) for statistic, batch in read})
-        value = self.value(readout)
-        self._warn_of_faults(readout)
-        return value.values if isinstance(value, Parts) else value
+    @on_host()
+    def _keys(self) -> dict[str, Key]:
+        results = self._results(Readout())
+        return {name: Key(r.direction, r.role) for r in results for name in r.keys}
 
-    def warn_once(self, cause: Hashable, message: str) -> None:
+    # Within the package: warnings
+
+    def _explained(self, readout: Readout) -> list[Result]:
+        """The results, with one warning for each kind of bad value that spoiled any."""
+        found: dict[Fault, tuple[float, dict[str, None]]] = {}
+        for leaf, lent in self._lent(readout) if readout.is_final else ():
+            for statistic in leaf._statistics:
+                for fault, count in lent.problems(statistic).items():
+                    found.setdefault(fault, (count, {}))[1][f"`{leaf.name}`"] = None
+        for fault, (count, names) in found.items():
+            self._warn_once(fault, f"NaN in {', '.join(names)}: {fault.describe(count)}")
+        return self._results(readout)
+
+    def _lent(self, readout: Readout) -> list[tuple["Metric", Readout]]:
+        lent = self._lend(readout)
+        return [pair for m in self._members() for pair in m._lent(lent)] or [(self, readout)]
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        """Say why a value of valid data is not finite."""
+        has_data = np.asarray(readout.has_data(self._statistics[0]))
+        for result in results:
+            flags = ~(np.abs(result.value) <= FLOAT_MAX)
+            if (flags & (has_data if result.parts is None else has_data[..., None])).any():
+                is_nan = np.isnan(result.value).any()
+                reason = (
+                    self._undefined_when if is_nan else f"it overflows, or {self._undefined_when}"
+                )
+                message = f"{'NaN' if is_nan else 'Infinity'} in `{self.name}`: {reason}."
+                self._warn_once("undefined", message, UndefinedMetricWarning)
+
+    def _warn_of_doubts(self, state: State) -> None:
+        while state.doubts:
+            doubt = state.doubts.pop()
+            self._warn_once(doubt, f"`{self.name}` {doubt}", UserWarning)
+
+    def _warn_once(
+        self, cause: Hashable, message: str, category: type[Warning] = InvalidInputWarning
+    ) -> None:
         if cause not in self._warned:
             self._warned.add(cause)
-            warnings.warn(message, InvalidInputWarning, stacklevel=2)
-
-    def _warn_of_faults(self, readout: Readout) -> None:
-        if not readout.sources or not readout.is_final:
-            return
-        found: dict[Fault, tuple[float, list[str]]] = {}
-        for leaf in self.leaves():
-            for fault, count in readout.problems(leaf.statistics[0]).items():
-                found.setdefault(fault, (count, []))[1].append(f"`{leaf.name}`")
-        for fault, (count, names) in found.items():
-            self.warn_once(fault, f"NaN in {', '.join(names)}: {fault.describe(count)}")
+            warnings.warn(message, category, stacklevel=2)
 
     def _allocate(self, shape: tuple[int, ...], dtype: str) -> keras.Variable:
+        if problem := device.replica_problem():
+            self._warn_once("replicas", f"`{self.name}` will be wrong: {problem}", UserWarning)
         # Outside the graph, where TensorFlow would refuse a metric's name with a space in it.
-        with backend.outside_graph():
+        with device.outside_graph():
             return self.add_variable(shape, "zeros", dtype, name=f"state_{len(self.variables)}")
 
 
@@ -293,9 +345,28 @@ class DataMetric(Metric):
     ignore_class: int | None = argument(
         integer(), "Positions whose `y_true` is this value are left out.", default=None
     )
+    ignore_nan: bool = argument(
+        FLAG, "Whether to skip targets that are NaN.", default=False, later=True
+    )
+    axis: int | None = argument(
+        integer(),
+        "The axis of classes, channels or outputs: by default the last, or 1 for maps if Keras's "
+        "`image_data_format` is channels-first.",
+        default=None,
+        later=True,
+    )
+
+    def _reader(self, kind: Callable[..., R], *arguments: Any) -> R:
+        return kind(self.ignore_class, *arguments, ignore_nan=self.ignore_nan, axis=self.axis)
 
 
-def restore(cls: type[Metric], arguments: dict[str, Any], exported: Any) -> Metric:
-    metric = cls(**arguments)
-    metric._state.absorb(exported)
+def restore(cls: type[Metric], attributes: dict[str, Any], sources: list[Source | None]) -> Metric:
+    metric = cls.__new__(cls)
+    vars(metric).update(attributes)
+    metric.__post_init__()
+    for value in attributes.values():
+        if isinstance(value, keras.Variable):  # A subclass's own.
+            metric._tracker.track(value)
+    if sources:
+        metric._absorb(sources)
     return metric

@@ -6,13 +6,12 @@ from typing import Any, Protocol, cast
 
 import keras
 
-from keras_metrics_ext.core import directions, steps
-from keras_metrics_ext.core.backend import backend
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.declared import PACKAGE
+from keras_metrics_ext.core.functions import value_of
+from keras_metrics_ext.core.keys import Key, claim
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.types import Tensor
-
-# Saved models name our classes and functions with this prefix.
-PACKAGE = "keras_metrics_ext"
 
 
 class MetricFunction(Protocol):
@@ -36,11 +35,10 @@ _presets: dict[Callable[..., Any], dict[str, Any]] = {}
 
 def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
     def evaluate(y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]) -> Tensor:
-        steps.warn_if_averaged_per_batch(key, cls.__name__)
-        return cls(**{**preset, **options}).value_of(y_true, y_pred, sample_weight)
+        return value_of(cls(**preset | options), y_true, y_pred, sample_weight)
 
     def function(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any) -> Tensor:
-        return backend.run(evaluate, y_true, y_pred, sample_weight, options)
+        return device.run(evaluate, y_true, y_pred, sample_weight, options)
 
     function.__name__ = function.__qualname__ = key
     function.__module__ = PACKAGE
@@ -49,7 +47,7 @@ def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
     )
     vars(function)["metric_class"] = cls
     _presets[function] = preset
-    directions.remember({key: cls.direction})
+    claim({key: Key(cls.direction)})
     return cast(MetricFunction, function)
 
 
@@ -57,8 +55,9 @@ def is_function(candidate: Any) -> bool:
     return inspect.isfunction(candidate) and candidate in _presets
 
 
-def instantiate(function: MetricFunction) -> Metric:
-    return cast(Metric, function.metric_class(name=function.__name__, **_presets[function]))
+def instantiate(function: MetricFunction, **options: Any) -> Metric:
+    options = {**options, **_presets[function], "name": function.__name__}
+    return cast(Metric, function.metric_class(**options))
 
 
 def saveable(item: Any) -> Any:

@@ -1,166 +1,150 @@
-"""The state behind one metric object, and the reading of it."""
+"""The state behind one metric object: a slot for each distinct statistic."""
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+import keras
 import numpy as np
 
-from keras_metrics_ext.core import steps
-from keras_metrics_ext.core.backend import backend, ops
-from keras_metrics_ext.core.faults import Fault, Faults
-from keras_metrics_ext.core.inputs import Inputs
-from keras_metrics_ext.core.statistic import Batch, Layout, Reader, Statistic
-from keras_metrics_ext.core.stores import Allocate
-from keras_metrics_ext.core.types import NAN, Tensor
-from keras_metrics_ext.core.weighing import as_float
-
-
-def batches(statistics: Iterable[Statistic], inputs: Inputs) -> Iterator[tuple[Statistic, Batch]]:
-    read: dict[Reader, Batch] = {}
-    for statistic in statistics:
-        if statistic.reader not in read:
-            read[statistic.reader] = statistic.reader.read(inputs)
-        yield statistic, read[statistic.reader]
-
-
-def _fault_vector(faults: Faults) -> Tensor | None:
-    found = {fault: as_float(count) for fault, count in faults.items() if count is not None}
-    if not found:
-        return None
-    zero = ops.zeros((), "float32")
-    return ops.stack([found.get(fault, zero) for fault in Fault])
-
-
-class Source(Protocol):
-    layout: Layout
-
-    def summary(self) -> Any: ...
-
-    def fault_counts(self) -> Tensor: ...
-
-
-class Single:
-    """One batch's summary, with no variables: what a plain function reads."""
-
-    def __init__(self, statistic: Statistic, batch: Batch) -> None:
-        self.layout = batch.layout
-        self._summary = statistic.summarize(batch)
-        self._faults = _fault_vector(statistic.faults(batch))
-
-    def summary(self) -> Any:
-        return self._summary
-
-    def fault_counts(self) -> Tensor:
-        return ops.zeros(len(Fault), "float32") if self._faults is None else self._faults
+from keras_metrics_ext.backend import backend, device, on_host, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.readout import Source
+from keras_metrics_ext.core.statistic import Allocate, Statistic
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.containers import belong_on_host
+from keras_metrics_ext.inputs.faults import Fault, fault_vector
 
 
 class Slot:
     """One statistic's variables."""
 
-    def __init__(
-        self, statistic: Statistic, layout: Layout, shape: tuple[int, ...], allocate: Allocate
-    ) -> None:
-        self.layout = layout
-        self.store = statistic.store(statistic, shape, allocate)
-        self.faults = allocate((len(Fault),), "float32")
+    def __init__(self, statistic: Statistic, source: Source, allocate: Allocate) -> None:
+        self.statistic, self.layout = statistic, source.layout
+        self.store = statistic.store(source.summary, allocate)
+        self.counters = [allocate((len(Fault),), "float32")]
+        if statistic.numbers_examples:
+            self.counters.append(allocate((1,), device.counter_dtype))
 
-    def summary(self) -> Any:
-        return self.store.read()
+    def examples(self) -> Tensor:
+        return ops.cast(backend.read(self.counters[1]), "int32")[0]
 
-    def fault_counts(self) -> Tensor:
-        return backend.read(self.faults)
+    def add(self, source: Source) -> None:
+        self.store.add(source.summary)
+        for counter, added in zip(self.counters, source[2:], strict=False):
+            if added is not None:
+                backend.assign(counter, backend.read(counter) + ops.cast(added, counter.dtype))
+
+    def read(self, running: bool) -> Source:
+        return Source(self.layout, self.store.read(running), backend.read(self.counters[0]))
+
+    def export(self) -> Source:
+        counts = (np.array(backend.read(counter)) for counter in self.counters)
+        return Source(self.layout, self.store.export(), *counts).with_flaws(self.statistic)
+
+    def absorb(self, source: Source) -> None:
+        own = self.store.export()
+        self.store.replace(self.statistic.merge(own, self.statistic.beside(own, source.summary)))
+        for counter, added in zip(self.counters, source[2:], strict=False):
+            if added is not None:
+                device.assign_total(counter, (backend.read(counter) + added).astype(counter.dtype))
+
+    def reset(self) -> None:
+        self.store.reset()
+        for counter in self.counters:
+            device.clear(counter)
+
+
+class Ledger:
+    """A slot with no variables, for a value that is wanted once."""
+
+    def __init__(self, statistic: Statistic, source: Source) -> None:
+        self.statistic, self.layout = statistic, source.layout
+        self.source = Source(source.layout, None, None)
+
+    def examples(self) -> Tensor:
+        return self.source.examples
+
+    def add(self, source: Source) -> None:
+        _, summary, *counts = self.source
+        summary = source.summary if summary is None else self.statistic.merge(summary, source[1])
+        pairs = zip(counts, source[2:], strict=True)
+        counts = [b if a is None else a if b is None else a + b for a, b in pairs]
+        self.source = Source(self.layout, summary, *counts)
 
 
 class State:
-    """A slot for each distinct statistic, created at the first batch."""
+    """Slots are created at the first batch. With no `allocate`, they are ledgers."""
 
-    def __init__(self, statistics: Iterable[Statistic], allocate: Allocate, name: str) -> None:
-        self.statistics = tuple(dict.fromkeys(statistics))
-        self.slots: dict[Statistic, Slot] = {}
-        self._allocate = allocate
-        self._name = name
+    def __init__(self, name: str, allocate: Allocate | None = None) -> None:
+        self.slots: dict[Statistic, Any] = {}
+        # What the readers want the user to know, until it has been said.
+        self.doubts: set[str] = set()
+        self._name, self._allocate = name, allocate
 
-    def _check_layout(self, statistic: Statistic, layout: Layout) -> None:
-        if statistic in self.slots and self.slots[statistic].layout != layout:
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [v for slot in self.slots.values() for v in (*slot.store.variables, *slot.counters)]
+
+    def _a_value(self) -> Tensor:
+        return next((slot.counters[0].value for slot in self.slots.values()), np.zeros(0))
+
+    def is_concrete(self) -> bool:
+        return not device.is_tracing() and device.is_concrete(self._a_value())
+
+    def suits_host(self) -> bool:
+        return device.suits_host(self._a_value())
+
+    def takes_on_host(self, call: Call) -> bool:
+        is_at_hand = belong_on_host(call.y_true, call.y_pred, call.sample_weight, call.mask)
+        return is_at_hand and self.is_concrete()
+
+    def _slot(self, statistic: Statistic, source: Source) -> Any:
+        if (slot := self.slots.get(statistic)) is None:
+            slot = self.slots[statistic] = (
+                Slot(statistic, source, self._allocate)
+                if self._allocate
+                else Ledger(statistic, source)
+            )
+        return slot
+
+    def _check(self, slot: Any, layout: Layout) -> None:
+        if slot and slot.layout != layout:
             raise ValueError(
-                f"`{self._name}` holds state for {self.slots[statistic].layout}, and now got "
-                f"{layout}. Use a new metric for each output and each kind of data."
+                f"`{self._name}` holds state for {slot.layout}, and now got {layout}. Use a new "
+                "metric for each output and each kind of data."
             )
 
-    def _slot(self, statistic: Statistic, layout: Layout, shape: tuple[int, ...]) -> Slot:
-        self._check_layout(statistic, layout)
-        if statistic not in self.slots:
-            self.slots[statistic] = Slot(statistic, layout, shape, self._allocate)
-        return self.slots[statistic]
+    def _summarized(self, statistic: Statistic, batch: Batch, slot: Any, call: Call) -> Source:
+        layout = statistic.layout(batch)
+        self._check(slot, layout)
+        if batch.doubt:
+            self.doubts.add(batch.doubt)
+        if statistic.stands_in and not self._allocate:
+            return Source(layout, None, None)
+        key, examples = (statistic, layout.flat_rank, backend.is_host), None
+        if statistic.numbers_examples:
+            before = slot.examples() if slot else 0
+            batch = batch.changed(weighing=batch.weighing.changed(examples_before=before))
+            examples = ops.sum(batch.weighing.live_examples())
+        elif key in call.done:
+            return call.done[key]
+        summary, faults = statistic.summarize(batch), fault_vector(statistic.faults(batch))
+        call.done[key] = Source(layout, summary, faults, examples)
+        return call.done[key]
 
-    def update(self, inputs: Inputs) -> None:
+    def update(self, statistics: Iterable[Statistic], call: Call) -> None:
         # Summarize first, so that a refusal leaves the state as it was.
-        summaries = [
-            (statistic, batch, statistic.summarize_into(self, batch))
-            for statistic, batch in batches(self.statistics, inputs)
-        ]
-        for statistic, batch, summary in summaries:
-            slot = self._slot(statistic, batch.layout, statistic.shape_of(summary))
-            slot.store.add(summary)
-            faults = _fault_vector(statistic.faults(batch))
-            if faults is not None:
-                backend.assign(slot.faults, slot.fault_counts() + faults)
+        sources = []
+        for statistic in statistics:
+            slot = self.slots.get(statistic)
+            if batch := statistic.read(call, slot and slot.layout):
+                sources.append((statistic, self._summarized(statistic, batch, slot, call)))
+        for statistic, source in sources:
+            self._slot(statistic, source).add(source)
 
-    def reset(self) -> None:
-        for slot in self.slots.values():
-            slot.store.reset()
-            slot.faults.assign(ops.zeros(len(Fault), "float32"))
-
-    def export(self) -> list[tuple[Layout, tuple[int, ...], Any, np.ndarray]]:
-        """Plain data, in the order of `statistics`; empty before the first batch."""
-        return [
-            (
-                slot.layout,
-                slot.store.shape,
-                slot.store.export(),
-                backend.to_numpy(slot.fault_counts()),
-            )
-            for slot in self.slots.values()
-        ]
-
-    def absorb(self, exported: list[tuple[Layout, tuple[int, ...], Any, np.ndarray]]) -> None:
-        for statistic, (layout, shape, contents, faults) in zip(
-            self.statistics, exported, strict=False
-        ):
-            slot = self._slot(statistic, layout, shape)
-            slot.store.absorb(statistic.for_merging(contents, slot.store.export()))
-            backend.assign_total(slot.faults, backend.to_numpy(slot.fault_counts()) + faults)
-
-
-class Readout:
-    """One look at some statistics, in which each view is built once however many formulas ask."""
-
-    def __init__(self, sources: Mapping[Statistic, Source]) -> None:
-        self.sources = sources
-        self._views: dict[Statistic, Any] = {}
-        self._spoilers: dict[Statistic, Tensor] = {}
-
-    def view(self, statistic: Statistic) -> Any:
-        if statistic not in self._views:
-            source = self.sources[statistic]
-            self._views[statistic] = statistic.view(source.layout, source.summary())
-        return self._views[statistic]
-
-    def spoiler(self, statistic: Statistic) -> Tensor:
-        """NaN if the statistic has seen a bad value, else 0: to be added to results."""
-        if statistic not in self._spoilers:
-            faulty = ops.sum(self.sources[statistic].fault_counts()) > 0
-            self._spoilers[statistic] = ops.where(faulty, NAN, 0.0)
-        return self._spoilers[statistic]
-
-    @functools.cached_property
-    def is_final(self) -> bool:
-        """Whether this is a read for the user, not one of those that each step makes."""
-        return not steps.in_step() and all(
-            backend.is_concrete(self.spoiler(statistic)) for statistic in self.sources
-        )
-
-    def problems(self, statistic: Statistic) -> dict[Fault, float]:
-        counts = backend.to_numpy(self.sources[statistic].fault_counts())
-        return {fault: float(count) for fault, count in zip(Fault, counts, strict=True) if count}
+    @on_host()
+    def absorb(self, sources: Mapping[Statistic, Source]) -> None:
+        for statistic, source in sources.items():
+            self._check(self.slots.get(statistic), source.layout)
+        for statistic, source in sources.items():
+            self._slot(statistic, source).absorb(source)

@@ -1,57 +1,35 @@
-"""What a reader, a batch and a statistic are."""
+"""What a statistic and its store are."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, Protocol
 
-from keras_metrics_ext.core.faults import Faults
-from keras_metrics_ext.core.inputs import Inputs
-from keras_metrics_ext.core.types import Tensor
-from keras_metrics_ext.core.weighing import Weighing
+import keras
 
-if TYPE_CHECKING:
-    from keras_metrics_ext.core.state import State
-    from keras_metrics_ext.core.stores import Store
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.faults import Faults
 
-
-class Layout(NamedTuple):
-    """How inputs were read. It fixes the size of the state, so it may not change."""
-
-    kind: str
-    width: int
-
-    @property
-    def num_classes(self) -> int:
-        return 2 if self.kind == "binary" else self.width
-
-    def __str__(self) -> str:
-        return f"{self.kind} with {self.width} column(s)"
+# Makes a zeroed variable from a shape and a dtype.
+Allocate = Callable[[tuple[int, ...], str], keras.Variable]
 
 
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    """Checked inputs, with samples, tokens or pixels flattened into N positions."""
+class Store(Protocol):
+    """Variables that accumulate a statistic's summaries."""
 
-    layout: Layout
-    y_true: Tensor
-    y_pred: Tensor
-    weighing: Weighing
-    faults: Faults
-    # (N, K) flags for the single entries that count, if any may be left out.
-    known: Tensor | None = None
+    variables: list[keras.Variable]
 
+    def add(self, summary: Any) -> None: ...
 
-@dataclasses.dataclass(frozen=True)
-class Reader:
-    """Rules that turn inputs into a batch. Equal readers run once per call."""
+    def read(self, running: bool) -> Any:
+        """The summary so far, as tensors. While `running`, None if it would cost too much."""
 
-    ignore_class: int | None
+    def export(self) -> Any:
+        """The summary so far, on the host and in full precision."""
 
-    def read(self, inputs: Inputs) -> Batch:
-        raise NotImplementedError
+    def replace(self, exported: Any) -> None: ...
 
-    def kept(self, y_true: Tensor) -> Tensor | None:
-        return None if self.ignore_class is None else y_true != float(self.ignore_class)
+    def reset(self) -> None: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,30 +37,57 @@ class Statistic:
     """A summary of a batch that merges. Equal statistics are computed and stored once."""
 
     reader: Reader
-    # Builds the variables that accumulate summaries.
-    store: ClassVar[Callable[..., "Store"]]
 
-    def summarize(self, batch: Batch) -> Tensor:
+    @property
+    def numbers_examples(self) -> bool:
+        """Whether a summary depends on how many examples came before its batch."""
+        return False
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether this is read only while rows that are kept beside it cannot be."""
+        return False
+
+    @property
+    def keeps_rows(self) -> bool:
+        return False
+
+    def read(self, call: Call, earlier: Layout | None) -> Batch | None:
+        """The batch to summarize; None to leave this call out."""
+        return call.read(self.reader, earlier)
+
+    def summarize(self, batch: Batch) -> Any:
         raise NotImplementedError
 
-    def view(self, layout: Layout, summary: Any) -> Any:
-        """The summary in the form that formulas take."""
-        raise NotImplementedError
-
-    def shape_of(self, summary: Any) -> tuple[int, ...]:
-        return tuple(summary.shape)
+    def layout(self, batch: Batch) -> Layout:
+        """What must stay the same from batch to batch."""
+        return batch.layout
 
     def faults(self, batch: Batch) -> Faults:
         return batch.faults
 
-    def combine(self, first: Tensor, second: Tensor) -> Tensor:
-        """Merge two summaries that do not simply add up. All zeros must stand for no data."""
+    def flaws(self, summary: Any) -> Faults:
+        """What shows that float32 could not hold this summary."""
+        return {}
+
+    def store(self, summary: Any, allocate: Allocate) -> Store:
         raise NotImplementedError
 
-    def summarize_into(self, state: "State", batch: Batch) -> Any:
-        """`summarize`, for a statistic that depends on what `state` has seen."""
-        return self.summarize(batch)
+    def merge(self, first: Any, second: Any) -> Any:
+        raise NotImplementedError
 
-    def for_merging(self, exported: Any, own: Any) -> Any:
-        """Another metric's exported state, as it should be merged into `own`."""
-        return exported
+    def beside(self, own: Any, other: Any) -> Any:
+        """The summary of an `other` metric, made fit to merge with `own`."""
+        return other
+
+    def across(self, summary: Any, axis: int) -> Any:
+        """The summary merged along one of its leading axes."""
+        raise NotImplementedError
+
+    def has_data(self, summary: Any, axes: int) -> Tensor:
+        """For each place along the leading `axes`, whether anything was counted."""
+        raise NotImplementedError
+
+    def view(self, layout: Layout, summary: Any) -> Any:
+        """The summary in the form that formulas take."""
+        return summary

@@ -1,8 +1,9 @@
-"""Images, tables and PR curves as TensorBoard events, written without TensorFlow."""
+"""Images, tables and PR curves as TensorBoard events."""
 
 import io
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +16,33 @@ if TYPE_CHECKING:
 _PR_THRESHOLDS = 501
 
 
+class _Joined:
+    """Writes events through the TensorFlow writer of Keras's callback, which closes it."""
+
+    def __init__(self, writer: Callable[[], Any]) -> None:
+        self._writer = writer
+
+    def add_event(self, event: Any) -> None:
+        import tensorflow as tf
+
+        with (writer := self._writer()).as_default(), tf.summary.record_if(True):
+            tf.summary.experimental.write_raw_pb(event.summary.SerializeToString(), event.step)
+        writer.flush()
+
+    def flush(self) -> None:
+        """Each event has been flushed."""
+
+    close = flush
+
+
 class EventFile:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, shared: Callable[[], Any]) -> None:
+        """Writes to the writer that `shared` gives, or if that is None to a file of its own."""
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-        self._writer = EventFileWriter(folder, filename_suffix=".plots")
+        self._writer = (
+            _Joined(shared) if shared() else EventFileWriter(folder, filename_suffix=".plots")
+        )
 
     def _add(self, step: int, tag: str, plugin: str, tensor: np.ndarray, **options: object) -> None:
         from tensorboard.compat.proto.event_pb2 import Event

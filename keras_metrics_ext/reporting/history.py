@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from keras_metrics_ext.core import directions
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.keys import Key, Role, claims, find_key, infer_direction
+from keras_metrics_ext.keras_hooks.compiled import ours_in
 from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, shortened
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ _SPLITS = {"": "training", "val_": "validation"}
 class Log(NamedTuple):
     epochs: np.ndarray
     columns: dict[str, np.ndarray]
+    keys: dict[str, Key]
 
     def series(self, key: str) -> tuple[np.ndarray, np.ndarray]:
         """Epochs and values, without the epochs that have none."""
@@ -37,37 +39,55 @@ def _read(history: Any) -> Log:
     epochs = columns.pop("epoch", np.asarray(getattr(history, "epoch", range(count))))
     # A log that was appended to starts counting again.
     epochs = epochs if len(epochs) == count and (np.diff(epochs) > 0).all() else np.arange(count)
-    return Log(epochs + 1, {key: values for key, values in columns.items() if values.ndim == 1})
+    log = Log(epochs + 1, {key: values for key, values in columns.items() if values.ndim == 1}, {})
+    return log._replace(keys=_roles(log, getattr(history, "model", None)))
 
 
-def _is_interval_end(key: str, keys: list[str]) -> bool:
-    stem, _, end = key.rpartition("/")
-    if end not in ("low", "high") or not {stem, f"{stem}/low", f"{stem}/high"} <= set(keys):
-        return False
-    # Or they are classes called "low" and "high", which come with others as a rule.
-    others = {other for other in keys if other.rpartition("/")[0] == stem}
-    return key in directions.known or others <= {
-        f"{stem}/{part}" for part in ("low", "high", "threshold")
+def _roles(log: Log, model: Any) -> dict[str, Key]:
+    """What each key is, without `val_`: as its metric says, or else from its spelling."""
+    names = list(dict.fromkeys(key.removeprefix("val_") for key in log.columns))
+    known = {name: key for entry in ours_in(model) for name, key in entry.keys().items()}
+    return {
+        name: find_key(name, known) or Key(infer_direction(name), _spelt_role(name, names))
+        for name in names
     }
+
+
+def _spelt_role(name: str, names: list[str]) -> Role:
+    if len(roles := {key.role for key in claims.get(name, ())}) == 1:
+        return roles.pop()
+    whole, slash, part = name.rpartition("/")
+    if not slash:
+        return Role.HEADLINE
+    # Classes have no headline beside them, so any called "low" and "high" are told apart.
+    if part in ("low", "high") and {whole, f"{whole}/low", f"{whole}/high"} <= set(names):
+        return Role.INTERVAL_END
+    if whole in names and part in ("threshold", "worst", "gap"):
+        return Role.THRESHOLD if part == "threshold" else Role.ACROSS_GROUPS
+    return Role.GROUP if f"{name.partition('/')[0]}/gap" in names else Role.PART
 
 
 def _panels(log: Log) -> dict[str, list[str]]:
     """Each panel's title and lines, as keys without `val_`."""
-    keys = list(dict.fromkeys(key.removeprefix("val_") for key in log.columns))
     panels: dict[str, list[str]] = {}
-    for key in keys:
-        if not _is_interval_end(key, keys):
-            name, _, part = key.partition("/")
-            is_own = not part or (part == "threshold" and name in keys)
-            panels.setdefault(key if is_own else f"{name} by class", []).append(key)
+    for name, key in log.keys.items():
+        whole = name.partition("/")[0]
+        titles = {
+            Role.PART: f"{whole} by {'part' if whole in log.keys else 'class'}",
+            Role.GROUP: f"{whole} by group",
+        }
+        if key.role is not Role.INTERVAL_END:
+            panels.setdefault(titles.get(key.role, name), []).append(name)
     return panels
 
 
 def _line(axes: Any, log: Log, key: str, **style: Any) -> Any:
     epochs, values = log.series(key)
     (line,) = axes.plot(epochs, values, marker="." if len(epochs) < 30 else "", **style)
-    keys = [name.removeprefix("val_") for name in log.columns]
-    if f"{key}/low" in log.columns and _is_interval_end(f"{key.removeprefix('val_')}/low", keys):
+    if (
+        f"{key}/low" in log.columns
+        and log.keys[f"{key.removeprefix('val_')}/low"].role is Role.INTERVAL_END
+    ):
         (at, low), (_, high) = log.series(f"{key}/low"), log.series(f"{key}/high")
         axes.fill_between(at, low, high, color=style["color"], alpha=0.2, lw=4 * (len(at) == 1))
     return line
@@ -80,7 +100,7 @@ def _draw_single(axes: Any, log: Log, key: str) -> None:
         for prefix in present
     ]
     epochs, values = log.series(present[-1] + key)
-    if (direction := directions.infer(key)) and len(values):
+    if (direction := log.keys[key].direction) and len(values):
         best = values.argmax() if direction == "max" else values.argmin()
         (star,) = axes.plot(epochs[best], values[best], "k*", ms=11)
         entries.append((star, f"best: {values[best]:.4g} at epoch {epochs[best]:.0f}"))
@@ -89,7 +109,7 @@ def _draw_single(axes: Any, log: Log, key: str) -> None:
 
 def _draw_classes(axes: Any, log: Log, keys: list[str]) -> None:
     last = "val_" if f"val_{keys[0]}" in log.columns else ""
-    sign = -1 if directions.infer(keys[0]) == "min" else 1
+    sign = -1 if log.keys[keys[0]].direction == "min" else 1
     palette = colours([sign * log.columns[last + key][-1] for key in keys])
     entries = []
     for key, colour in zip(keys, palette, strict=True):
@@ -126,7 +146,7 @@ def draw_history(history: Any, showable: bool) -> "Figure":
 def plot_history(history: Mapping[str, Any] | Any) -> "Figure":
     """One panel for each metric: training against validation, with the best epoch marked.
 
-    Per-class keys share a panel, and a `Bootstrap`'s interval is shaded. Epochs count from 1.
+    Classes share a panel, as do groups, and a `Bootstrap`'s interval is shaded. Epochs count from 1.
 
     Args:
         history: What `fit` returned, its `.history`, or a CSVLogger file read by pandas.

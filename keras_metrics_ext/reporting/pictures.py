@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.metrics.accuracy import ConfusionMatrix
-from keras_metrics_ext.metrics.curves import CurveMetric
-from keras_metrics_ext.metrics.probabilities import CalibrationError
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
+from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.classification.probabilities import CalibrationError
+from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
 from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, shortened
-from keras_metrics_ext.reporting.report import class_names, classification_report, has_counts
+from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.statistics.counts import CountStatistic
 from keras_metrics_ext.statistics.histogram import Curve
 
@@ -23,13 +27,14 @@ if TYPE_CHECKING:
 MOST_CLASSES = 100
 
 
+@on_host()
 def _matrix_of(metric: Metric) -> np.ndarray | None:
     if isinstance(metric, ConfusionMatrix):
         return metric.matrix()
-    if not isinstance(metric.statistics[0], CountStatistic):
+    if not isinstance(metric._statistics[0], CountStatistic):
         return None
-    counts = metric.view().select(None)
-    if counts.layout != ("multiclass", 2):
+    counts = final_views(metric)[0].select(None)
+    if counts.layout != Layout("multiclass", 2):
         return None
     # Two classes need no more than their counts.
     return np.array(
@@ -103,14 +108,15 @@ def _per_class(metric: Metric, showable: bool) -> "Figure":
     return figure
 
 
+@on_host()
 def class_curves(metric: CurveMetric) -> dict[str, Curve]:
     """The curves of the classes that the metric scores, by name; of many, the most frequent."""
-    histogram = metric.view()
+    histogram = metric._by_class()
     average, picked = metric.resolve(histogram.layout)
     names = class_names(metric, histogram.layout.num_classes)
     if average == "binary" and picked:
         names = {picked[0]: names[picked[0]]}
-    curves = {name: histogram.select((i,)).curve() for i, name in names.items()}
+    curves = {name: histogram.select((i,)).histogram().curve() for i, name in names.items()}
     frequent = sorted(curves, key=lambda name: -curves[name].tp[-1])[:MOST_CLASSES]
     return {name: curve for name, curve in curves.items() if name in frequent and curve.tp[-1] > 0}
 
@@ -159,7 +165,8 @@ def _reliability(metric: CalibrationError, showable: bool) -> "Figure":
 
 
 def can_be_drawn(metric: Metric) -> bool:
-    return has_counts(metric) or isinstance(metric, CurveMetric | CalibrationError)
+    has_curves = isinstance(metric, CurveMetric) and metric.average != "samples"
+    return has_counts(metric) or has_curves or isinstance(metric, CalibrationError)
 
 
 def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
@@ -181,12 +188,14 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
     """Draw the state of a metric that was compiled or updated.
 
     Args:
-        metric: A count, curve or calibration metric, or a `Collection` or `Bootstrap` of one.
-        kind: "confusion_matrix", "per_class", "roc", "precision_recall" or "reliability". By
-            default, the one that suits the metric.
+        metric: A count, curve or calibration metric, a wrapper of one, or any `ByGroup`.
+        kind: "confusion_matrix", "per_class", "roc", "precision_recall", "reliability" or "groups".
+            By default, the one that suits the metric.
     """
     found: dict[str, Callable[[bool], Figure]] = {}
-    for leaf in metric.leaves() if isinstance(metric, Metric) else []:
+    for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:
+        found["groups"] = functools.partial(draw_groups, grouped)
+    for leaf in metric._leaves() if isinstance(metric, Metric) else []:
         found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
     if not found:
         raise refusal(

@@ -1,31 +1,53 @@
 """The callback that draws the compiled metrics' state in TensorBoard."""
 
+import functools
 import os
 import warnings
 from typing import Any
 
 import keras
+import numpy as np
 
-from keras_metrics_ext.core import compiled
+from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.compose.prepared import Transformed
+from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.metrics.curves import CurveMetric
+from keras_metrics_ext.keras_hooks import compiled
+from keras_metrics_ext.keras_hooks.writers import writer_beside
+from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.reporting.class_table import classification_report, has_counts
 from keras_metrics_ext.reporting.events import EventFile
 from keras_metrics_ext.reporting.figures import extra
+from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.reporting.history import draw_history
 from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pictures_of
-from keras_metrics_ext.reporting.report import classification_report, has_counts
+
+
+@on_host()
+def has_valid_state(metric: Metric) -> bool:
+    readout, first = metric._readout(is_final=True), metric._statistics[0]
+    return bool(np.any(readout.has_data(first))) and not readout.problems(first)
+
+
+def transforms_of(metric: Metric) -> tuple[Any, ...]:
+    """The wrappers that change what the metric sees."""
+    holder = metric._holder
+    own = (id(holder),) if isinstance(holder, Transformed) else ()
+    return (*own, *transforms_of(holder)) if holder else ()
 
 
 class TensorBoardPlots(keras.callbacks.Callback):
     """Writes, after each epoch, whatever the compiled metrics can show.
 
     Count metrics give a per-class table and picture, `ConfusionMatrix` its matrix, curve metrics
-    ROC and precision-recall curves, `CalibrationError` a reliability diagram, and `Bootstrap` its
-    interval as a band. All come from the metrics' state, with no second pass over the data.
+    ROC and precision-recall curves, `CalibrationError` a reliability diagram, `Bootstrap` its
+    interval as a band, and `ByGroup` its groups side by side. All come from the metrics' state, with no second pass over the data.
 
     Args:
         log_dir: The folder given to `keras.callbacks.TensorBoard`, which writes the scalars.
     """
+
+    _joins_tensorboard = True
 
     def __init__(self, log_dir: str | os.PathLike[str] = "logs") -> None:
         super().__init__()
@@ -69,7 +91,10 @@ class TensorBoardPlots(keras.callbacks.Callback):
 
     def _file(self, split: str) -> EventFile:
         if split not in self._files:
-            self._files[split] = EventFile(os.path.join(self.log_dir, split))
+            self._files[split] = EventFile(
+                os.path.join(self.log_dir, split),
+                functools.partial(writer_beside, self, self.log_dir, split),
+            )
         return self._files[split]
 
     def _write_training_state(self) -> None:
@@ -81,33 +106,50 @@ class TensorBoardPlots(keras.callbacks.Callback):
         """By key, one metric for each distinct set of pictures."""
         distinct: dict[Any, tuple[str, Metric]] = {}
         for entry in compiled.ours_in(self.model):
-            for leaf in filter(can_be_drawn, entry.metric.leaves()):
+            for leaf in filter(can_be_drawn, entry.metric._leaves()):
                 choice = [
                     getattr(leaf, name, None) for name in ("class_names", "labels", "class_id")
                 ]
-                key = leaf.name if entry.metric.logs_dict else entry.key
-                distinct.setdefault((id(entry.group), leaf.statistics[0], *choice), (key, leaf))
+                key = leaf.name if entry.logs_dict else entry.key
+                distinct.setdefault(
+                    (id(entry.group), leaf._statistics[0], transforms_of(leaf), *choice),
+                    (key, leaf),
+                )
         by_key: dict[str, Metric] = {}
         for key, leaf in distinct.values():
             by_key[f"{key}_{len(by_key)}" if key in by_key else key] = leaf
         return by_key
 
     def _intervals(self) -> list[str]:
-        keys = (key for entry in compiled.ours_in(self.model) for key in entry.key_directions())
-        return [key.removesuffix("/low") for key in keys if key.endswith("/low")]
+        keys = {name: key for e in compiled.ours_in(self.model) for name, key in e.keys().items()}
+        headlines = (name for name, key in keys.items() if key.role is Role.HEADLINE)
+        return [
+            name
+            for name in headlines
+            if keys.get(f"{name}/low", Key(None)).role is Role.INTERVAL_END
+        ]
+
+    def _grouped(self) -> list[Metric]:
+        return [
+            found for entry in compiled.ours_in(self.model) for found in grouped_in(entry.metric)
+        ]
 
     def _write_state(self, split: str) -> None:
         drawable = self._drawable()
-        if not drawable and not self._intervals() and not self._has_advised:
+        if not (drawable or self._intervals() or self._grouped() or self._has_advised):
             self._has_advised = True
             warnings.warn(
                 "TensorBoardPlots has nothing to draw. Compile with `F1Score()`, `ROCAUC()`, "
                 "`ConfusionMatrix()`, `CalibrationError()` or a `Bootstrap` of keras_metrics_ext.",
                 stacklevel=2,
             )
+        for metric in filter(has_valid_state, self._grouped()):
+            self._file(split).add_figure(
+                self._step, f"{metric.name}/groups", draw_groups(metric, False)
+            )
         for key, metric in drawable.items():
             # Bad input has had its warning, and must not end the run here.
-            if metric.has_valid_state():
+            if has_valid_state(metric):
                 self._write_metric(self._file(split), key, metric)
 
     def _write_metric(self, file: EventFile, key: str, metric: Metric) -> None:

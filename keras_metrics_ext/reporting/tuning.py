@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from keras_metrics_ext.core import directions
+from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.arguments import DIRECTION, TEXT, checked, refusal
-from keras_metrics_ext.core.types import Direction
+from keras_metrics_ext.core.keys import infer_direction
 from keras_metrics_ext.reporting.figures import extra
 
 
@@ -15,7 +15,7 @@ def objective(key: str, direction: Direction = None) -> Any:
         key: A key in History, such as "val_f1", "val_macro_f1" or "val_f1/low".
         direction: "max" or "min", for a key that has none, or a `name=` that no metric has yet.
     """
-    direction = checked("direction", DIRECTION, direction) or directions.infer(
+    direction = checked("direction", DIRECTION, direction) or infer_direction(
         checked("key", TEXT, key)
     )
     if direction is None:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_metrics_ext.core.backend import backend, ops
-from keras_metrics_ext.core.readers.classes import class_ids
-from keras_metrics_ext.core.readers.scores import ScoreReader, probabilities
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import SumStore
-from keras_metrics_ext.core.types import Tensor
-from keras_metrics_ext.core.weighing import as_float, check_state_size
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.readers.scores import ScoreReader, probabilities, soft_targets
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.statistics.stores import Summed
 
 
 class ReliabilityCurve(NamedTuple):
@@ -30,33 +30,39 @@ class Reliability(NamedTuple):
     outcome: Tensor
 
     def curve(self) -> ReliabilityCurve:
-        weight, confidence, outcome = (backend.to_numpy(x).astype("float64") for x in self)
+        weight, confidence, outcome = self
         used = weight > 0
         return ReliabilityCurve(
             confidence[used] / weight[used], outcome[used] / weight[used], weight[used]
         )
 
 
+def confidence_and_outcome(batch: Batch, from_logits: bool) -> tuple[Tensor, Tensor]:
+    """The probability of a positive, or of the top label, and how far it came true: `(N, K)`."""
+    confidence = probabilities(batch, from_logits)
+    if batch.layout.kind != "multiclass" or batch.layout.width == 2:
+        start = int(batch.layout.kind == "multiclass")
+        return confidence[:, start:], soft_targets(batch)[:, start:]
+    predicted, confidence = (ops.expand_dims(x, 1) for x in backend.row_argmax(confidence))
+    if batch.soft_labels is None:
+        return confidence, as_float(predicted == ops.expand_dims(batch.y_true, 1))
+    predicted = ops.clip(predicted, 0, batch.layout.width - 1)
+    return confidence, ops.take_along_axis(batch.soft_labels, predicted, axis=1)
+
+
 @dataclasses.dataclass(frozen=True)
-class CalibrationStatistic(Statistic):
+class CalibrationStatistic(Summed):
     reader: ScoreReader
     num_bins: int
 
-    store = SumStore
-
     def summarize(self, batch: Batch) -> Tensor:
-        check_state_size(3 * self.num_bins, "`num_bins`")
-        confidence, outcome = probabilities(batch, self.reader.from_logits), batch.y_true
-        if batch.layout == Layout("multiclass", 2):
-            confidence, outcome = confidence[:, 1], outcome > 0
-        elif batch.layout.kind == "multiclass":
-            predicted, confidence = backend.row_argmax(confidence)
-            outcome = predicted == outcome
+        batch.weighing.axes.check_size(3 * self.num_bins, "num_bins")
+        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
         # Bins are closed on the right, as in scikit-learn.
         ids = class_ids(ops.ceil(confidence * float(self.num_bins)) - 1.0, self.num_bins)
         sums = [
             batch.weighing.tally(ids, self.num_bins, values, batch.known)
-            for values in (None, confidence, as_float(outcome))
+            for values in (None, confidence, outcome)
         ]
         return ops.stack(sums, axis=-2)
 

@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 
-from keras_metrics_ext.core.averaging import take_columns
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import SumStore
-from keras_metrics_ext.core.types import Tensor
-from keras_metrics_ext.core.weighing import both, check_state_size
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.shapes import take_columns
+from keras_metrics_ext.inputs.weighing import both
+from keras_metrics_ext.statistics.stores import Summed
 
 
 def over_classes(x: Tensor) -> Tensor:
@@ -96,6 +96,11 @@ class Counts:
     def fpr(self) -> Tensor:
         return self.fp / (self.tn + self.fp)
 
+    def shares(self) -> "Counts":
+        """The counts as parts of their total, whose products neither overflow nor underflow."""
+        total = self.total
+        return Counts(self.layout, *(x / total for x in (self.tp, self.fp, self.fn, self.tn)))
+
     def overlap(self, fp_price: float, fn_price: float) -> Tensor:
         """The Tversky index, of which the F-scores and Jaccard are cases."""
         return self.tp / (self.tp + fp_price * self.fp + fn_price * self.fn)
@@ -112,7 +117,7 @@ class Counts:
     def _both_classes(self) -> "Counts":
         pairs = ((self.tn, self.tp), (self.fn, self.fp), (self.fp, self.fn), (self.tp, self.tn))
         tp, fp, fn, tn = (ops.concatenate(pair, axis=-1) for pair in pairs)
-        return Counts(Layout("multiclass", 2), tp, fp, fn, tn)
+        return Counts(self.layout.changed(kind="multiclass", width=2), tp, fp, fn, tn)
 
     def pooled(self) -> "Counts":
         return Counts(
@@ -138,14 +143,12 @@ def mistakes(batch: Batch) -> Tensor:
 
 
 @dataclasses.dataclass(frozen=True)
-class CountStatistic(Statistic):
+class CountStatistic(Summed):
     """Summarizes decisions as `(..., cells, classes)`."""
-
-    store = SumStore
 
     def summarize(self, batch: Batch) -> Tensor:
         weighing, count = batch.weighing, batch.layout.width
-        check_state_size(4 * count, "`num_classes`")
+        weighing.axes.check_size(4 * count, "num_classes")
         if batch.layout.kind == "multiclass":
             # Each position lands on its true class as a tp or fn, and on its predicted one as a
             # tp or fp. No tn is stored: it would touch every class.
@@ -158,7 +161,7 @@ class CountStatistic(Statistic):
             return cells
         # One more column holds whole rows, as if each were a positive that a mistake misses.
         right = ops.expand_dims(~mistakes(batch), 1)
-        return ops.concatenate([cells, weighing.cells(right | ~right, right)], axis=-1)
+        return ops.concatenate([cells, weighing.of_rows().cells(right | ~right, right)], axis=-1)
 
     def view(self, layout: Layout, summary: Tensor) -> Counts:
         if layout.kind != "multilabel":

@@ -2,10 +2,11 @@
 
 import dataclasses
 
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import SumStore
-from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.shapes import unflattened
+from keras_metrics_ext.statistics.stores import Summed
 
 MAX_CLASSES = 2048
 
@@ -19,10 +20,8 @@ def check_matrix_size(count: int) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class MatrixStatistic(Statistic):
+class MatrixStatistic(Summed):
     """True classes by row, predicted classes by column."""
-
-    store = SumStore
 
     def summarize(self, batch: Batch) -> Tensor:
         if batch.layout.kind == "multilabel":
@@ -34,7 +33,4 @@ class MatrixStatistic(Statistic):
         check_matrix_size(count)
         true, predicted = (ops.cast(x, "int32") for x in (batch.y_true, batch.y_pred))
         cells = batch.weighing.tally(true * count + predicted, count * count)
-        return ops.reshape(cells, (*cells.shape[:-1], count, count))
-
-    def view(self, layout: Layout, summary: Tensor) -> Tensor:
-        return summary
+        return unflattened(cells, count, count)

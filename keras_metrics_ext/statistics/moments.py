@@ -7,10 +7,12 @@ its own mean, and batches merge by the pairwise update of Chan, Golub and LeVequ
 import dataclasses
 from typing import NamedTuple
 
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import MergeStore, wide_add
-from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.statistics.stores import Merged, wide_add
 
 # Which of (target, prediction, error) are multiplied for each second moment.
 _PRODUCTS = ((0, 0), (1, 1), (2, 2), (0, 1))
@@ -28,57 +30,80 @@ class Moments(NamedTuple):
     scatter_pred: Tensor
     scatter_error: Tensor
     scatter_joint: Tensor
+    # The weighted sum of the targets' sizes, which does not underflow where their squares do.
+    size_true: Tensor
 
     @property
     def squared_error(self) -> Tensor:
         return self.scatter_error + self.weight * self.mean_error * self.mean_error
 
 
-def _share(part: Tensor, weight: Tensor) -> Tensor:
-    return ops.where(weight > 0, part / weight, 0.0)
-
-
 @dataclasses.dataclass(frozen=True)
-class MomentStatistic(Statistic):
-    """Summarizes as `(..., 2, 8, outputs)`: the high and low halves of the fields of `Moments`."""
-
-    store = MergeStore
+class MomentStatistic(Merged):
+    """Summarizes as `(..., 2, 9, outputs)`: the high and low halves of the fields of `Moments`."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        plain, known, ones = batch.weighing.unresampled(), batch.known, ops.ones_like(batch.y_true)
-        plain_weight, weight = plain.total(ones, known), batch.weighing.total(ones, known)
-        pivots, deviations = [], []
-        for x in (batch.y_true, batch.y_pred, batch.y_pred - batch.y_true):
-            pivot = _share(plain.total(x, known), plain_weight)
+        weighing, known, ones = batch.weighing, batch.known, ops.ones_like(batch.y_true)
+        plain = weighing.changed(axes=weighing.axes.unresampled())
+        plain_weight, weight = plain.total(ones, known), weighing.total(ones, known)
+
+        def less(x: Tensor, centre: Tensor) -> Tensor:
+            return x - ops.cast(plain.axes.spread(plain.shape, centre), backend.dtype_of(x))
+
+        def centre_of(x: Tensor) -> Tensor:
+            mean = share(plain.total(x, known), plain_weight)
             # A second pass lands exactly on a constant column, whose scatter must be 0.
-            pivot = pivot + _share(plain.total(x - pivot, known), plain_weight)
+            return ops.stop_gradient(mean + share(plain.total(less(x, mean), known), plain_weight))
+
+        pivots, offsets, drifts, deviations = [], [], [], []
+        for x in (batch.y_true, batch.y_pred, batch.y_pred - batch.y_true):
+            pivot = as_float(ops.cast(centre_of(x), "float32"))
+            deviation, rest = as_float(less(x, pivot)), 0.0
+            if backend.dtype_of(x) == "float64":
+                # The data may vary by less than a float32 pivot is off.
+                rest = centre_of(deviation)
+                deviation = less(deviation, rest)
+            drifts.append(share(weighing.total(deviation, known), weight))
             pivots.append(ops.where(weight > 0, pivot, 0.0))
-            deviations.append(x - pivot)
-        offsets = [_share(batch.weighing.total(d, known), weight) for d in deviations]
+            offsets.append(ops.where(weight > 0, rest + drifts[-1], 0.0))
+            deviations.append(deviation)
         scatters = [
-            batch.weighing.total(deviations[i] * deviations[j], known)
-            - weight * offsets[i] * offsets[j]
+            weighing.total(deviations[i] * deviations[j], known) - weight * drifts[i] * drifts[j]
             for i, j in _PRODUCTS
         ]
-        zero = ops.zeros_like(weight)
-        high = ops.stack([weight, *pivots, *scatters], axis=-2)
-        return ops.stack([high, ops.stack([zero, *offsets, *[zero] * 4], axis=-2)], axis=-3)
+        size, zero = weighing.total(ops.abs(batch.y_true), known), ops.zeros_like(weight)
+        high = ops.stack([weight, *pivots, *scatters, size], axis=-2)
+        return ops.stack([high, ops.stack([zero, *offsets, *[zero] * 5], axis=-2)], axis=-3)
 
-    def combine(self, first: Tensor, second: Tensor) -> Tensor:
-        (high, low), (other_high, other_low) = (
-            ops.unstack(first, axis=-3),
-            ops.unstack(second, axis=-3),
-        )
+    def merge(self, first: Tensor, second: Tensor) -> Tensor:
+        (high, low), (other_high, other_low) = (ops.unstack(x, axis=-3) for x in (first, second))
         other = other_high + other_low
         weight, other_weight = high[..., :1, :], other[..., :1, :]
-        share = _share(other_weight, weight + other_weight)
+        part = share(other_weight, weight + other_weight)
         gap = ((other_high - high) + (other_low - low))[..., 1:4, :]
-        gaps = ops.unstack(gap, axis=-2)
-        spread = ops.stack([gaps[i] * gaps[j] for i, j in _PRODUCTS], axis=-2) * (weight * share)
-        step = ops.concatenate([other_weight, gap * share, other[..., 4:, :] + spread], axis=-2)
+        gaps = ops.unstack(ops.where(other_weight > 0, gap, 0.0), axis=-2)
+        products = [*(gaps[i] * gaps[j] for i, j in _PRODUCTS), ops.zeros_like(gaps[0])]
+        sums = other[..., 4:, :] + ops.stack(products, axis=-2) * (weight * part)
+        step = ops.concatenate([other_weight, gap * part, sums], axis=-2)
         merged = ops.stack(wide_add(high, low, step), axis=-3)
         # From an empty state the step would be the whole mean, and lose its low half.
-        return ops.where(ops.expand_dims(weight > 0, -3), merged, second)
+        merged = ops.where(ops.expand_dims(weight > 0, -3), merged, second)
+        if backend.dtype_of(merged) == "float32":
+            return merged
+        # The high half must outlast being stored as float32.
+        high, low = ops.unstack(merged, axis=-3)
+        narrow = as_float(ops.cast(high, "float32"))
+        narrow = ops.where((narrow - narrow == 0) & (narrow != 0), narrow, high)
+        return ops.stack([narrow, low + (high - narrow)], axis=-3)
+
+    def flaws(self, summary: Tensor) -> Faults:
+        moments = self.view(Layout("regression", 1), summary)
+        size = share(moments.size_true, moments.weight)
+        is_faint = (
+            (size > 0) & (size < 1e-12) & (share(moments.scatter_true, moments.weight) < 1e-33)
+        )
+        is_light = (moments.weight > 0) & (moments.weight < 1e-20)
+        return super().flaws(summary) | {Fault.UNDERFLOW: ops.any(is_faint | is_light)}
 
     def view(self, layout: Layout, summary: Tensor) -> Moments:
         return Moments(layout, *ops.unstack(ops.sum(summary, axis=-3), axis=-2))

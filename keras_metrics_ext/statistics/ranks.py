@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.statistic import Batch
-from keras_metrics_ext.core.types import FLOAT_MAX, INF, Tensor
-from keras_metrics_ext.core.weighing import as_float
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.shapes import as_float
 
 
 class Ties(NamedTuple):
@@ -46,7 +46,7 @@ def _real_only(batch: Batch, x: Tensor, filler: float) -> Tensor:
 def ideal_gain(batch: Batch, k: int | None) -> Tensor:
     """The discounted gain of the best order, as `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
-        return ops.ones_like(batch.y_pred[:, :1])
+        return as_float(ops.ones_like(batch.y_pred[:, :1]))
     best_first = -ops.sort(-_real_only(batch, batch.y_true, 0.0), axis=1)
     return per_query(best_first * _discounts(_ranks(batch), k))
 

@@ -1,152 +1,144 @@
 """The epoch's rows themselves, for values that no small summary gives."""
 
-import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
-from keras_metrics_ext.core import steps
-from keras_metrics_ext.core.backend import backend, ops
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import Allocate, Store
-from keras_metrics_ext.core.types import NAN, Tensor
-from keras_metrics_ext.core.weighing import as_float
+from keras_metrics_ext.backend import backend, on_host, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.inputs.axes import Examples, Groups, Replicates, at_positions
+from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
+from keras_metrics_ext.inputs.weighing import Weighing
 
-DEFAULT_ROWS = 2**20
-DEFAULT_BYTES = 2**28
-MAX_BYTES = 2**32
-# Counts stop here, well short of int32's end.
-_MOST_SEEN = 2**30
+# Resamples are taken this many numbers at a time, so that they stay in a cache.
+_WORKSPACE = 2**17
+
+
+class Resampling(NamedTuple):
+    replicates: int
+    seed: int
+
+
+class Repeats:
+    """How often each row counts in each resample; with no `resampling`, just once."""
+
+    def __init__(self, resampling: Resampling | None = None, examples: Any = None) -> None:
+        # Each row's example number and stream.
+        self.resampling, self.examples = resampling, examples
+
+    def map(self, function: Callable[[np.ndarray | None], Any], width: int = 1) -> Any:
+        """`function` of `(replicates, rows)` counts, a few replicates at a time; or of None."""
+        if self.resampling is None:
+            return function(None)
+        keys = replicate_keys(self.resampling.seed, self.resampling.replicates)
+        numbers, streams = self.examples.astype("int64").astype("int32").T
+        streams = streams if streams.any() else 0
+        step = max(_WORKSPACE // (len(numbers) * width), 1)
+        return np.concatenate(
+            [
+                function(poisson_draws(keys[start : start + step], streams, numbers))
+                for start in range(0, len(keys), step)
+            ]
+        )
+
+    def each(self, function: Callable[..., Any], blocks: Sequence[np.ndarray]) -> Any:
+        """`function(*blocks)` of each resample in turn, with its rows repeated."""
+
+        def in_turn(draws: np.ndarray | None) -> Any:
+            if draws is None:
+                return function(*blocks)
+            return [function(*(np.repeat(x, row, axis=0) for x in blocks)) for row in draws]
+
+        return self.map(in_turn)
 
 
 class Rows(NamedTuple):
-    """A table of `[targets, predictions, weight]`; a row of weight 0 does not count."""
+    """Blocks of columns with a row for each position, and which of the rows count."""
 
-    table: Tensor
-    # Whether the user gave weights.
-    weighted: Any
+    # Each is (N, columns). The last ones hold each row's place along `axes`, one for each.
+    blocks: tuple[Tensor, ...]
+    live: Tensor | None = None
+    # A `Resampling`, or a number of groups; the outermost first.
+    axes: tuple[Any, ...] = ()
     # The rows that came, if there was no room for all of them.
     needed: int | None = None
+    # Whether the rows cannot be had now, so that any value of them is NaN.
+    are_withheld: bool = False
 
+    @classmethod
+    def of(cls, weighing: Weighing, *blocks: Tensor) -> "Rows":
+        """`blocks`, labelled for the weighing's axes. Examples become a first axis of each."""
+        axis, live = weighing.axes, weighing.live
+        if isinstance(axis, Examples):
+            live = None if live is None else weighing.by_example(live)
+            return cls(tuple(map(weighing.by_example, blocks)), live)
+        axes: list[Any] = []
+        labels: list[Tensor] = []
+        while isinstance(axis, Groups):
+            axes, labels = [axis.size, *axes], [ops.expand_dims(axis.ids, 1), *labels]
+            axis = axis.outer
+        if isinstance(axis, Replicates):
+            streams = ops.zeros_like(axis.numbers) + backend.replica_id()
+            axes = [Resampling(axis.size, axis.seed), *axes]
+            labels = [ops.stack([axis.numbers, streams], axis=1), *labels]
+        return cls((*blocks, *(at_positions(weighing.shape, x) for x in labels)), live, tuple(axes))
 
-class RowStore(Store):
-    """A buffer that is written in place: one part for each replica, with a spare row at its end.
+    @property
+    def values(self) -> tuple[Tensor, ...]:
+        """The blocks without the labels for axes."""
+        return self.blocks[: len(self.blocks) - len(self.axes)]
 
-    The spare row takes what is masked or past the capacity, so that every write has a static shape.
-    """
+    def counted(self) -> "Rows":
+        """On the host, only the rows that count."""
+        if self.live is None:
+            return self
+        return self._replace(blocks=tuple(x[self.live] for x in self.blocks), live=None)
 
-    statistic: "RowStatistic"
+    def without(self, axis: int) -> "Rows":
+        place = len(self.values) + axis
+        blocks = self.blocks[:place] + self.blocks[place + 1 :]
+        return self._replace(blocks=blocks, axes=self.axes[:axis] + self.axes[axis + 1 :])
 
-    def create(self, allocate: Allocate) -> list[keras.Variable]:
-        (width,) = self.shape
-        self.replicas, self.capacity = backend.replica_count(), self.statistic.capacity(width)
-        return [
-            allocate((self.replicas * (self.capacity + 1), width), "float32"),
-            # Rows seen, and whether any had weights.
-            allocate((self.replicas, 2), backend.counter_dtype),
-        ]
-
-    def add(self, summary: Rows) -> None:
-        buffer, counters = self.variables
-        replica, held = backend.replica_id(), ops.cast(backend.read(counters), "int32")
-        live = summary.table[:, -1] > 0
-        taken = ops.cast(live, "int32")
-        places = ops.minimum(held[replica, 0] + ops.cumsum(taken) - 1, self.capacity)
-        places = ops.where(live, places, self.capacity) + replica * (self.capacity + 1)
-        backend.write_rows(buffer, places, summary.table)
-        added = ops.sum(taken)
-        news = ops.stack([added, ops.minimum(added, 1) * int(summary.weighted)])
-        own = ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
-        held = ops.minimum(held + ops.expand_dims(own, 1) * news, _MOST_SEEN)
-        backend.assign(counters, ops.cast(held, backend.counter_dtype))
-
-    def read(self) -> Rows:
-        """No rows inside a step: the epoch's are fetched once, at its end."""
-        if steps.in_step() or not backend.is_concrete(backend.read(self.variables[1])):
-            return Rows(np.zeros((0, *self.shape), "float32"), False)
-        return self.export()
-
-    def export(self) -> Rows:
-        buffer, counters = self.variables
-        seen, weighted = backend.to_numpy(backend.read(counters)).astype("int64").T
-        if seen.sum() > self.capacity:
-            return Rows(np.zeros((0, *self.shape), "float32"), False, int(seen.sum()))
-        rows, starts = backend.read(buffer), np.arange(self.replicas) * (self.capacity + 1)
-        parts = [
-            backend.to_numpy(rows[a:b])
-            for a, b in zip(starts.tolist(), (starts + seen).tolist(), strict=True)
-        ]
-        return Rows(np.concatenate(parts), bool(weighted.any()))
-
-    def absorb(self, exported: Rows) -> None:
-        buffer, counters = self.variables
-        parts = (self.export(), exported)
-        seen = sum(part.needed or len(part.table) for part in parts)
-        if seen <= self.capacity:
-            rows = np.zeros(tuple(buffer.shape), "float32")
-            rows[:seen] = np.concatenate([part.table for part in parts])
-            backend.assign_total(buffer, rows)
-        held = np.zeros((self.replicas, 2), backend.counter_dtype)
-        held[0] = min(seen, _MOST_SEEN), any(part.weighted for part in parts)
-        backend.assign_total(counters, held)
-
-    def reset(self) -> None:
-        # Rows past the count are never read, so the buffer can stay as it is.
-        counters = self.variables[1]
-        counters.assign(ops.zeros(counters.shape, counters.dtype))
-
-
-class KeptRows(NamedTuple):
-    layout: Layout
-    rows: Rows
-
-    def apply(
-        self,
-        function: Callable[[np.ndarray, np.ndarray, np.ndarray | None], Any],
-        shape: tuple[int, ...] = (),
-    ) -> Tensor:
-        """`function(y_true, y_pred, weights)` of the rows that count, as 2-D NumPy arrays."""
-
-        def on_table(table: np.ndarray) -> Any:
-            table = table[table[:, -1] > 0]
-            if not len(table):
-                return np.full(shape, NAN)
-            y_true, y_pred, weights = np.split(table, [-1 - self.layout.width, -1], axis=1)
-            return function(y_true, y_pred, weights[:, 0] if self.rows.weighted else None)
-
-        return backend.on_host(on_table, self.rows.table, shape)
-
-
-@dataclasses.dataclass(frozen=True)
-class RowStatistic(Statistic):
-    max_samples: int | None
-
-    store = RowStore
-
-    def capacity(self, width: int) -> int:
-        row_bytes = 4 * width
-        if self.max_samples is None:
-            return max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // row_bytes))
-        if self.max_samples * row_bytes > MAX_BYTES:
-            raise ValueError(
-                f"Kept rows are limited to {MAX_BYTES >> 30} GiB, which is `max_samples="
-                f"{MAX_BYTES // row_bytes}` for rows this wide. "
-                f"Received: max_samples={self.max_samples}"
-            )
-        return self.max_samples
-
-    def summarize(self, batch: Batch) -> Rows:
-        weighing = batch.weighing
-        y_true = batch.y_true if batch.known is None else ops.where(batch.known, batch.y_true, NAN)
-        weights = weighing.weighted(as_float(ops.ones_like(y_true[:, :1])))
-        return Rows(
-            ops.concatenate([y_true, batch.y_pred, weights], axis=1), weighing.weights is not None
+    def leading(self) -> tuple[Any, ...]:
+        sizes = (axis.replicates if isinstance(axis, Resampling) else axis for axis in self.axes)
+        return (
+            (*sizes, ops.shape(self.blocks[0])[0]) if len(self.blocks[0].shape) == 3 else (*sizes,)
         )
 
-    def shape_of(self, summary: Rows) -> tuple[int, ...]:
-        return (summary.table.shape[1],)
+    def apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()) -> Tensor:
+        """`function(blocks, repeats)` in NumPy at each place along the axes; NaN where no row is."""
+        if self.are_withheld:
+            return ops.full((*self.leading(), *shape), NAN, "float32")
 
-    def view(self, layout: Layout, summary: Rows) -> KeptRows:
-        return KeptRows(layout, summary)
+        def on_arrays(*arrays: np.ndarray) -> np.ndarray:
+            live = None if self.live is None else arrays[-1]
+            with on_host():
+                rows = self._replace(blocks=arrays[: len(self.blocks)], live=live)
+                return rows._apply(function, shape)
+
+        tensors = self.blocks if self.live is None else (*self.blocks, self.live)
+        return backend.call_host(on_arrays, tensors, (*self.leading(), *shape))
+
+    def _apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...]) -> Any:
+        values = np.full((*self.leading(), *shape), NAN)
+        if self.blocks[0].ndim == 3:
+            for index in range(len(values)):
+                live = None if self.live is None else self.live[index]
+                example = Rows(tuple(x[index] for x in self.blocks), live)
+                values[index] = example._apply(function, shape)
+            return values
+        rows = self.counted()
+        if not len(rows.blocks[0]):
+            return values
+        if rows.axes and not isinstance(rows.axes[-1], Resampling):
+            rest, groups = rows.without(len(rows.axes) - 1), rows.blocks[-1][:, 0].astype("int64")
+            order = np.argsort(groups, kind="stable")
+            by_group = np.moveaxis(values, len(rest.axes), 0)
+            ends = np.cumsum(np.bincount(groups))
+            for group, own in enumerate(np.split(order, ends[:-1])):
+                part = rest._replace(blocks=tuple(x[own] for x in rest.blocks))
+                by_group[group] = part._apply(function, shape)
+            return values
+        repeats = Repeats(rows.axes[0], rows.blocks[-1]) if rows.axes else Repeats()
+        return np.asarray(function(rows.values, repeats), "float64")

@@ -2,18 +2,21 @@
 
 import dataclasses
 import functools
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.statistic import Batch, Layout, Statistic
-from keras_metrics_ext.core.stores import SumStore
-from keras_metrics_ext.core.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.statistics.stores import Summed
 
 _NOWHERE = -1
+# A tokenizer's own tokens, such as [CLS] and </s>, are outside any entity.
+_SPECIAL = re.compile(r"\[.*\]|<.*>|_*(PAD)?_*", re.IGNORECASE)
 
 
 class Scheme(NamedTuple):
@@ -32,12 +35,12 @@ def parse_tags(tags: tuple[str, ...], ignore_class: int | None) -> Scheme:
     parsed = []
     for index, tag in enumerate(tags):
         prefix, dash, kind = tag.partition("-")
-        if prefix in tuple("BIESLU") and bool(dash) == bool(kind):
-            parsed.append((prefix, kind or "entity"))
-        elif tag == "O" or index == ignore_class or tag.strip("[]<>_").upper() in ("PAD", ""):
+        if prefix in tuple("BIMESLU") and bool(dash) == bool(kind):
+            parsed.append((prefix.replace("M", "I"), kind or "entity"))
+        elif tag == "O" or index == ignore_class or _SPECIAL.fullmatch(tag):
             parsed.append(("O", ""))
         else:
-            raise refusal("tags", 'IOB2 or BIOES tags such as "O", "B-PER" and "I-PER"', tag)
+            raise refusal("tags", 'IOB2, BIOES or BMES tags such as "O", "B-PER" and "I-PER"', tag)
     types = tuple(sorted({kind for _, kind in parsed if kind}))
     if not types:
         raise refusal("tags", 'a list with at least one entity tag, such as "B-PER"', tags)
@@ -67,12 +70,10 @@ def _find_spans(tags: Tensor, scheme: Scheme) -> _Spans:
 
 
 @dataclasses.dataclass(frozen=True)
-class SpanStatistic(Statistic):
+class SpanStatistic(Summed):
     """Summarizes as tp, fp and fn for each entity type. A span weighs what its first token does."""
 
     tags: tuple[str, ...]
-
-    store = SumStore
 
     @property
     def scheme(self) -> Scheme:
@@ -129,4 +130,7 @@ class SpanStatistic(Statistic):
         )
 
     def view(self, layout: Layout, summary: Tensor) -> Counts:
-        return Counts(Layout("entities", len(self.scheme.types)), *ops.unstack(summary, axis=-2))
+        return Counts(
+            layout.changed(kind="entities", width=len(self.scheme.types)),
+            *ops.unstack(summary, axis=-2),
+        )

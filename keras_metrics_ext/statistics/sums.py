@@ -4,13 +4,15 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from keras_metrics_ext.core.backend import ops
-from keras_metrics_ext.core.faults import Faults
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.statistic import Batch, Layout, Reader, Statistic
-from keras_metrics_ext.core.stores import SumStore
-from keras_metrics_ext.core.types import Tensor
-from keras_metrics_ext.core.weighing import Weighing
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.weighing import Weighing
+from keras_metrics_ext.statistics.stores import Summed
 
 # Arguments that only say how sums are combined or named, so metrics that differ in them share.
 _PRESENTATION = ("name", "multioutput", "output_names", "class_names")
@@ -40,14 +42,22 @@ class Sums(NamedTuple):
         return ops.sum(self.totals[0], axis=-1) / ops.sum(self.weight, axis=-1)
 
 
+def identity_of(metric: Metric) -> tuple[type[Metric], str]:
+    """What makes two metrics' terms the same; as text, since NaN does not equal itself."""
+    arguments = metric.arguments()
+    settings = {
+        name: value.tolist() if isinstance(value, np.ndarray) else value
+        for name, value in arguments.items()
+        if name not in _PRESENTATION
+    }
+    return type(metric), repr(settings)
+
+
 @dataclasses.dataclass(frozen=True)
-class SumStatistic(Statistic):
-    # What makes two of these the same: the functions themselves are bound to a metric.
+class SumStatistic(Summed):
     identity: tuple[type[Metric], str]
     terms: Callable[[Batch], Terms] = dataclasses.field(compare=False)
     extra_faults: Callable[[Batch], Faults] | None = dataclasses.field(compare=False, default=None)
-
-    store = SumStore
 
     @classmethod
     def of(
@@ -58,9 +68,7 @@ class SumStatistic(Statistic):
         faults: Callable[[Batch], Faults] | None = None,
     ) -> "SumStatistic":
         """The sums of `terms`, a method of `metric`."""
-        # As text, since NaN does not equal itself.
-        settings = repr({k: v for k, v in metric.arguments().items() if k not in _PRESENTATION})
-        return cls(reader, (type(metric), settings), terms, faults)
+        return cls(reader, identity_of(metric), terms, faults)
 
     def summarize(self, batch: Batch) -> Tensor:
         values, only, weighing = self.terms(batch)
@@ -70,6 +78,19 @@ class SumStatistic(Statistic):
     def faults(self, batch: Batch) -> Faults:
         return batch.faults | self.extra_faults(batch) if self.extra_faults else batch.faults
 
+    def flaws(self, summary: Tensor) -> Faults:
+        # Small terms times such weights would be lost without a trace.
+        weight = ops.sum(summary[..., 0, :])
+        return super().flaws(summary) | {Fault.UNDERFLOW: (weight > 0) & (weight < 1e-20)}
+
     def view(self, layout: Layout, summary: Tensor) -> Sums:
         weight, *totals = ops.unstack(summary, axis=-2)
         return Sums(layout, weight, totals)
+
+
+@dataclasses.dataclass(frozen=True)
+class RowSumStatistic(SumStatistic):
+    """Sums with one column for any multi-class batch, whose number of classes may then vary."""
+
+    def layout(self, batch: Batch) -> Layout:
+        return batch.layout.changed(width=1) if batch.layout.kind == "multiclass" else batch.layout

@@ -6,12 +6,12 @@ A new metric gets its cases from its base class, and fails until it has a refere
 from typing import NamedTuple
 
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.metrics.counting import CountMetric, DecisionMetric
-from keras_metrics_ext.metrics.curves import CurveMetric
-from keras_metrics_ext.metrics.probabilities import ScoreMetric
-from keras_metrics_ext.metrics.ranking import RankingMetric
-from keras_metrics_ext.metrics.regression import RegressionMetric
-from keras_metrics_ext.metrics.sequences import EntityMetric
+from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
+from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
+from keras_metrics_ext.metrics.ranking.lists import RankingMetric
+from keras_metrics_ext.metrics.regression.outputs import RegressionMetric
+from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
 from tests.support import class_references, other_references
 from tests.support.data import DATA, TAGS
 

@@ -218,5 +218,7 @@ REFERENCES = {
     "brier": _of_probabilities(sk.brier_score_loss),
     "log_loss": _of_probabilities(sk.log_loss),
     "perplexity": lambda *inputs: np.exp(_of_probabilities(sk.log_loss)(*inputs)),
+    "d2_log_loss": _of_probabilities(sk.d2_log_loss_score),
+    "d2_brier": _of_probabilities(sk.d2_brier_score),
     "ece": _ece,
 }

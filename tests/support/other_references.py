@@ -126,6 +126,8 @@ REFERENCES = {
     "r2": _from_sklearn(sk.r2_score),
     "explained_variance": _from_sklearn(sk.explained_variance_score),
     "median_absolute_error": _from_sklearn(sk.median_absolute_error),
+    "d2_pinball": _from_sklearn(sk.d2_pinball_score),
+    "d2_tweedie": _by_column(lambda y, p, w, **o: sk.d2_tweedie_score(y, p, sample_weight=w, **o)),
     "nrmse": _by_column(_nrmse),
     "bias": _by_column(lambda y, p, w: np.average(p - y, weights=w)),
     "max_error": _by_column(lambda y, p, w: sk.max_error(y[w > 0], p[w > 0])),

@@ -1,0 +1,149 @@
+"""JAX's versions of the backend primitives."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
+from keras_metrics_ext.backend.types import INF, Tensor
+
+
+class _MaskReader(keras.layers.Layer):
+    """Keras hands a tensor's mask to layers only; JAX arrays have no attribute for it."""
+
+    def __init__(self) -> None:
+        super().__init__(name="mask_reader", autocast=False)
+        self.supports_masking = True
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> list[Tensor]:
+        return [] if mask is None else [mask]
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> None:
+        return None
+
+
+@functools.cache
+def _mask_reader() -> _MaskReader:
+    return _MaskReader()
+
+
+def _add_pairs(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def _first_largest(
+    first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Of two (index, value) pairs; NaN counts as the largest value."""
+    (i, a), (j, b) = first, second
+    wins = (a > b) | (a != a) | ((a == b) & (i < j))
+    return jax.lax.select(wins, i, j), jax.lax.select(wins, a, b)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _write_in_place(buffer: Tensor, rows: Tensor, start: Tensor) -> Tensor:
+    return jax.lax.dynamic_update_slice(buffer, rows, (start, 0))
+
+
+class OnJax(Portable):
+    @property
+    def has_float64(self) -> bool:  # type: ignore[override]
+        return bool(jax.config.jax_enable_x64)
+
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        # Formulas divide by zero and then choose, so only a result's NaN means anything.
+        with jax.debug_nans(False), jax.debug_infs(False):
+            return function(*args)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not isinstance(x, jax.core.Tracer)
+
+    def call_host(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
+    ) -> Tensor:
+        if all(map(self.is_concrete, tensors)):
+            return super().call_host(function, tensors, shape)
+        return jax.pure_callback(
+            lambda *arrays: np.asarray(function(*map(np.asarray, arrays)), "float32"),
+            jax.ShapeDtypeStruct(shape, np.float32),
+            *map(jax.lax.stop_gradient, tensors),
+            vmap_method="sequential",
+        )
+
+    def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
+        return jax.lax.fori_loop(0, count, body, state)
+
+    def on_gradient(self, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
+        if self.is_concrete(source):
+            return value
+
+        def backward(_: None, gradient: Tensor) -> tuple[None, None]:
+            if not isinstance(gradient, jax.custom_derivatives.SymbolicZero):
+                notify()
+            return None, None
+
+        watched = jax.custom_vjp(lambda value, source: value)
+        watched.defvjp(lambda value, source: (value.value, None), backward, symbolic_zeros=True)
+        return watched(value, source)
+
+    def to_tensor(self, x: Any) -> Tensor:
+        if isinstance(x, np.ndarray) and x.dtype.itemsize == 8 and not self.has_float64:
+            fits = x.dtype.kind in "iu" and (x.astype("int32") == x).all()
+            x = x.astype("int32" if fits else "float32")
+        return super().to_tensor(x)
+
+    def some_rows(self, x: Tensor, start: int, count: int) -> np.ndarray:
+        # A slice on the device would be compiled for each count; on a CPU this copies nothing.
+        return np.asarray(x)[start : start + count]
+
+    def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
+        buffer, rows = variable.value, rows[: variable.shape[0]]
+        # Outside a compiled step, JAX copies the whole buffer unless it is given up.
+        is_ours = self.is_concrete(buffer) and self.is_concrete(rows) and not in_stateless_scope()
+        write = _write_in_place if is_ours else _write_in_place.__wrapped__
+        variable.assign(write(buffer, rows, start))
+
+    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+        # As one reduction, which reads the inputs once and stores no flags.
+        axes = range(flags[0].ndim) if axis is None else [axis]
+        ones = [x.astype("int32") for x in flags]
+        return jax.lax.reduce(ones, [np.int32(0)] * len(ones), _add_pairs, tuple(axes))
+
+    def count_outside(self, x: Tensor, low: float, high: float, only: Tensor | None) -> Tensor:
+        sides = [side if only is None else side & only for side in (~(x >= low), x > high)]
+        return sum(self.counts(sides, None))
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        entries = jax.lax.broadcasted_iota("int32", x.shape, 1), x
+        return jax.lax.reduce(
+            entries, (np.int32(x.shape[1]), x.dtype.type(-INF)), _first_largest, (1,)
+        )
+
+    def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
+        # As a loop: unrolled, the search takes half a minute to compile.
+        return len(cuts) - jax.numpy.searchsorted(cuts[::-1], x, method="scan")
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        # Fused into the scatter, the work that makes the ids would not be vectorized.
+        # They are stored instead, in as few bytes as will hold them.
+        ids = jax.lax.optimization_barrier(ids.astype(np.min_scalar_type(size)))
+        counts = jax.lax.scatter_add(  # `.at[ids]` would widen them again.
+            jax.numpy.zeros(size, "int32"),
+            ids[:, None],
+            jax.numpy.ones(ids.shape, "int32"),
+            jax.lax.ScatterDimensionNumbers((), (0,), (0,)),
+            mode="promise_in_bounds",
+        )
+        return counts.astype("float32")
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return jax.numpy.matmul(a, b, precision="highest")
+
+    def mask_of(self, y_pred: Any) -> Tensor | None:
+        if not isinstance(y_pred, jax.Array):
+            return None
+        return next(iter(_mask_reader()(y_pred)), None)

@@ -1,0 +1,202 @@
+"""TensorFlow's versions of the backend primitives."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_metrics_ext.backend import tensorflow_ops
+from keras_metrics_ext.backend.portable import Portable, T
+from keras_metrics_ext.backend.types import Tensor
+
+# TensorFlow's own bincount keeps the bins once for each thread.
+_MOST_BINS = 2**16
+_MANY_FLAGS = 2**17
+
+
+def _on_tpu() -> bool:
+    return "TPU" in type(tf.distribute.get_strategy()).__name__
+
+
+def _in_xla() -> bool:
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+class OnTensorFlow(Portable):
+    ops = tensorflow_ops
+    # TensorFlow pins int32 variables to the host, where a compiled GPU step cannot reach them.
+    counter_dtype = "int64"
+    sums_replicas_since = (3, 10)
+
+    @functools.cached_property
+    def has_float64(self) -> bool:  # type: ignore[override]
+        kinds = {device.device_type for device in tf.config.list_physical_devices()}
+        is_metal = "GPU" in kinds and sys.platform == "darwin"
+        return kinds <= {"CPU", "GPU"} and not is_metal and not _on_tpu()
+
+    def _widened(self, x: Tensor) -> Tensor:
+        return tf.cast(x, tf.float64) if self.has_float64 else x
+
+    @tf.autograph.experimental.do_not_convert
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    def outside_graph(self) -> contextlib.AbstractContextManager[Any]:
+        return tf.init_scope()
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not tf.is_symbolic_tensor(x)
+
+    def is_tracing(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def can_call_host(self) -> bool:
+        return not _in_xla()
+
+    def call_host(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
+    ) -> Tensor:
+        if not self.is_tracing():
+            return super().call_host(function, tensors, shape)
+        value = tf.numpy_function(
+            lambda *arrays: np.asarray(function(*arrays), "float32"),
+            list(tensors),
+            tf.float32,
+            stateful=False,  # So that a value which nobody uses is never computed.
+        )
+        return tf.reshape(tf.stop_gradient(value), shape)
+
+    def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
+        return tf.while_loop(
+            lambda index, _: index < count,
+            lambda index, state: (index + 1, body(index, state)),
+            (0, state),
+            shape_invariants=(tf.TensorShape(()), tf.nest.map_structure(lambda x: x.shape, state)),
+            parallel_iterations=1,
+        )[1]
+
+    def on_gradient(self, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
+        @tf.custom_gradient
+        def watched(value: Tensor, source: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+            def backward(_: Tensor) -> tuple[None, Tensor]:
+                notify()
+                return None, tf.zeros_like(source)
+
+            return tf.identity(value), backward
+
+        return watched(value, self.to_tensor(source))
+
+    def is_ragged(self, x: Any) -> bool:
+        return isinstance(x, tf.RaggedTensor)
+
+    def has_unknown_rank(self, x: Any) -> bool:
+        return tf.is_tensor(x) and x.shape.rank is None
+
+    def to_tensor(self, x: Any) -> Tensor:
+        if isinstance(x, np.ndarray) and x.dtype == np.float64 and not self.has_float64:
+            x = x.astype("float32")
+        return tf.convert_to_tensor(tf.sparse.to_dense(x) if isinstance(x, tf.SparseTensor) else x)
+
+    def replica_count(self) -> int:
+        return int(tf.distribute.get_strategy().num_replicas_in_sync)
+
+    def replica_id(self) -> Tensor:
+        context = tf.distribute.get_replica_context()
+        if context is None or context.num_replicas_in_sync == 1:
+            return 0
+        return context.replica_id_in_sync_group
+
+    def read(self, variable: keras.Variable) -> Tensor:
+        return tf.convert_to_tensor(variable.value)
+
+    def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
+        first, *others = getattr(variable.value, "values", [variable.value])
+        first.assign(value)
+        for copy in others:
+            copy.assign(np.zeros_like(value))
+
+    def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
+        if not isinstance(variable.value, tf.Variable):  # A stateless call.
+            return super().write_rows(variable, indices, rows)
+        # The raw op, because a mirrored variable has no scatter method.
+        tf.raw_ops.ResourceScatterNdUpdate(
+            ref=variable.value.handle, indices=indices[:, None], updates=rows
+        )
+
+    def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
+        if not isinstance(variable.value, tf.Variable):
+            return super().write_run(variable, start, rows)
+        rows = rows[: variable.shape[0]]
+        start = tf.minimum(start, variable.shape[0] - tf.shape(rows)[0])
+        if _in_xla():
+            from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_dynamic_update_slice
+
+            variable.assign(xla_dynamic_update_slice(self.read(variable), rows, [start, 0]))
+        else:
+            tf.raw_ops.ResourceStridedSliceAssign(
+                ref=variable.value.handle,
+                begin=[start],
+                end=[start + tf.shape(rows)[0]],
+                strides=[1],
+                value=rows,
+            )
+
+    def sum_rows(self, x: Tensor) -> Tensor:
+        # Columns are summed one row after another, which drifts in float32.
+        if len(x.shape) == 1:
+            return tf.reduce_sum(x)
+        return tf.cast(tf.reduce_sum(self._widened(x), axis=0), tf.float32)
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        # A GPU would round float32 factors to TF32.
+        return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)
+
+    def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        if axis is None and (flags.shape.num_elements() or _MANY_FLAGS) >= _MANY_FLAGS:
+            # Eight flags to a word, and 128 words to a sum, so that no byte overflows.
+            padding = [[0, -tf.size(flags) % 1024]]
+            padded = tf.pad(tf.cast(tf.reshape(flags, [-1]), tf.uint8), padding)
+            words = tf.bitcast(tf.reshape(padded, [-1, 128, 8]), tf.int64)
+            flags = tf.bitcast(tf.reduce_sum(words, axis=1), tf.uint8)
+        return tf.reduce_sum(tf.cast(flags, tf.int32), axis)
+
+    def count_outside(
+        self, x: Tensor, low: float, high: float, only: Tensor | None
+    ) -> Tensor | None:
+        count = functools.partial(super().count_outside, x, low, high, only)
+        if only is not None:
+            return count()
+        if self.is_small(x):
+            return tf.reduce_sum(tf.where((x >= low) & (x <= high), 0.0, 1.0))
+        # Reductions of floats are vectorized and flags are not, so these clear most batches first.
+        is_clean = (tf.reduce_min(x) >= low) & (tf.reduce_max(x) <= high)
+        return tf.cond(is_clean & tf.math.is_finite(tf.reduce_sum(x)), lambda: 0, count)
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return tf.argmax(x, axis=1, output_type=tf.int32), self.row_max(x)
+
+    def row_choices(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.row_argmax(x)[0], tf.reduce_sum(x, axis=1)
+
+    def take_from_rows(self, x: Tensor, ids: Tensor) -> Tensor:
+        return tf.gather(x, ids, batch_dims=1)
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        if self.is_small(ids):
+            return tf.math.unsorted_segment_sum(tf.ones(ids.shape), ids, size)
+        # On a GPU, DenseBincount has no deterministic kernel.
+        if tf.is_tensor(size) or size > _MOST_BINS or tf.config.list_physical_devices("GPU"):
+            return tf.cast(tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, size), tf.float32)
+        counts = tf.raw_ops.DenseBincount(input=ids, size=size, weights=tf.zeros(0, tf.int32))
+        return tf.cast(counts, tf.float32)
+
+    def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
+        if not self.has_float64:
+            return super().bin_sums(ids, values, size)
+        sums = tf.math.unsorted_segment_sum(tf.cast(values, tf.float64), ids, size)
+        return tf.cast(sums, tf.float32)

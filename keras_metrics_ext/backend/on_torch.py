@@ -1,0 +1,201 @@
+"""torch's versions of the backend primitives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import torch
+
+from keras_metrics_ext.backend import torch_ops
+from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
+from keras_metrics_ext.backend.types import Tensor
+
+# On a CPU, NumPy compares, and finds the arg-max of rows this long, several times faster.
+_LONG_ROW = 64
+# Rows up to this long are faster compared across `_LANES` rows at once, in pieces that fit a cache.
+_SHORT_ROW = 32
+_LANES = 64
+_ROWS_IN_A_PIECE = 2**15
+
+
+# Up to this many numbers, NumPy's lower cost for each op outweighs torch's threads.
+_FEW = 2**14
+
+
+class _Watched(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
+        context.notify = notify
+        return value.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, None, None]:
+        context.notify()
+        return None, None, None
+
+
+def _has_float64(x: Tensor) -> bool:
+    return x.device.type in ("cpu", "cuda")
+
+
+def _in_place(variable: keras.Variable) -> Tensor | None:
+    """The variable's own memory, if it is on the CPU and may be written to."""
+    held = variable.value
+    is_own = type(held) is torch.nn.Parameter and held.is_cpu and not in_stateless_scope()
+    return held.data if is_own else None
+
+
+class OnTorch(Portable):
+    ops = torch_ops
+    sums_replicas_since = (3, 16)
+    sums_replicas_each_step = True
+
+    @property
+    def has_float64(self) -> bool:  # type: ignore[override]
+        return _has_float64(keras.ops.zeros(0))
+
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        if torch.compiler.is_compiling():
+            # Metrics run eagerly beside the compiled model: they branch on values here.
+            return torch.compiler.disable(self.run)(function, *args)
+        for kind in ("cpu", "cuda", "xpu", "mps"):
+            if torch.is_autocast_enabled(kind):
+                with torch.autocast(kind, enabled=False):
+                    return self.run(function, *args)
+        return function(*args)
+
+    def is_concrete(self, x: Tensor) -> bool:
+        return not getattr(x, "is_meta", False)
+
+    def suits_host(self, x: Tensor) -> bool:
+        is_plain = type(x) in (torch.Tensor, torch.nn.Parameter)
+        return is_plain and x.is_cpu and not x.is_sparse and x.numel() <= _FEW
+
+    def call_host(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
+    ) -> Tensor:
+        if not all(map(self.is_concrete, tensors)):
+            return torch.empty(shape, device="meta")
+        return super().call_host(function, tensors, shape)
+
+    def on_gradient(self, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
+        return (
+            _Watched.apply(value, source, notify)
+            if getattr(source, "requires_grad", False)
+            else value
+        )
+
+    def to_numpy(self, x: Tensor) -> np.ndarray:
+        # Keras's conversion sets off a deprecation warning in NumPy 2.
+        if not torch.is_tensor(x):
+            return np.asarray(x)
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+
+    def to_tensor(self, x: Any) -> Tensor:
+        if isinstance(x, np.ndarray) and x.dtype == np.float64:
+            return keras.ops.convert_to_tensor(x, "float64" if self.has_float64 else "float32")
+        return keras.ops.convert_to_tensor(x)
+
+    def from_host(self, x: Any) -> Tensor:
+        with np.errstate(over="ignore"):
+            return torch.from_numpy(np.array(x, "float32"))
+
+    def dtype_of(self, x: Tensor) -> str:
+        return str(x.dtype).removeprefix("torch.")
+
+    def replica_count(self) -> int:
+        return torch.distributed.get_world_size() if _is_distributed() else 1
+
+    def replica_id(self) -> Tensor:
+        return torch.distributed.get_rank() if _is_distributed() else 0
+
+    def assign(self, variable: keras.Variable, value: Tensor) -> None:
+        # Keras builds on the meta device, and may then start over on a real one.
+        if not value.is_meta:
+            variable.assign(value)
+
+    def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
+        if (held := _in_place(variable)) is None:
+            variable.assign(value)
+        else:
+            held.numpy()[...] = value
+
+    def write_array(self, variable: keras.Variable, start: int, rows: np.ndarray) -> None:
+        if (held := _in_place(variable)) is not None:
+            held.numpy()[start : start + len(rows)] = rows
+        else:
+            super().write_array(variable, start, rows)
+
+    def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
+        if rows.is_cpu and (held := _in_place(variable)) is not None:
+            room = held[int(start) :]
+            room[: len(rows)] = rows[: len(room)]
+        else:
+            super().write_run(variable, start, rows)
+
+    def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
+        if in_stateless_scope():
+            self.assign(variable, variable.value.index_copy(0, indices.long(), rows))
+        elif not rows.is_meta:
+            variable.value.data.index_copy_(0, indices.long(), rows)
+
+    def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        return torch.count_nonzero(flags) if axis is None else flags.sum(axis)
+
+    def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
+        if x.is_cpu and isinstance(threshold, float) and not self.is_small(x):
+            return torch.from_numpy(x.detach().numpy() > threshold)
+        return x > threshold
+
+    def count_outside(
+        self, x: Tensor, low: float, high: float, only: Tensor | None
+    ) -> Tensor | None:
+        # One cheap pass clears nearly every batch; on a GPU the branch would stall the step.
+        if x.is_cpu and x.numel():
+            least, greatest = torch.aminmax(x)
+            if low <= least.item() and greatest.item() <= high:
+                return None
+        return super().count_outside(x, low, high, only)
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        # In float32, a GPU may round the factors to TF32.
+        return (a.double() @ b.double()).float() if _has_float64(a) else a @ b
+
+    def row_max(self, x: Tensor) -> Tensor:
+        return x.amax(dim=1)
+
+    def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if x.is_cpu and x.shape[1] >= _LONG_ROW:
+            ids = torch.from_numpy(x.detach().numpy().argmax(axis=1, keepdims=True))
+            return ids[:, 0].int(), x.gather(1, ids)[:, 0]
+        if x.is_cpu and x.shape[1] <= _SHORT_ROW and len(x) >= _ROWS_IN_A_PIECE:
+            pieces = zip(*map(_pooled_max, x.split(_ROWS_IN_A_PIECE)), strict=True)
+            largest, ids = map(torch.cat, pieces)
+        else:
+            largest, ids = x.max(dim=1)
+        return ids.int(), largest
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        if ids.is_cpu:
+            return torch.bincount(ids, minlength=size).float()
+        return ids.new_zeros(size).index_add_(0, ids, torch.ones_like(ids)).float()
+
+    def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
+        if not _has_float64(values):
+            return super().bin_sums(ids, values, size)
+        sums = values.new_zeros((size, *values.shape[1:]), dtype=torch.float64)
+        return sums.index_add_(0, ids, values.double()).float()
+
+
+def _pooled_max(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`x.max(dim=1)` by max pooling, torch's one arg-max that is vectorized (over channels)."""
+    if len(x) % _LANES:
+        return x.max(dim=1)
+    images = x.reshape(-1, _LANES, 1, x.shape[1]).contiguous(memory_format=torch.channels_last)
+    largest, ids = torch.nn.functional.max_pool2d(images, (1, x.shape[1]), return_indices=True)
+    return largest.reshape(-1), ids.reshape(-1)
+
+
+def _is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()

@@ -1,0 +1,273 @@
+"""Every backend primitive in terms of `keras.ops`; each backend overrides what it must."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_metrics_ext.backend.types import INF, NAN, Tensor
+
+T = TypeVar("T")
+
+# Up to this many terms, a running float32 sum stays within 1e-6.
+_SHORT_SUM = 16
+_BLOCK = 128
+_SMALL = 2**12
+
+
+def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
+    # XLA's maximum may skip NaN; a sum never does.
+    return ops.where(ops.isnan(ops.sum(x, axis=1)), NAN, values)
+
+
+class Portable:
+    ops: Any = keras.ops
+    is_host = has_float64 = False
+    # What sums are taken in.
+    float_dtype = "float32"
+    counter_dtype = "int32"
+    # The first Keras that sums a metric's variables over this framework's replicas.
+    sums_replicas_since = (3, 0)
+    # Whether Keras then sums each of them at every step, whole.
+    sums_replicas_each_step = False
+
+    # Running
+
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        """Call `function` as plain Python, out of reach of source-rewriting compilers."""
+        return function(*args)
+
+    def outside_graph(self) -> contextlib.AbstractContextManager[Any]:
+        """A context whose ops run now, even while a step is being traced."""
+        return contextlib.nullcontext()
+
+    def is_concrete(self, x: Tensor) -> bool:
+        """Whether `x` holds values that Python can read now."""
+        return True
+
+    def is_tracing(self) -> bool:
+        """Whether ops are being recorded for later, even those on constants."""
+        return False
+
+    def can_call_host(self) -> bool:
+        return True
+
+    def suits_host(self, x: Tensor) -> bool:
+        """Whether NumPy would score this tensor sooner than the framework."""
+        return False
+
+    def call_host(
+        self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
+    ) -> Tensor:
+        """A float32 tensor of `shape` from a NumPy `function`, even while `tensors` are traced."""
+        return ops.convert_to_tensor(np.asarray(function(*map(self.to_numpy, tensors)), "float32"))
+
+    def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
+        """`state = body(i, state)` for each i below `count`, without unrolling it in a graph."""
+        for index in range(count):
+            state = body(index, state)
+        return state
+
+    def on_gradient(self, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
+        """`value`, which calls `notify` if anything asks for its gradient towards `source`."""
+        return value
+
+    # Inputs
+
+    def to_numpy(self, x: Tensor) -> np.ndarray:
+        return np.asarray(ops.convert_to_numpy(x))
+
+    def is_ragged(self, x: Any) -> bool:
+        return False
+
+    def has_unknown_rank(self, x: Any) -> bool:
+        return False
+
+    def to_tensor(self, x: Any) -> Tensor:
+        """`x` as a dense tensor, as wide as the device allows."""
+        return ops.convert_to_tensor(x, sparse=False)
+
+    def from_host(self, x: Any) -> Tensor:
+        """A result as a float32 tensor."""
+        with np.errstate(over="ignore"):
+            return ops.convert_to_tensor(np.asarray(x, "float32"))
+
+    def dtype_of(self, x: Tensor) -> str:
+        return keras.backend.standardize_dtype(x.dtype)
+
+    def to_float(self, x: Tensor) -> Tensor:
+        """`x` as float32, unless it is float64."""
+        return x if self.dtype_of(x) == "float64" else self.ops.cast(x, "float32")
+
+    def mask_of(self, y_pred: Any) -> Tensor | None:
+        return getattr(y_pred, "_keras_mask", None)
+
+    # Variables
+
+    def replica_count(self) -> int:
+        """How many copies of each metric variable Keras sums."""
+        return 1
+
+    def replica_id(self) -> Tensor:
+        return 0
+
+    def replica_problem(self) -> str | None:
+        version = tuple(map(int, keras.__version__.split(".")[:2]))
+        if self.replica_count() == 1 or version >= self.sums_replicas_since:
+            return None
+        return (
+            f"Keras {keras.__version__} does not sum metrics over several devices. Upgrade to "
+            f"Keras {'.'.join(map(str, self.sums_replicas_since))} or newer."
+        )
+
+    def clear(self, variable: keras.Variable) -> None:
+        variable.assign(np.zeros(tuple(variable.shape), variable.dtype))
+
+    def read(self, variable: keras.Variable) -> Tensor:
+        return variable.value
+
+    def peek(self, variable: keras.Variable) -> np.ndarray:
+        """The variable as an array that may share its memory."""
+        return self.to_numpy(self.read(variable))
+
+    def some_rows(self, x: Tensor, start: int, count: int) -> np.ndarray:
+        return self.to_numpy(x[start : start + count])
+
+    def assign(self, variable: keras.Variable, value: Tensor) -> None:
+        """Set this replica's copy, from inside an update."""
+        variable.assign(value)
+
+    def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
+        variable.assign(value)
+
+    def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
+        """Set the sum over replicas, from outside an update, by giving it all to the first."""
+        variable.assign(value)
+
+    def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
+        """Overwrite some rows of `variable` at the cost of those rows alone."""
+        variable.assign(ops.scatter_update(variable.value, ops.expand_dims(indices, 1), rows))
+
+    def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
+        """Overwrite the rows from `start` on. If they do not fit, any rows may be overwritten."""
+        places = start + self.ops.arange(self.ops.shape(rows)[0], dtype="int32")
+        self.write_rows(variable, self.ops.minimum(places, variable.shape[0] - 1), rows)
+
+    def write_array(self, variable: keras.Variable, start: int, rows: np.ndarray) -> None:
+        self.write_run(variable, start, self.to_tensor(rows))
+
+    # Reductions
+
+    def is_small(self, x: Tensor) -> bool:
+        """Whether `x` is known to be so small that the number of ops matters, not their speed."""
+        return None not in tuple(x.shape) and math.prod(x.shape) <= _SMALL
+
+    def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        """How many flags are true, as integers."""
+        return ops.sum(ops.cast(flags, "int32"), axis=axis)
+
+    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+        """`count` of several flags of one shape."""
+        return [self.count(x, axis) for x in flags]
+
+    def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
+        return x > threshold
+
+    def count_outside(
+        self, x: Tensor, low: float, high: float, only: Tensor | None
+    ) -> Tensor | None:
+        """How many values are NaN or outside [low, high]; None if known to be none."""
+        outside = ~((x >= low) & (x <= high))
+        return self.count(outside if only is None else outside & only)
+
+    def sum_rows(self, x: Tensor) -> Tensor:
+        return ops.sum(x, axis=0)
+
+    def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """A product in full float32, where a backend would round the factors by default."""
+        return ops.matmul(a, b)
+
+    def row_max(self, x: Tensor) -> Tensor:
+        """Each row's maximum, which is NaN if any entry is."""
+        return _nan_where_a_row_has_one(x, ops.max(x, axis=1, initial=-INF))
+
+    def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's first arg-max as int32, and its `row_max`."""
+        if x.shape[1] < 8 * _BLOCK:
+            return self.short_row_argmax(x)
+        # XLA vectorizes a maximum but not an arg-max, so maxima first narrow the row to a block.
+        whole = x.shape[1] - x.shape[1] % _BLOCK
+        blocks = ops.reshape(
+            x[:, :whole] if whole < x.shape[1] else x, (-1, whole // _BLOCK, _BLOCK)
+        )
+        best = ops.argmax(ops.max(blocks, axis=2, initial=-INF), axis=1)
+        candidates = ops.concatenate([self.take_from_rows(blocks, best), x[:, whole:]], axis=1)
+        ids, top = self.short_row_argmax(candidates)
+        ids = ids + ops.where(ids < _BLOCK, best * _BLOCK, whole - _BLOCK)
+        return ids, _nan_where_a_row_has_one(x, top)
+
+    def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return ops.cast(ops.argmax(x, axis=1), "int32"), self.row_max(x)
+
+    def row_choices(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's first arg-max, and a value that is NaN if any entry is."""
+        return self.row_argmax(x)
+
+    def take_from_rows(self, x: Tensor, ids: Tensor) -> Tensor:
+        """`x[i, ids[i]]` for each i."""
+        return ops.take_along_axis(x, ops.reshape(ids, (-1, 1, 1)), axis=1)[:, 0]
+
+    def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
+        """For each value, how many of the descending `cuts` it fails to exceed, as int32."""
+        # A binary search; `searchsorted` compares each value with every cut under TensorFlow's XLA.
+        steps = len(cuts).bit_length()
+        table = self.to_tensor(np.pad(cuts, (1, 2**steps), constant_values=np.nan))
+        ids = ops.zeros_like(x, "int32")
+        for step in (2**power for power in reversed(range(steps))):
+            ids = ops.where(x <= ops.take(table, ids + step), ids + step, ids)
+        return ids
+
+    def sum_ties(self, scores: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Each row's scores from the highest down, and `weights` summed over each run of ties.
+
+        A run's sum stands beside one of its scores. Other places, if any, hold a weight of 0.
+        """
+        own, shape = self.ops, self.ops.shape(scores)
+        scores = own.reshape(scores, (-1, shape[-1]))
+        order = ops.argsort(-scores, axis=1)
+        scores, size = own.take_along_axis(scores, order, axis=1), math.prod(shape)
+        edge = own.ones_like(scores[:, :1], "bool")
+        is_new = own.reshape(
+            own.concatenate([edge, scores[:, 1:] != scores[:, :-1]], axis=1), (-1,)
+        )
+        runs, sums = own.cumsum(own.cast(is_new, "int32")) - 1, []
+        for x in weights:
+            ordered = own.take_along_axis(own.reshape(x, (-1, shape[-1])), order, axis=1)
+            totals = ops.take(self.bin_sums(runs, own.reshape(ordered, (-1,)), size), runs)
+            sums.append(own.reshape(own.where(is_new, totals, 0.0), shape))
+        return own.reshape(scores, shape), sums
+
+    def bincount(self, ids: Tensor, size: int) -> Tensor:
+        """How often each id in [0, size) occurs, as float32."""
+        return ops.cast(ops.segment_sum(ops.ones_like(ids), ids, size), "float32")
+
+    def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
+        """The sum of `values` for each id in [0, size), free of float32 drift."""
+        if values.shape[0] is not None and values.shape[0] <= _SHORT_SUM:
+            return ops.segment_sum(values, ids, size)
+        # Add whole multiples of a small unit as integers, and only the leftovers as floats.
+        unit = ops.maximum(ops.sum(ops.abs(values)) * 2.0**-29, 1e-30)
+        whole = ops.round(values / unit)
+        coarse = ops.segment_sum(ops.cast(whole, "int32"), ids, size)
+        return ops.cast(coarse, "float32") * unit + ops.segment_sum(
+            values - whole * unit, ids, size
+        )
+
+
+def in_stateless_scope() -> bool:
+    with keras.StatelessScope(initialize_variables=False) as scope:
+        return scope.original_scope is not None

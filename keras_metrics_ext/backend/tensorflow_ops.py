@@ -1,0 +1,61 @@
+"""The `keras.ops` that metrics call most, straight on TensorFlow.
+
+Keras's versions add shape and dtype ops around each call, which a plain graph runs at every step.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_metrics_ext.backend.types import Tensor
+
+cast, expand_dims, reshape, stack = tf.cast, tf.expand_dims, tf.reshape, tf.stack
+abs, square, stop_gradient, unstack, zeros = (
+    tf.abs,
+    tf.square,
+    tf.stop_gradient,
+    tf.unstack,
+    tf.zeros,
+)
+
+
+def _alike(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function`, whose last two arguments may be numbers or differ in dtype."""
+
+    def promoting(*arguments: Any) -> Tensor:
+        *others, first, second = arguments
+        dtypes = {x.dtype for x in (first, second) if tf.is_tensor(x)}
+        dtype = dtypes.pop() if len(dtypes) == 1 else None
+        if dtype is None or not (dtype.is_floating or float not in (type(first), type(second))):
+            return getattr(keras.ops, function.__name__.removesuffix("_v2"))(*arguments)
+        return function(*others, *(tf.convert_to_tensor(x, dtype) for x in (first, second)))
+
+    return promoting
+
+
+maximum, minimum, where = _alike(tf.maximum), _alike(tf.minimum), _alike(tf.where)
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(keras.ops, name)
+
+
+def clip(x: Tensor, low: Any, high: Any) -> Tensor:
+    return minimum(maximum(x, low), high)
+
+
+def concatenate(tensors: Any, axis: int = 0) -> Tensor:
+    return tf.concat(tensors, axis)
+
+
+def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    return tf.reduce_sum(tf.cast(x, tf.int32) if x.dtype == tf.bool else x, axis, keepdims)
+
+
+def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Of matrices only. Keras 3.8's version does not compile with XLA if a size is unknown."""
+    if axis == 0:
+        return tf.transpose(take_along_axis(tf.transpose(x), tf.transpose(indices), 1))
+    return tf.gather(x, indices, batch_dims=1)

@@ -1,0 +1,124 @@
+"""Any metric in each group, and how far the groups are apart."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import INF, NAN, Tensor
+from keras_metrics_ext.compose.bootstrap import Bootstrap
+from keras_metrics_ext.compose.foreign import refuse_foreign
+from keras_metrics_ext.compose.members import MEMBER, Wrapper
+from keras_metrics_ext.core.arguments import (
+    NAMES,
+    TEXT,
+    argument,
+    either,
+    integer,
+    list_of,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Result, Role, distinct
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.side_columns import Grouping
+from keras_metrics_ext.statistics.along import Grouped, Resampled, wraps
+
+MAX_GROUPS = 10_000
+_RESERVED = ("worst", "gap", "low", "high", "threshold")
+COLUMN = either(TEXT, integer())
+BY = either(COLUMN, list_of(COLUMN, "a list of such columns", distinct=True))
+GROUPS = either(list_of(NAMES, "a list of names for each column"), NAMES)
+ABOUT_BY = "A key of a dict `x`, or a column number of a 2-D `x`. A list gives intersections."
+ABOUT_GROUPS = "The name of each id in that column, from 0; for several columns, a list for each."
+
+
+def extremes_of(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The least and the greatest along the last axis, skipping NaN."""
+    defined = values == values
+    ends = (ops.max(ops.where(defined, x, -INF), axis=-1) for x in (-values, values))
+    negated_least, greatest = (ops.where(ops.any(defined, axis=-1), x, NAN) for x in ends)
+    return -negated_least, greatest
+
+
+class GroupedWrapper(Wrapper):
+    """Keeps its member's statistics for each group. Subclasses declare `by` and `groups`."""
+
+    def check(self) -> None:
+        by, groups = vars(self)["by"], vars(self)["groups"]
+        columns, is_nested = by if isinstance(by, tuple) else (by,), isinstance(groups[0], tuple)
+        self._grouping = Grouping(columns, groups if is_nested else (groups,))
+        if len(self._grouping.groups) != len(columns):
+            raise refusal(
+                "groups", f"a list of names for each of the columns {list(columns)}", groups
+            )
+        if self._grouping.size > MAX_GROUPS:
+            raise ValueError(
+                f"There may be {MAX_GROUPS:,} groups at most. For a mean over many, use `PerQuery`. "
+                f"Received: {self._grouping.size:,} groups"
+            )
+        self._names = tuple("/".join(names) for names in itertools.product(*self._grouping.groups))
+        parts = {
+            part for names in self._grouping.groups for name in names for part in name.split("/")
+        }
+        if parts & {*_RESERVED, ""} or len(set(self._names)) < len(self._names):
+            raise refusal(
+                "groups", f"distinct names, and none of {_RESERVED}, which are keys", groups
+            )
+        for statistic in self.metric._statistics:
+            if wraps(statistic, Grouped | Resampled):
+                allowed = "one with no groups or resamples: give lists for `by` and `groups`, and put `Bootstrap` outside"
+                raise refusal("metric", allowed, self.metric)
+        refuse_foreign(self.metric)
+        super().check()
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Grouped.of(statistic, self._grouping)
+
+    def _lend(self, readout: Readout) -> Readout:
+        return readout.through(lambda statistic: self._together(readout, statistic))
+
+    def _in_groups(self, readout: Readout) -> list[Result]:
+        """The member's results with the groups along a last axis, and NaN for an empty group."""
+        apart = self._apart(readout, len(self._names), blanks_empty=True)
+        results = self.metric._results(apart)
+        return [r._replace(value=ops.moveaxis(r.value, len(readout.leading), -1)) for r in results]
+
+
+@saveable
+class ByGroup(GroupedWrapper):
+    """Logs a metric overall, in each group, for the worst group, and the gap between groups.
+
+    `name/gap` is the largest value less the smallest, and lower is better. An empty group is NaN
+    and is skipped. A metric with no direction has no `name/worst`.
+
+    >>> metric = ByGroup("recall", by="sex", groups=["f", "m"])
+    >>> logs = metric([1, 1, 1, 1], [0.9, 0.8, 0.7, 0.2], x={"sex": ["f", "f", "m", "m"]})
+    >>> {key: float(value) for key, value in logs.items()}
+    {'recall': 0.75, 'recall/f': 1.0, 'recall/m': 0.5, 'recall/worst': 0.5, 'recall/gap': 0.5}
+    """
+
+    key = "by_group"
+    _goes_inside = (Bootstrap,)
+
+    metric: Metric = argument(MEMBER, "Any of our metrics.")
+    by: str | int | Sequence[str | int] = argument(BY, ABOUT_BY)
+    groups: Sequence[Any] = argument(GROUPS, ABOUT_GROUPS)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        results = []
+        for whole, apart in zip(super()._results(readout), self._in_groups(readout), strict=True):
+            results += [whole, whole.split(self._names, apart.value, Role.GROUP)]
+            if whole.role is Role.THRESHOLD:
+                results[-1] = results[-1]._replace(role=Role.THRESHOLD)
+                continue
+            least, greatest = (ops.expand_dims(x, -1) for x in extremes_of(apart.value))
+            if whole.direction:
+                worst = least if whole.direction == "max" else greatest
+                results.append(whole.split(["worst"], worst, Role.ACROSS_GROUPS))
+            results.append(
+                whole.split(["gap"], greatest - least, Role.ACROSS_GROUPS, direction="min")
+            )
+        return distinct(self.name, results)

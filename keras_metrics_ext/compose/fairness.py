@@ -1,0 +1,101 @@
+"""How differently a classifier treats groups, as fairlearn measures it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.compose.by_group import (
+    ABOUT_BY,
+    ABOUT_GROUPS,
+    BY,
+    GROUPS,
+    GroupedWrapper,
+    extremes_of,
+)
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.members import taken_by
+from keras_metrics_ext.core.arguments import argument, integer, one_of
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
+from keras_metrics_ext.metrics.classification.f_scores import Recall
+from keras_metrics_ext.metrics.classification.rates import FalsePositiveRate, PredictedPositiveRate
+
+
+class _Parity(DecisionMetric, GroupedWrapper):
+    # The rates that should be the same in each group.
+    _rates: ClassVar[tuple[type[CountMetric], ...]]
+    _undefined_when = "no group has a rate above 0 to compare with"
+
+    by: str | int | Sequence[str | int] = argument(BY, ABOUT_BY)
+    groups: Sequence[Any] = argument(GROUPS, ABOUT_GROUPS)
+    method: str = argument(
+        one_of("difference", "ratio"),
+        'The largest rate less the smallest ("difference"), or the smallest over the largest ("ratio").',
+        default="difference",
+    )
+    _: KW_ONLY
+    class_id: int | None = argument(
+        integer(0), "The positive class, if there are over two.", default=None
+    )
+
+    def check(self) -> None:
+        shared = {name: getattr(self, name) for name in taken_by(CountMetric, self.arguments())}
+        options = shared | {"name": None, "dtype": None, "average": "binary"}
+        self.metric = Collection([rate(**options) for rate in self._rates])
+        GroupedWrapper.check(self)
+        self.direction = "min" if self.method == "difference" else "max"
+
+    def default_name(self) -> str:
+        return self.key
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return GroupedWrapper.declare(self)
+
+    def _lent(self, readout: Readout) -> list[tuple[Metric, Readout]]:
+        return [(self, readout)]
+
+    def _results(self, readout: Readout) -> list[Result]:
+        least, greatest = extremes_of(
+            ops.stack([r.value for r in self._in_groups(readout)], axis=-2)
+        )
+        if self.method == "difference":
+            value = extremes_of(greatest - least)[1]
+        else:
+            value = extremes_of(least / greatest)[0]
+        results = [Result(self.name, value, self.direction)]
+        if readout.is_final and not readout.problems(self._statistics[0]):
+            self._review(results, readout)
+        return results
+
+
+@saveable
+class DemographicParity(_Parity):
+    """How far groups differ in the share of them that is predicted positive.
+
+    >>> metric = DemographicParity("sex", ["f", "m"])
+    >>> float(metric([0, 1, 0, 1], [0.9, 0.8, 0.7, 0.2], x={"sex": [0, 0, 1, 1]}))
+    0.5
+    """
+
+    key = "demographic_parity"
+    _rates = (PredictedPositiveRate,)
+
+
+@saveable
+class EqualizedOdds(_Parity):
+    """How far groups differ in recall or in the false positive rate, whichever is worse.
+
+    As in fairlearn, a group with no positives has a recall of 0.
+
+    >>> metric = EqualizedOdds("sex", ["f", "m"])
+    >>> float(metric([0, 1, 0, 1], [0.1, 0.8, 0.3, 0.2], x={"sex": [0, 0, 1, 1]}))
+    1.0
+    """
+
+    key = "equalized_odds"
+    _rates = (Recall, FalsePositiveRate)

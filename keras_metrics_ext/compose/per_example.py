@@ -1,0 +1,283 @@
+"""A metric inside each image or sentence, and its mean over them."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import INF, NAN, Direction, Tensor
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.members import MEMBER, Composite, own_copy
+from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
+from keras_metrics_ext.compose.sum_metric import TermMetric
+from keras_metrics_ext.compose.users_code import one_number
+from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.arguments import (
+    CALLABLE,
+    DIRECTION,
+    Rule,
+    argument,
+    either,
+    number,
+    one_of,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.axes import Examples, at_positions
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.shapes import fits, share
+from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
+from keras_metrics_ext.metrics.classification.counting import CountMetric, OverallMetric
+from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.ranking.lists import RankingMetric
+from keras_metrics_ext.metrics.regression.outputs import RegressionMetric
+from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
+from keras_metrics_ext.statistics.row_store import RowStatistic
+from keras_metrics_ext.statistics.scores import ScoreStatistic
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+
+def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
+    """The views of the metric's statistics, each with a first axis of examples."""
+    weighing, views = batch.weighing.changed(axes=Examples.of(batch.weighing.shape)), []
+    if weighing.weights is not None:
+        # An example's own weight counts in the mean, and must not count inside it too.
+        own = at_positions(weighing.shape, weighing.of_examples().weights)
+        own = own if len(weighing.weights.shape) == 1 else ops.expand_dims(own, 1)
+        weighing = weighing.changed(weights=share(weighing.weights, own))
+    for statistic in metric._statistics:
+        summary = (
+            None if statistic.stands_in else statistic.summarize(batch.changed(weighing=weighing))
+        )
+        views.append(
+            summary if summary is None else statistic.view(statistic.layout(batch), summary)
+        )
+    return views
+
+
+@dataclasses.dataclass(frozen=True)
+class _ExampleSums(SumStatistic):
+    """Sums of each example's values, which `terms` takes from the statistic `inner` and others."""
+
+    inner: Statistic | None = None
+
+    def read(self, call: Call, earlier: Layout | None) -> Batch | None:
+        return (self.inner or super()).read(call, earlier)
+
+    def layout(self, batch: Batch) -> Layout:
+        return self.inner.layout(batch) if self.inner else batch.layout
+
+    def faults(self, batch: Batch) -> Faults:
+        return self.inner.faults(batch) if self.inner else batch.faults
+
+
+@dataclasses.dataclass(frozen=True)
+class _ScoringReader(Reader):
+    """Reads each example in its own shape, and keeps only a function's score of it."""
+
+    score: Callable[..., float]
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        if not backend.can_call_host():
+            raise ValueError(
+                "A NumPy function cannot run inside TensorFlow's XLA. Compile with "
+                "`jit_compile=False`, or use the `Evaluator` callback."
+            )
+        inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, None, -1)
+        if not fits(inputs.true_shape[:1], inputs.pred_shape[:1]):
+            raise inputs.misfit("`y_true` and `y_pred` must hold the same number of examples.")
+        weighing, faults = inputs.weigh(1)
+        live = weighing.live_examples() > 0
+        tensors = [
+            inputs.raw_true,
+            inputs.y_pred if not inputs.predictions_are_integers else inputs.raw_pred,
+            live,
+        ]
+        tensors += [] if call.mask is None else [backend.to_tensor(call.mask)]
+        scores = ops.reshape(backend.call_host(self._scores, tensors, weighing.shape), (-1, 1))
+        faults[Fault.TERM] = weighing.count_outside(scores, only=scores == scores)
+        return Batch(Layout("examples", 1), None, scores, weighing, faults)
+
+    def _scores(
+        self, y_true: np.ndarray, y_pred: np.ndarray, live: np.ndarray, *mask: np.ndarray
+    ) -> np.ndarray:
+        scores = np.full(len(live), NAN)
+        for index in np.flatnonzero(live):
+            pair = [y_true[index], y_pred[index]]
+            if mask and not (kept := mask[0][index].astype(bool)).any():
+                continue
+            if mask and kept.ndim:
+                pair = [x[kept] if x.shape[: kept.ndim] == kept.shape else x for x in pair]
+            scores[index] = self.score(*map(np.array, pair))
+        return scores
+
+
+@dataclasses.dataclass(frozen=True)
+class _Guarded:
+    """A user's function, whose failure gives an infinite score and one warning."""
+
+    function: Callable[..., Any]
+    owner: Metric = dataclasses.field(compare=False)
+
+    def __call__(self, y_true: np.ndarray, y_pred: np.ndarray) -> float:
+        try:
+            return one_number(self.function, y_true, y_pred)
+        except Exception as error:  # A monitor must not cost a run.
+            message = (
+                f"NaN in `{self.owner.name}`: its function failed. {type(error).__name__}: {error}"
+            )
+            self.owner._warn_once(Fault.TERM, message)
+            return INF
+
+
+def _metric_or_function(given: Any) -> Any:
+    is_ours = isinstance(given, str | type | keras.metrics.Metric) or registry.is_function(given)
+    return own_copy(given) if is_ours else CALLABLE.clean(given)
+
+
+@saveable
+class PerExample(Composite):
+    """A metric inside each example, then each class's mean over examples, then their average.
+
+    It also takes `fn(y_true, y_pred)`, which gets one example as NumPy arrays, each in its own
+    shape and without masked positions, and returns its score, or NaN to skip it. An example weighs
+    what its heaviest position does.
+
+    >>> y_true, y_pred = [[1, 1, 1, 1], [1, 0, 0, 0]], [[1, 1, 1, 1], [0, 0, 0, 0]]
+    >>> float(PerExample(Dice(task="binary"))(y_true, y_pred))
+    0.5
+    """
+
+    key = "per_example"
+    _goes_inside = (Collection, Transformed, ValidationOnly)
+    _undefined_when = "every example was skipped, as none has the class or a value"
+
+    metric: Any = argument(
+        Rule(f"{MEMBER.allowed}, or a NumPy function", _metric_or_function),
+        "One of our metrics, or a NumPy function of one example.",
+    )
+    _: KW_ONLY
+    empty: str | float = argument(
+        either(one_of("skip", "skip_truth"), number()),
+        "What an example scores for a class that is in neither its labels nor its "
+        'predictions: "skip", or a number. "skip_truth" skips it whenever the labels lack the class.',
+        default="skip",
+    )
+    direction: Direction = argument(
+        DIRECTION, 'For a function: "max" if higher is better, "min" if lower is.', default=None
+    )
+
+    def check(self) -> None:
+        if not isinstance(metric := self.metric, Metric):
+            return
+        is_summary = not isinstance(metric, Composite) and not getattr(
+            metric, "_is_per_example", False
+        )
+        if not is_summary or any(
+            s.keeps_rows and not isinstance(s, RowStatistic | ScoreStatistic)
+            for s in metric._statistics
+        ):
+            allowed = (
+                "a plain metric that is not a mean over examples already; other wrappers go outside"
+            )
+            raise refusal("metric", allowed, metric)
+        self.direction = self.direction or metric.direction
+
+    def default_name(self) -> str:
+        if isinstance(self.metric, Metric):
+            return f"per_example_{self.metric.name}"
+        return getattr(self.metric, "__name__", self.key).strip("<>")
+
+    def declare(self) -> tuple[Statistic, ...]:
+        if not isinstance(metric := self.metric, Metric):
+            reader = _ScoringReader(None, _Guarded(metric, self))
+            return (
+                _ExampleSums(
+                    reader, (type(self), ""), lambda b: Terms([b.y_pred], b.y_pred == b.y_pred)
+                ),
+            )
+        identity = type(metric), f"{metric.arguments() | {'name': None}} {self.empty}"
+        first = metric._statistics[0]
+        return (_ExampleSums(first.reader, identity, self._terms, None, first),)
+
+    def _by_class(self, layout: Layout) -> tuple[str | None, tuple[int, ...] | None] | None:
+        """The member's average and classes, if its value is one of each class's."""
+        metric = self.metric
+        if (
+            not isinstance(metric, CountMetric | EntityMetric | CurveMetric)
+            or metric.average == "samples"
+        ):
+            return None
+        if isinstance(metric, EntityMetric):
+            layout = Layout("entities", len(metric.class_names or ()))
+        is_overall = isinstance(metric, OverallMetric) and not metric.picks_classes
+        is_whole = is_overall or len(metric._statistics) > 1 and isinstance(metric, CountMetric)
+        if (
+            is_whole or getattr(metric, "multi_class", "") == "ovo"
+        ) and layout.kind == "multiclass":
+            return None
+        return metric.resolve(layout)
+
+    def _terms(self, batch: Batch) -> Terms:
+        if (
+            len(batch.weighing.shape) == 1
+            and isinstance(self.metric, RegressionMetric)
+            and batch.layout.width > 1
+        ):
+            raise refusal(
+                "metric",
+                'one with multioutput="pooled" to score a row of values as one example',
+                self.metric,
+            )
+        if len(batch.weighing.shape) == 1 and not isinstance(
+            self.metric, RegressionMetric | RankingMetric | TermMetric
+        ):
+            raise ValueError(
+                f"`{self.name}` needs several positions in each example, such as pixels or tokens. "
+                'Give a map with no channel axis `task="binary"`; for a mean over rows of labels, '
+                f'use average="samples". Received: one position for each example, {batch.layout}'
+            )
+        views, examples = views_by_example(self.metric, batch), batch.weighing.of_examples()
+        if (by_class := self._by_class(batch.layout)) is None:
+            value = self.metric._value(*views)
+            values = value.values if isinstance(value, Parts) else ops.expand_dims(value, 1)
+            return Terms([values], values == values, examples)
+        view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
+        view = view.select(by_class[1])
+        view = view.pooled() if by_class[0] == "micro" else view
+        values = self.metric.defined_score(view)
+        if self.empty == "skip_truth":
+            values = ops.where(view.support > 0, values, NAN)
+        else:
+            values = ops.where(view.present, values, NAN if self.empty == "skip" else self.empty)
+        return Terms([values, view.support], values == values, examples)
+
+    def formula(self, sums: Sums) -> Tensor | Parts:
+        blank, means = self.blank(), sums.mean
+        if isinstance(blank, Parts):
+            by_id = isinstance(self.metric, Averaged) and self.metric.names_of(
+                means.shape[-1] if not self.metric.labels else sums.layout.num_classes
+            )
+            return Parts(
+                list(by_id.values())
+                if by_id
+                else blank.names or list(map(str, range(means.shape[-1]))),
+                means,
+            )
+        is_weighted = (self._by_class(sums.layout) or [None])[0] == "weighted"
+        return mean_of_defined(means, sums.totals[1] if is_weighted else None)
+
+    def blank(self) -> Tensor | Parts:
+        blank = self.metric.blank() if isinstance(self.metric, Metric) else None
+        return (
+            Parts(blank.names, blank.values * NAN) if isinstance(blank, Parts) else super().blank()
+        )

@@ -1,0 +1,123 @@
+"""Any metric on transformed tensors, or in validation alone."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.compose.foreign import ANY_METRIC
+from keras_metrics_ext.compose.members import Wrapper
+from keras_metrics_ext.core.arguments import CALLABLE, argument
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.step import current_step
+from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.statistics.along import Prepared
+
+
+def _check_reachable(layer: keras.layers.Layer) -> None:
+    step = current_step()
+    # Normalization computes with constants that it made of its weights.
+    if (
+        step
+        and keras.backend.backend() == "jax"
+        and not isinstance(layer, keras.layers.Normalization)
+    ):
+        if {id(v) for v in layer.weights} & {id(v) for v in step.model.weights}:
+            raise ValueError(
+                "On JAX, a metric cannot read the model's weights in a step. Give `Transformed` a "
+                f"copy of the layer. Received: {layer.name}"
+            )
+
+
+@on_host(False)
+def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
+    if transform is None:
+        return y
+    if not is_tensor(y) and not isinstance(y, dict):
+        y = np.asanyarray(y)
+    if isinstance(transform, keras.layers.Layer):
+        _check_reachable(transform)
+        return transform(y)
+    if not _takes_x(transform):
+        return transform(y)
+    if x is None:
+        raise ValueError(f"The transform {transform!r} takes `x`, so pass `x=`. Received: x=None")
+    return transform(y, x=x)
+
+
+def _takes_x(transform: Callable[..., Any]) -> bool:
+    # A first parameter gets the tensor, whatever it is called.
+    return (
+        inspect.isfunction(getattr(transform, "func", getattr(transform, "__func__", transform)))
+        and "x" in list(inspect.signature(transform).parameters)[1:]
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Transform:
+    y_true: Callable[..., Any] | None
+    y_pred: Callable[..., Any] | None
+
+    def __call__(self, call: Call) -> Call:
+        if self not in call.done:
+            y_true = _applied(self.y_true, call.y_true, call.x)
+            y_pred = _applied(self.y_pred, call.y_pred, call.x)
+            call.done[self] = dataclasses.replace(call, y_true=y_true, y_pred=y_pred)
+        return call.done[self]
+
+
+@saveable
+class Transformed(Wrapper):
+    """A metric on transformed labels and predictions, such as an error in the original units.
+
+    A transform is a function of one tensor, or a Keras layer. A function with a further parameter
+    named `x` also gets the model's inputs. The mask and the weights stay as they were.
+
+    >>> def dollars(thousands):
+    ...     return 1000 * thousands
+    >>> float(Transformed(mae, y_true=dollars, y_pred=dollars)([1.0, 2.0], [1.5, 2.0]))
+    250.0
+    """
+
+    key = "transformed"
+
+    metric: Metric = argument(ANY_METRIC, "One of our metrics, or of Keras's.")
+    y_true: Callable[..., Any] | None = argument(
+        CALLABLE, "The transform of the labels.", default=None
+    )
+    y_pred: Callable[..., Any] | None = argument(CALLABLE, "That of the predictions.", default=None)
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Prepared.of(statistic, _Transform(self.y_true, self.y_pred))
+
+
+def _unless_training(call: Call) -> Call | None:
+    return None if call.training else call
+
+
+@saveable
+class ValidationOnly(Wrapper):
+    """A metric that has no key and no cost in training steps.
+
+    >>> float(ValidationOnly("f1")([0, 1], [0.2, 0.9]))
+    1.0
+    """
+
+    key = "validation_only"
+
+    metric: Metric = argument(ANY_METRIC, "One of our metrics, or of Keras's.")
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Prepared.of(statistic, _unless_training)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        return [] if readout.training else super()._results(readout)

@@ -1,0 +1,86 @@
+"""Makes a class's annotated attributes its constructor's arguments, as in a dataclass."""
+
+import dataclasses
+import difflib
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any, Self, dataclass_transform
+
+import keras
+
+from keras_metrics_ext.core.arguments import argument
+
+# Saved models name our classes and functions with this prefix.
+PACKAGE = "keras_metrics_ext"
+
+
+class UnknownArgument(TypeError, ValueError):
+    """A TypeError as Python would raise, and a ValueError as for any other wrong argument."""
+
+
+def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in (name for name in given if name not in known):
+        nearest = difflib.get_close_matches(name, known, 1)
+        hint = f"Did you mean `{nearest[0]}`?" if nearest else f"It takes {', '.join(known)}."
+        raise UnknownArgument(f"{owner} has no argument `{name}`. {hint}")
+
+
+def _checking_names(init: Callable[..., None], names: list[str]) -> Callable[..., None]:
+    @functools.wraps(init)
+    def checking(self: Any, *args: Any, **kwargs: Any) -> None:
+        refuse_unknown(type(self).__name__, kwargs, names)
+        init(self, *args, **kwargs)
+
+    return checking
+
+
+def _document_arguments(cls: Any) -> None:
+    """End the docstring with an `Args` list, the class's own arguments first."""
+    order = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
+    lines = [
+        f"{field.name}: {field.metadata['about']}"
+        for field in sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
+        if field.metadata
+    ]
+    summary = inspect.cleandoc(cls.__doc__ or "")
+    cls.__doc__ = f"{summary}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(argument,))
+class Declared(keras.metrics.Metric):
+    # Whether a user wrote the constructor, which may then take more than the declared arguments.
+    _has_users_init = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        own, has_init = vars(cls), "__init__" in vars(cls)
+        cls._has_users_init |= has_init and cls.__module__.partition(".")[0] != PACKAGE
+        declares = any(isinstance(value, dataclasses.Field) for value in own.values())
+        if declares or len(cls.__bases__) > 1 or (own.get("__annotations__") and not has_init):
+            makes_init = not has_init and not cls._has_users_init
+            dataclasses.dataclass(cls, eq=False, repr=False, init=makes_init)
+            if makes_init:
+                names = [field.name for field in dataclasses.fields(cls)]
+                cls.__init__ = _checking_names(cls.__init__, names)  # type: ignore[method-assign]
+        _document_arguments(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        if cls._has_users_init:
+            vars(self)["_given"] = args, kwargs
+        return self
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor would need to make this metric again."""
+        declared = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        if not self._has_users_init:
+            return declared
+        signature, (args, kwargs) = inspect.signature(self.__init__), self._given  # type: ignore[misc]
+        given = signature.bind(*args, **kwargs).arguments
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                return given.pop(name, {}) | declared | given
+        return {name: declared[name] for name in signature.parameters if name in declared} | given

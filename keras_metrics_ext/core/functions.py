@@ -1,0 +1,103 @@
+"""A metric outside a model: its value for given data, and the views of its state."""
+
+import sys
+import warnings
+from types import FrameType
+from typing import Any
+
+import keras
+
+from keras_metrics_ext.backend import device, on_host, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout, Source
+from keras_metrics_ext.core.state import State
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
+
+
+@on_host()
+def final_results(metric: Metric, sources: dict[Statistic, Source]) -> list[Result]:
+    return metric._explained(Readout(sources.get, is_final=True))
+
+
+def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
+    """The first of the metric's results, which for a smooth metric has a gradient."""
+    _warn_if_averaged_per_batch(metric)
+    is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
+    call = Call(
+        y_true, y_pred, sample_weight, device.mask_of(y_pred), None, None, is_differentiable
+    )
+    is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable
+    state = State(metric.name)
+    with on_host(is_at_hand):
+        state.update(dict.fromkeys(metric._statistics), call)
+        sources = {s: slot.source for s, slot in state.slots.items()}
+        if not is_at_hand:
+            sources = {s: source.with_flaws(s) for s, source in sources.items()}
+    metric._warn_of_doubts(state)
+
+    tensors = [x for source in sources.values() for x in _tensors_in(source)]
+    if all(map(device.is_concrete, tensors)):
+        exported = {s: _exported(source) for s, source in sources.items()}
+        value = device.from_host(final_results(metric, exported)[0].value)
+    if is_differentiable or not all(map(device.is_concrete, tensors)):
+        with on_host(False):
+            value = ops.cast(metric._results(Readout(sources.get))[0].value, "float32")
+    if metric._is_smooth or not is_tensor(y_pred):
+        return value
+    return device.on_gradient(value, y_pred, lambda: _warn_of_no_gradient(metric))
+
+
+def _tensors_in(source: Source) -> list[Tensor]:
+    return [x for x in keras.tree.flatten(source[1:]) if is_tensor(x)]
+
+
+def _exported(source: Source) -> Source:
+    def on_the_host(x: Any) -> Any:
+        if not is_tensor(x):
+            return x
+        array = device.to_numpy(x)
+        return array.astype("float64") if array.dtype.kind == "f" else array
+
+    return Source(source.layout, *keras.tree.map_structure(on_the_host, source[1:]))
+
+
+def _warn_of_no_gradient(metric: Metric) -> None:
+    message = (
+        f"`{metric.name}` counts or ranks, so its gradient is 0 and a loss learns nothing from "
+        "it. Train with a smooth loss, such as `kme.SoftLoss(kme.Dice())`."
+    )
+    metric._warn_once("gradient", message, UserWarning)
+
+
+def _warn_if_averaged_per_batch(metric: Metric) -> None:
+    # Only a warning hangs on this look at the call stack, never a value.
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        is_update = frame.f_code.co_name == "update_state"
+        if is_update and isinstance(frame.f_locals.get("self"), keras.metrics.MeanMetricWrapper):
+            warnings.warn(
+                f"`{metric.name}` is called inside a function that Keras averages over batches, "
+                "so History will not hold its value for the epoch. Compile with "
+                f"`{type(metric).__name__}(...)` instead.",
+                stacklevel=5,
+            )
+            return
+        frame = frame.f_back
+
+
+@on_host()
+def final_views(metric: Metric) -> list[Any]:
+    """The views of the metric's state on the host, for tables, curves and plots."""
+    readout = metric._readout(is_final=True)
+    if readout.source(metric._statistics[0]) is None:
+        raise ValueError(
+            f"`{metric.name}` has seen no data. Pass this very object to `compile` and fit or "
+            "evaluate, or call `update_state`. A Collection keeps copies: `collection[key]`."
+        )
+    for fault, count in readout.problems(metric._statistics[0]).items():
+        raise ValueError(f"`{metric.name}` has no valid state: {fault.describe(count)}")
+    return list(map(readout.view, metric._statistics))

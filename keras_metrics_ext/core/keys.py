@@ -1,0 +1,132 @@
+"""What a metric logs: keys, each with a direction and a role."""
+
+import collections
+import enum
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import keras
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Direction, Tensor
+from keras_metrics_ext.inputs.shapes import flattened
+
+# Stands for the parts whose names only the first batch will tell.
+UNNAMED = "\0"
+
+
+class Role(enum.Enum):
+    HEADLINE = enum.auto()
+    # A class, an output, or another value beside the headline.
+    PART = enum.auto()
+    GROUP = enum.auto()
+    # The worst group, and the gap between groups.
+    ACROSS_GROUPS = enum.auto()
+    INTERVAL_END = enum.auto()
+    THRESHOLD = enum.auto()
+
+
+class Key(NamedTuple):
+    direction: Direction
+    role: Role = Role.HEADLINE
+
+
+class Parts(NamedTuple):
+    """Several values along the last axis, logged as `name/part`."""
+
+    names: Sequence[str]
+    values: Tensor
+
+
+class Result(NamedTuple):
+    """A value under `name`, or with `parts`, values along the last axis under `name/part`."""
+
+    name: str
+    value: Tensor
+    direction: Direction
+    role: Role = Role.HEADLINE
+    parts: Sequence[str] | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.name] if self.parts is None else [f"{self.name}/{p}" for p in self.parts]
+
+    def where(self, flags: Tensor) -> Self:
+        """NaN where `flags`, one for each place along the leading axes, are false."""
+        if flags is True:
+            return self
+        flags = flags if self.parts is None else ops.expand_dims(flags, -1)
+        return self._replace(value=ops.where(flags, self.value, NAN))
+
+    def split(self, names: Sequence[str], values: Tensor, role: Role, **changes: Any) -> Self:
+        """Several keys under each of this result's, from `values` with one more last axis."""
+        if self.parts is not None:
+            names, values = [f"{p}/{n}" for p in self.parts for n in names], flattened(values)
+        return self._replace(value=values, role=role, parts=names, **changes)
+
+
+def keyed(results: Iterable[Result]) -> dict[str, Tensor]:
+    values: dict[str, Tensor] = {}
+    for result in results:
+        if result.parts is None:
+            values[result.name] = result.value
+        elif UNNAMED not in result.parts[0]:
+            values.update(zip(result.keys, ops.unstack(result.value, axis=-1), strict=True))
+    return values
+
+
+def distinct(owner: str, results: list[Result]) -> list[Result]:
+    keys = [key for result in results for key in result.keys]
+    if len(set(keys)) < len(keys):
+        twice = sorted(key for key, count in collections.Counter(keys).items() if count > 1)
+        raise ValueError(
+            f"`{owner}` would log a key twice. Give each metric its own `name=`, and classes and "
+            f"groups distinct names. Received: {twice}"
+        )
+    return results
+
+
+def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:
+    """What `name`, with or without `val_`, is among a metric's `keys`."""
+    for candidate in (name, name.removeprefix("val_")):
+        if candidate in keys:
+            return keys[candidate]
+        for pattern in sorted((key for key in keys if UNNAMED in key), key=len, reverse=True):
+            if re.fullmatch(re.escape(pattern).replace(UNNAMED, ".+"), candidate):
+                return keys[pattern]
+    return None
+
+
+# What the metrics made so far say of their keys: a tuner or a CSV log has nothing else to go by.
+# Claims only add up, so no order of making them matters.
+claims: dict[str, frozenset[Key]] = {}
+_OWN_DIRECTIONS: dict[str, Direction] = {"gap": "min", "threshold": None}
+
+
+def claim(keys: Mapping[str, Key]) -> None:
+    for name, key in keys.items():
+        claims[name] = claims.get(name, frozenset()) | {key}
+
+
+def _directions_of(name: str) -> set[Direction]:
+    if name in claims:
+        return {key.direction for key in claims[name]}
+    whole, slash, part = name.rpartition("/")
+    if slash:
+        found = _directions_of(whole)
+        return {_OWN_DIRECTIONS[part]} if found and part in _OWN_DIRECTIONS else found
+    try:
+        return {"max" if keras.metrics.get(name)._direction == "up" else "min"}
+    except (ValueError, TypeError, AttributeError):
+        return {"min"} if name == "loss" else set()
+
+
+def infer_direction(name: str) -> Direction:
+    """The direction of a key with no model at hand; None if it has none, or metrics disagree."""
+    # Keras puts `val_`, an output's name and `weighted_` in front; the longest match wins.
+    for start in [0, *(found.end() for found in re.finditer("_", name.partition("/")[0]))]:
+        if directions := _directions_of(name[start:]):
+            directions.discard(None)
+            return directions.pop() if len(directions) == 1 else None
+    return None

@@ -1,0 +1,88 @@
+"""One look at some statistics."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.faults import Fault, fault_vector
+
+
+class Source(NamedTuple):
+    layout: Layout
+    # None if it cannot be had now.
+    summary: Any
+    # A count for each kind of fault; None if there is known to be none.
+    faults: Tensor | None
+    # How many live examples are behind it, if the statistic numbers them.
+    examples: Tensor | None = None
+
+    def with_flaws(self, statistic: Statistic) -> Self:
+        """With a fault for what float32 could not hold, unless bad values explain that."""
+        flaws = None if self.summary is None else fault_vector(statistic.flaws(self.summary))
+        if flaws is None or self.faults is None:
+            return self if flaws is None else self._replace(faults=flaws)
+        return self._replace(faults=ops.where(ops.sum(self.faults) > 0, self.faults, flaws))
+
+
+@dataclasses.dataclass
+class Readout:
+    """Fetches each source and builds each view once, however many formulas ask."""
+
+    fetch: Callable[[Statistic], Source | None] = lambda statistic: None
+    # Whether these are the values that the user keeps, on the host, which must be explained.
+    is_final: bool = False
+    # Whether this is a step's read, and the epoch's will follow.
+    is_running: bool = False
+    training: bool | None = None
+    # The sizes of the axes that lead each summary.
+    leading: tuple[int, ...] = ()
+    # Whether a place along those axes that has no data is NaN, whatever `zero_division` says.
+    blanks_empty: bool = False
+    _found: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    def _once(self, make: Callable[[Statistic], Any], statistic: Statistic) -> Any:
+        key = (make, statistic)
+        if key not in self._found:
+            self._found[key] = make(statistic)
+        return self._found[key]
+
+    def through(self, fetch: Callable[[Statistic], Source | None], **changes: Any) -> Self:
+        """The readout that a wrapper hands to its member."""
+        return dataclasses.replace(self, fetch=fetch, **changes)
+
+    def source(self, statistic: Statistic) -> Any:
+        """The statistic's `Source`; None before its first batch."""
+        return self._once(self.fetch, statistic)
+
+    def view(self, statistic: Statistic) -> Any:
+        return self._once(self._view, statistic)
+
+    def _view(self, statistic: Statistic) -> Any:
+        layout, summary, *_ = self.source(statistic)
+        return None if summary is None else statistic.view(layout, summary)
+
+    def has_data(self, statistic: Statistic) -> Tensor:
+        source = self.source(statistic)
+        if source is None or source.summary is None:
+            return source is not None
+        return statistic.has_data(source.summary, len(self.leading))
+
+    def spoiled(self, value: Tensor, statistic: Statistic) -> Tensor:
+        """`value`, or NaN if the statistic has seen a bad one."""
+        spoiler = self._once(self._spoiler, statistic)
+        return value if spoiler is None else value + spoiler
+
+    def _spoiler(self, statistic: Statistic) -> Tensor | None:
+        faults = self.source(statistic).faults
+        if faults is None or (backend.is_host and not faults.any()):
+            return None
+        return ops.where(ops.sum(faults) > 0, NAN, 0.0)
+
+    def problems(self, statistic: Statistic) -> dict[Fault, float]:
+        source = self.source(statistic)
+        counts = () if source is None or source.faults is None else source.faults.tolist()
+        return {fault: count for fault, count in zip(Fault, counts, strict=False) if count}

@@ -1,0 +1,69 @@
+"""The step of a Keras model that is running now, if any. keras_hooks/steps.py sets it."""
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.inputs.batch import Call
+
+
+@dataclasses.dataclass
+class Step:
+    model: Any
+    # None if the caller is not one of Keras's own steps.
+    training: bool | None
+    # Whether this is the read after an epoch's last step.
+    is_over: bool = False
+    # Set inside `compute_metrics`: the model's inputs, and the calls that metrics can share.
+    x: Any = None
+    calls: dict[tuple[Any, ...], Call] | None = None
+    # By the id of an output, its mask, where JAX would have lost it.
+    masks: dict[int, Any] | None = None
+    # Where only Keras's own code sees the logs: the keys behind each vector in them.
+    packed: dict[str, list[str]] | None = None
+    # Where a user's code does: by id, each value handed out, with its metric and its key.
+    issued: dict[int, tuple[Any, Any, str]] = dataclasses.field(default_factory=dict)
+    # The metrics that were created inside the step.
+    born: list[Any] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def _owned(self) -> set[int]:
+        return {id(m) for held in self.model.metrics for m in getattr(held, "metrics", [held])}
+
+    def owns(self, metric: Any) -> bool:
+        """Whether Keras will ask `metric` for its value again when the epoch ends."""
+        if id(metric) not in self._owned:
+            del self._owned  # It may have been built since.
+        return id(metric) in self._owned
+
+
+_current: contextvars.ContextVar[Step | None] = contextvars.ContextVar("step", default=None)
+current_step = _current.get
+
+
+@contextlib.contextmanager
+def within(step: Step) -> Iterator[Step]:
+    token = _current.set(step)
+    try:
+        yield step
+    finally:
+        _current.reset(token)
+
+
+def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:
+    """These arguments with what the step knows of them, and any work already done on them."""
+    step = current_step()
+    if step is None:
+        return Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x)
+    calls = {} if step.calls is None else step.calls
+    key = (id(y_true), id(y_pred), id(sample_weight), id(x))
+    if key not in calls:
+        mask = (step.masks or {}).get(id(y_pred))
+        mask = device.mask_of(y_pred) if mask is None else mask
+        x = step.x if x is None else x
+        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training)
+    return calls[key]

@@ -1,0 +1,1 @@
+"""From what a metric was called with to a checked batch."""

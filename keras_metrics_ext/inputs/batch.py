@@ -1,0 +1,115 @@
+"""What a reader is, and the batch that it makes."""
+
+import dataclasses
+from typing import Any, Self
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.weighing import Weighing, both
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How inputs were read. Its kind and width fix the size of the state, so may not change."""
+
+    kind: str
+    width: int
+    # The rank of a `y_pred` whose last axis was read as positions, not classes.
+    flat_rank: int | None = dataclasses.field(default=None, compare=False)
+    # Whether a summary's first axis holds resamples of the data.
+    resampled: bool = dataclasses.field(default=False, compare=False)
+
+    @property
+    def num_classes(self) -> int:
+        return 2 if self.kind == "binary" else self.width
+
+    def changed(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def __str__(self) -> str:
+        return f"{self.kind} with {self.width} column(s)"
+
+
+@dataclasses.dataclass(slots=True)
+class Batch:
+    """Checked inputs, with samples, tokens or pixels flattened into N positions."""
+
+    layout: Layout
+    y_true: Tensor
+    y_pred: Tensor
+    weighing: Weighing
+    faults: Faults
+    # (N, K) flags for the single entries that count, if any may be left out.
+    known: Tensor | None = None
+    # (N, K) labels as they came, where they may lie between 0 and 1.
+    soft_labels: Tensor | None = None
+    # What to tell the user, if the shapes could be meant another way.
+    doubt: str | None = None
+    # The model's inputs, which hold side columns.
+    x: Any = None
+
+    def changed(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def safe_to_differentiate(self) -> Self:
+        """The batch with no gradient towards what is left out, where 0 times NaN would be NaN."""
+        counted = self.weighing.counted(self.y_pred, self.known)
+        if counted is None:
+            return self
+        return self.changed(y_pred=ops.where(counted, self.y_pred, ops.stop_gradient(self.y_pred)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """Rules that turn inputs into a batch. Equal readers run once per call."""
+
+    ignore_class: int | None
+    # Whether targets that are NaN are left out.
+    ignore_nan: bool = dataclasses.field(default=False, kw_only=True)
+    # The axis of classes or channels, if the user named it.
+    axis: int | None = dataclasses.field(default=None, kw_only=True)
+
+    def take(self, call: "Call", earlier: Layout | None) -> Batch:
+        inputs = Inputs(
+            call.y_true, call.y_pred, call.sample_weight, call.mask, self.axis, call.differentiable
+        )
+        inputs.was_flat = earlier is not None and earlier.flat_rank == len(inputs.pred_shape)
+        return self.read(inputs)
+
+    def read(self, inputs: Inputs) -> Batch:
+        raise NotImplementedError
+
+    def kept(self, inputs: Inputs, y_true: Tensor) -> Tensor | None:
+        """Flags for the entries of `y_true` that count; None if all do."""
+        kept = None if self.ignore_class is None else y_true != float(self.ignore_class)
+        return both(
+            both(kept, inputs.present(y_true)), y_true == y_true if self.ignore_nan else None
+        )
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    """What a metric was called with, and the work on it that other metrics can reuse."""
+
+    y_true: Any
+    y_pred: Any
+    sample_weight: Any = None
+    mask: Tensor | None = None
+    x: Any = None
+    # None outside Keras's own steps.
+    training: bool | None = None
+    # Whether gradients towards `y_pred` are wanted.
+    differentiable: bool = False
+    done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    def read(self, reader: Reader, earlier: Layout | None) -> Batch:
+        key = (reader, earlier and earlier.flat_rank, backend.is_host)
+        if (batch := self.done.get(key)) is None:
+            batch = reader.take(self, earlier)
+            batch.x = self.x
+            if self.differentiable:
+                batch = batch.safe_to_differentiate()
+            self.done[key] = batch
+        return batch

@@ -1,0 +1,93 @@
+"""Whatever users hold their numbers in, as tensors."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend import backend, device
+from keras_metrics_ext.backend.types import Tensor
+
+_RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
+_TEXT = (
+    "holds strings or other objects. Encode it as numbers first, for example with "
+    "`keras.layers.StringLookup`, and pass the names as `class_names=`."
+)
+
+
+class Unreadable(Exception):
+    """Says what is wrong, in words that follow the input's name."""
+
+
+def is_tensor(value: Any) -> bool:
+    return not isinstance(value, np.ndarray) and (
+        keras.ops.is_tensor(value) or isinstance(value, keras.Variable)
+    )
+
+
+def belong_on_host(*values: Any) -> bool:
+    """Whether NumPy should score these: there is then nothing to compile, and float64 is kept."""
+    values = tuple(value for value in values if value is not None)
+    tensors = [value for value in values if is_tensor(value) and not device.suits_host(value)]
+    if not tensors:
+        return True
+    # Arrays beside tensors would be narrowed on their way to a device with no float64.
+    is_mixed = len(tensors) < len(values) and all(map(device.is_concrete, tensors))
+    return is_mixed and not device.has_float64
+
+
+def _as_array(value: Any) -> np.ndarray:
+    if hasattr(value, "to_numpy") and hasattr(value, "isna") and value.isna().to_numpy().any():
+        value = value.astype(object).where(value.notna(), np.nan)  # pandas has its own NA.
+    try:
+        array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
+    except ValueError:
+        raise Unreadable(_RAGGED) from None
+    if array.dtype.kind in "SUMmc":
+        raise Unreadable(_TEXT)
+    if array.dtype != object:
+        return array
+    items = array.ravel().tolist()
+    if any(np.ndim(item) for item in items):
+        raise Unreadable(_RAGGED)
+    if not all(hasattr(item, "__float__") for item in items):
+        raise Unreadable(_TEXT)
+    is_whole = all(isinstance(item, int | np.integer) and abs(item) < 2**63 for item in items)
+    return array.astype("int64" if is_whole else "float64")
+
+
+def as_tensor(value: Any) -> Tensor:
+    """`value` in its own dtype."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return backend.to_tensor(value)
+    if isinstance(value, keras.Variable):
+        value = device.read(value)
+    if device.is_ragged(value):
+        raise Unreadable(_RAGGED)
+    if not is_tensor(value):
+        value = _as_array(value)
+    elif "string" in str(value.dtype):
+        raise Unreadable(_TEXT)
+    elif device.has_unknown_rank(value):
+        raise Unreadable("has no static shape. Set it with `tf.ensure_shape`.")
+    return backend.to_tensor(value)
+
+
+def shape_text(value: Any) -> str:
+    if device.has_unknown_rank(value):
+        return "unknown"
+    return str(tuple(value.shape if hasattr(value, "shape") else np.array(value, object).shape))
+
+
+# Stands in a label's place where a masked array hides it. Exact in float32.
+HIDDEN = -(2.0**100)
+
+
+def without_hidden(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    """Plain arrays from NumPy's masked ones, with `HIDDEN` for the labels of what is masked."""
+    hidden, unpredicted = np.ma.getmaskarray(y_true), np.ma.getmaskarray(y_pred)
+    if unpredicted.ndim and unpredicted.size != hidden.size:
+        unpredicted = unpredicted.any(axis=-1)
+    if unpredicted.size == hidden.size:
+        hidden = hidden | unpredicted.reshape(hidden.shape)
+    return np.where(hidden, HIDDEN, np.ma.getdata(y_true).astype("float64")), np.ma.getdata(y_pred)

@@ -1,0 +1,102 @@
+"""Bad values in the data: what is counted, and what the user is told."""
+
+import enum
+from typing import TypeAlias
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.shapes import as_float
+
+
+class InvalidInputWarning(UserWarning):
+    """A metric is NaN because of what it was fed. Training goes on."""
+
+
+class UndefinedMetricWarning(UserWarning):
+    """A metric has no finite value on data that is valid, such as an AUC of one class."""
+
+
+class Fault(enum.Enum):
+    """A kind of bad value: what it is, and how to mend it."""
+
+    WEIGHT = ("negative, infinite or NaN sample weights", "Weights must be 0 or more.")
+    BINARY_LABEL = (
+        "labels that are NaN or out of range [0, 1]",
+        "If they are a mask of 0 and 255, divide by 255. Map -1/+1 labels to 0/1, skip padding "
+        "with `ignore_class=` and missing labels with `ignore_nan=True`, or give `num_classes=` "
+        "if `y_pred` holds class ids.",
+    )
+    CLASS_LABEL = (
+        "labels that are NaN, fractional or out of range",
+        "Labels must be whole numbers from 0 to the number of classes less one. Skip padding "
+        "with `ignore_class=`, and missing labels with `ignore_nan=True`. If they are a mask of 0 "
+        "and 255, divide by 255.",
+    )
+    NOT_ONE_HOT = (
+        "label rows that do not sum to 1",
+        'Pass `task="multilabel"` for multi-hot rows or `task="binary"` for a map with no '
+        "channel axis, or skip all-zero padding rows with `ignore_class=-1`. Pass `axis=` if the "
+        "classes are not last, and give sequences of class ids a trailing axis of 1.",
+    )
+    NOT_DISTRIBUTION = (
+        "rows of probabilities that do not sum to 1",
+        'End the model with a softmax, or pass `from_logits=True` or `task="multilabel"`.',
+    )
+    NOT_PROBABILITY = (
+        "predictions that are NaN or outside [0, 1]",
+        "Pass `from_logits=True` if the model outputs logits; NaN means that it has diverged.",
+    )
+    PREDICTION = ("NaN or infinite predictions", "Check whether the model has diverged.")
+    PREDICTED_CLASS = ("predicted class ids out of range", "Check `num_classes=`.")
+    TARGET = ("NaN or infinite targets", "Skip missing targets with `ignore_nan=True`.")
+    DOMAIN = (
+        "targets or predictions outside the range that the formula is defined on",
+        "See the metric's docstring for the range, and bound the model's output, for example "
+        "with a softplus activation.",
+    )
+    TERM = (
+        "samples for which the formula gave NaN or infinity",
+        "Check the data, and guard the formula with `keras.ops.where`.",
+    )
+    RELEVANCE = (
+        "relevance values that are negative, infinite or NaN",
+        "Mark padded items with `ignore_class=`.",
+    )
+    PARTLY_IGNORED = (
+        "rows in which only some targets equal `ignore_class`",
+        "Rows are kept or dropped whole: give a sequence of single values a trailing axis of 1.",
+    )
+    GROUP = (
+        "group or query ids that are NaN, fractional or out of range",
+        "Each must be a whole number, and a group's must be its place in `groups`, from 0.",
+    )
+    INEXACT = (
+        "whole numbers too large to keep exactly",
+        "Number them from 0, for example with `np.unique(ids, return_inverse=True)`.",
+    )
+    OVERFLOW = (
+        "sums too large for float32",
+        "Scale the targets, the predictions or the weights down.",
+    )
+    UNDERFLOW = (
+        "sums too small for float32",
+        "Scale the targets, the predictions or the weights up.",
+    )
+
+    def describe(self, count: float) -> str:
+        cause, fix = self.value
+        is_counted = self not in (Fault.OVERFLOW, Fault.UNDERFLOW)
+        return f"got {count:.0f} {cause}. {fix}" if is_counted else f"got {cause}. {fix}"
+
+
+# How many bad values of each kind a batch holds; None where it is known to hold none.
+Faults: TypeAlias = dict[Fault, Tensor | None]
+
+
+def fault_vector(faults: Faults) -> Tensor | None:
+    """The count of each kind in turn; None if there is known to be none at all."""
+    found = {fault: as_float(count) for fault, count in faults.items() if count is not None}
+    if not found or (backend.is_host and not any(found.values())):
+        return None
+    zero = ops.zeros((), backend.float_dtype)
+    return ops.stack([found.get(fault, zero) for fault in Fault])

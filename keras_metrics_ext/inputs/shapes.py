@@ -1,0 +1,55 @@
+"""Small tools for tensors, whose shapes TensorFlow may only know at run time."""
+
+import math
+from typing import Any
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Shape, Tensor
+
+
+def fits(first: Shape, second: Shape) -> bool:
+    """Whether two static shapes can be the same at run time."""
+    return len(first) == len(second) and all(
+        a is None or b is None or a == b for a, b in zip(first, second, strict=True)
+    )
+
+
+def fits_column(shape: Shape, leading: Shape) -> bool:
+    """Whether `shape` holds one value per position, with or without a trailing axis of 1."""
+    return fits(shape, leading) or fits(shape, (*leading, 1))
+
+
+def without_unit_axis(shape: Shape) -> Shape:
+    return shape[:-1] if len(shape) > 1 and shape[-1] == 1 else shape
+
+
+def as_float(x: Tensor) -> Tensor:
+    """`x` in the dtype that sums are taken in."""
+    return ops.cast(x, backend.float_dtype)
+
+
+def by_example(shape: tuple[Any, ...], values: Tensor) -> Tensor:
+    """`(N, ...)` values, flattened from `shape`, as `(examples, positions, ...)`."""
+    return ops.reshape(values, (shape[0], math.prod(shape[1:]), *ops.shape(values)[1:]))
+
+
+def unflattened(x: Tensor, *sizes: Any) -> Tensor:
+    """`x` with its last axis split into `sizes`."""
+    return ops.reshape(x, (*ops.shape(x)[:-1], *sizes))
+
+
+def flattened(x: Tensor) -> Tensor:
+    """`x` with its last two axes joined."""
+    *leading, rows, columns = ops.shape(x)
+    return ops.reshape(x, (*leading, rows * columns))
+
+
+def take_columns(x: Tensor, columns: tuple[int, ...]) -> Tensor:
+    if columns == tuple(range(columns[0], columns[-1] + 1)):
+        return x[..., columns[0] : columns[-1] + 1]
+    return ops.take(x, ops.convert_to_tensor(columns, "int32"), axis=-1)
+
+
+def share(part: Tensor, whole: Tensor) -> Tensor:
+    """`part / whole`, or 0 with a finite gradient where the whole is 0."""
+    return ops.where(whole > 0, part, 0.0) / ops.where(whole > 0, whole, 1.0)

@@ -1,0 +1,91 @@
+"""Columns of the model's inputs that say which group or query an example belongs to."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
+from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.shapes import as_float, fits_column
+
+_HOW = "In `fit` and `evaluate` it is read from the model's inputs; elsewhere, pass `x=`."
+
+
+def side_column(x: Any, by: str | int) -> Any:
+    """The column as the user holds it."""
+    if x is None:
+        raise ValueError(f"This metric needs the column {by!r}. {_HOW} Received: x=None")
+    if isinstance(x, list | tuple) and len(x) == 1 and hasattr(x[0], "shape"):
+        x = x[0]
+    has_keys = isinstance(x, Mapping) or hasattr(x, "columns")
+    if has_keys and by in x:
+        return x[by]
+    if isinstance(by, int) and not isinstance(x, Mapping) and not _is_several_inputs(x):
+        table = x if is_tensor(x) else np.asarray(x, None if hasattr(x, "shape") else object)
+        if len(table.shape) == 2 and -table.shape[1] <= by < table.shape[1]:
+            return table[:, by]
+    came = f"the keys {list(x)}" if has_keys else f"shape {getattr(x, 'shape', type(x).__name__)}"
+    raise ValueError(
+        f"`x` has no column {by!r}. `by` must be a key of a dict `x`, or a column number of a 2-D "
+        f"`x`. Received: x with {came}"
+    )
+
+
+def _is_several_inputs(x: Any) -> bool:
+    return isinstance(x, list | tuple) and any(hasattr(item, "shape") for item in x)
+
+
+def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
+    try:
+        values = as_tensor(column)
+    except Unreadable as problem:
+        raise ValueError(f"The column {by!r} {problem}") from None
+    examples = batch.weighing.shape[0]
+    if not fits_column(tuple(values.shape), (examples if isinstance(examples, int) else None,)):
+        raise ValueError(
+            f"The column {by!r} must hold one value for each example. Received: shape "
+            f"{tuple(values.shape)} for {examples} examples"
+        )
+    return ops.reshape(ops.stop_gradient(values), (-1,))
+
+
+def _places(column: Any, names: tuple[str, ...]) -> Any:
+    """The ids of a column that holds the names themselves; any other column as it is."""
+    if is_tensor(column):
+        return column
+    values = np.asarray(column)
+    if values.dtype.kind not in "SUO" or not any(isinstance(v, str | bytes) for v in values.flat):
+        return column
+    distinct, places = np.unique(values.astype(str), return_inverse=True)
+    return np.array([names.index(name) if name in names else -1 for name in distinct])[places]
+
+
+@dataclasses.dataclass(frozen=True)
+class Grouping:
+    """Some side columns, and the names of the groups in each. Several give intersections."""
+
+    by: tuple[str | int, ...]
+    groups: tuple[tuple[str, ...], ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.groups))
+
+    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each example's group, which is safe to index with, and whether it had no valid one."""
+        ids = is_bad = None
+        for by, names in zip(self.by, self.groups, strict=True):
+            column = _places(side_column(batch.x, by), names)
+            values = as_float(one_for_each_example(column, by, batch))
+            own = class_ids(values, len(names))
+            ids = own if ids is None else ids * len(names) + own
+            is_bad = (
+                as_float(own) != values if is_bad is None else is_bad | (as_float(own) != values)
+            )
+        return ids, is_bad

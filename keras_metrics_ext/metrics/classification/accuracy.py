@@ -1,0 +1,148 @@
+"""How often the model is right."""
+
+from dataclasses import KW_ONLY
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.arguments import (
+    FLAG,
+    NAMES,
+    argument,
+    checked,
+    integer,
+    one_of,
+    refusal,
+)
+from keras_metrics_ext.core.functions import final_views
+from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.readers.scores import OrderReader, true_class_scores
+from keras_metrics_ext.inputs.shapes import as_float, flattened
+from keras_metrics_ext.metrics.classification.averaging import mean_of_defined
+from keras_metrics_ext.metrics.classification.counting import DecisionMetric, OverallMetric
+from keras_metrics_ext.statistics.counts import Counts, MultilabelCounts, over_classes
+from keras_metrics_ext.statistics.matrix import MatrixStatistic, check_matrix_size
+from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
+
+
+class Accuracy(DecisionMetric):
+    """The share of samples that are right; with several labels, right in all of them."""
+
+    key = "accuracy"
+
+    def formula(self, counts: Counts) -> Tensor:
+        if isinstance(counts, MultilabelCounts):
+            return counts.right_rows / (counts.right_rows + counts.wrong_rows)
+        if counts.layout.kind == "binary":
+            return ((counts.tp + counts.tn) / counts.total)[..., 0]
+        return over_classes(counts.tp) / over_classes(counts.support)
+
+
+class TopKAccuracy(DataMetric):
+    """The share of samples whose class is among the `k` highest scores.
+
+    Of equal scores, the higher class id ranks first, as in scikit-learn.
+    """
+
+    key = "top_k_accuracy"
+
+    k: int = argument(integer(1), "How many of the highest scores count.", default=5)
+    from_logits: bool = argument(FLAG, "Has no effect: only the order matters.", default=False)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        reader = self._reader(OrderReader, None, None, False)
+        return (RowSumStatistic.of(self, reader, self._hits),)
+
+    def _hits(self, batch: Batch) -> Terms:
+        scores, own = batch.y_pred, true_class_scores(batch, batch.y_pred)
+        later = ops.arange(batch.layout.width, dtype="int32") > ops.expand_dims(batch.y_true, 1)
+        ahead = backend.count((scores > own) | ((scores == own) & later), 1)
+        return Terms([ops.expand_dims(as_float(ahead < self.k), 1)])
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.mean[..., 0]
+
+
+class BalancedAccuracy(OverallMetric):
+    """The mean recall of the classes that occur in the labels."""
+
+    key = "balanced_accuracy"
+
+    _: KW_ONLY
+    adjusted: bool = argument(
+        FLAG, "Whether to rescale so that guessing gets 0.", default=False, later=True
+    )
+
+    def _mean(self, recalls: Tensor) -> Tensor:
+        if not self.adjusted:
+            return mean_of_defined(recalls)
+        chance = 1.0 / over_classes(as_float(recalls == recalls))
+        return (mean_of_defined(recalls) - chance) / (1.0 - chance)
+
+    def score(self, counts: Counts) -> Tensor:
+        return self._mean(ops.stack([counts.recall, counts.specificity], axis=-1))
+
+    def overall(self, counts: Counts) -> Tensor:
+        return self._mean(counts.recall)
+
+
+class HammingLoss(OverallMetric):
+    """The share of labels that are wrong."""
+
+    key = "hamming_loss"
+    direction = "min"
+    default_average = "micro"
+
+    def score(self, counts: Counts) -> Tensor:
+        return (counts.fp + counts.fn) / counts.total
+
+    def overall(self, counts: Counts) -> Tensor:
+        return over_classes(counts.fn) / over_classes(counts.support)
+
+
+class ConfusionMatrix(DecisionMetric):
+    """Keeps the full matrix, for at most 2,048 classes, and logs accuracy."""
+
+    key = "confusion_matrix"
+
+    _: KW_ONLY
+    class_names: tuple[str, ...] | None = argument(
+        NAMES, "A name for each class, for tables and plots.", default=None
+    )
+
+    def check(self) -> None:
+        super().check()
+        check_matrix_size(self.num_classes or len(self.class_names or ()))
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (MatrixStatistic(self.reader()),)
+
+    def formula(self, matrix: Tensor) -> Tensor:
+        count = matrix.shape[-1]
+        if self.class_names and len(self.class_names) != count:
+            raise refusal("class_names", f"one name for each of {count} classes", self.class_names)
+        right = flattened(matrix)[..., :: count + 1]
+        return over_classes(right) / over_classes(over_classes(matrix))
+
+    def matrix(self, normalize: str | None = None) -> np.ndarray:
+        """The weight of each true class (row) and predicted class (column) so far.
+
+        Args:
+            normalize: "true", "pred" or "all" gives shares of each row, each column or the whole.
+        """
+        matrix = final_views(self)[0]
+        if checked("normalize", one_of("true", "pred", "all", None), normalize) is None:
+            return matrix
+        wholes = matrix.sum({"true": 1, "pred": 0}.get(normalize or ""), keepdims=True)
+        return np.divide(matrix, wholes, out=np.zeros_like(matrix), where=wholes > 0)
+
+
+accuracy = register(Accuracy)
+top_k_accuracy = register(TopKAccuracy)
+balanced_accuracy = register(BalancedAccuracy)
+hamming_loss = register(HammingLoss)
+confusion_matrix = register(ConfusionMatrix)

@@ -1,0 +1,139 @@
+"""Base classes for metrics that are formulas of true and false positives and negatives."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
+from keras_metrics_ext.core.arguments import (
+    PROBABILITY,
+    ZERO_DIVISION,
+    argument,
+    either,
+    list_of,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.readers.decisions import DecisionReader
+from keras_metrics_ext.inputs.shapes import as_float, take_columns
+from keras_metrics_ext.inputs.weighing import both
+from keras_metrics_ext.metrics.classification.averaging import Averaged, ClassMetric
+from keras_metrics_ext.statistics.counts import Counts, CountStatistic
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each label"))
+WITH_SAMPLES = (*Averaged.averages, "samples")
+
+
+def zero_division_argument(default: float) -> float:
+    about = "The value where the formula divides by zero. Averages skip NaN."
+    return argument(ZERO_DIVISION, about, default=default)
+
+
+def finite_or(values: Tensor, fallback: float) -> Tensor:
+    return ops.where(ops.abs(values) <= FLOAT_MAX, values, fallback)
+
+
+def unless_resampled_away(values: Tensor, fallback: float, layout: Layout, lacks: Any) -> Tensor:
+    """`finite_or`, but NaN for a resample that `lacks` a class which others have a value for."""
+    if not layout.resampled:
+        return finite_or(values, fallback)
+    is_finite = ops.abs(values) <= FLOAT_MAX
+    is_lost = ~is_finite & lacks() & ops.any(is_finite, axis=0)
+    return ops.where(is_lost, NAN, finite_or(values, fallback))
+
+
+class DecisionMetric(ClassMetric):
+    """A metric on the classes that the model chose."""
+
+    _: KW_ONLY
+    threshold: float | tuple[float, ...] | None = argument(
+        THRESHOLD,
+        "A probability, or one per label, above which a score is positive; 0.5 if None. Giving "
+        "it makes labels that are shaped like `y_pred` multi-label.",
+        default=None,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.task == "multiclass" and self.threshold is not None:
+            allowed = 'None with task="multiclass", where the arg-max decides'
+            raise refusal("threshold", allowed, self.threshold)
+
+    def reader(self, kind: type[DecisionReader] = DecisionReader) -> DecisionReader:
+        return self._reader(kind, self.task, self.num_classes, self.from_logits, self.threshold)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (CountStatistic(self.reader()),)
+
+
+class CountMetric(DecisionMetric, Averaged):
+    """A formula of each class's counts. Subclasses give `score`, and may divide by zero in it."""
+
+    _undefined_when = (
+        "it divides by a count of zero, as when only one class occurs or is predicted. "
+        "`zero_division=` sets a value for that"
+    )
+
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(0.0)
+
+    def score(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def defined_score(self, counts: Counts) -> Tensor:
+        def lacks() -> Tensor:
+            return (counts.support == 0) | (counts.fp + counts.tn == 0)
+
+        return unless_resampled_away(self.score(counts), self.zero_division, counts.layout, lacks)
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        # A user who asks for NaN needs no reason for it.
+        if not math.isnan(self.zero_division) or isinstance(self, UndefinedAsNaN):
+            super()._review(results, readout)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        if self.average == "samples":
+            return (SumStatistic.of(self, self.reader(), self._row_scores),)
+        return super().declare()
+
+    def formula(self, view: Counts | Sums) -> Tensor | Parts:
+        if isinstance(view, Sums):
+            return finite_or(view.mean[..., 0], self.zero_division)
+        return self.averaged(view, self.defined_score, self.zero_division)
+
+    def _row_scores(self, batch: Batch) -> Terms:
+        self.check_samples(batch)
+        truth, guess = batch.y_true, batch.y_pred
+        cells = [
+            as_float(both(cell, batch.known))
+            for cell in (truth & guess, ~truth & guess, truth & ~guess, ~(truth | guess))
+        ]
+        cells = [take_columns(cell, self.labels) if self.labels else cell for cell in cells]
+        scores = self.defined_score(Counts(batch.layout, *cells).pooled())
+        return Terms([scores], scores == scores)
+
+
+class UndefinedAsNaN(CountMetric):
+    """A count metric for which 0 would be a misleading stand-in."""
+
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(NAN)
+
+
+class OverallMetric(CountMetric):
+    """A count metric with a multi-class form of its own, used unless an average is asked for."""
+
+    def overall(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, view: Counts | Sums) -> Tensor | Parts:
+        if self.picks_classes or isinstance(view, Sums) or view.layout.kind != "multiclass":
+            return super().formula(view)
+        return unless_resampled_away(
+            self.overall(view), self.zero_division, view.layout, lambda: True
+        )

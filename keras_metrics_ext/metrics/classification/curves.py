@@ -1,0 +1,174 @@
+"""The base of metrics on the ROC and precision-recall curves.
+
+Scores are kept, so the epoch's value is exact. Bins beside them give a step's running value, and
+the epoch's if there was no room for the scores.
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from keras_metrics_ext.backend import on_host, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import (
+    argument,
+    checked,
+    integer,
+    refusal,
+)
+from keras_metrics_ext.core.functions import final_views
+from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.shapes import as_float, take_columns
+from keras_metrics_ext.inputs.weighing import both
+from keras_metrics_ext.metrics.classification.averaging import Averaged
+from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
+from keras_metrics_ext.statistics.histogram import (
+    NUM_BINS,
+    Curve,
+    Histogram,
+    HistogramStatistic,
+    PairHistogram,
+)
+from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
+from keras_metrics_ext.statistics.scores import KeptScores, Ranked, ScoreStatistic
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+# A binned value that may be further off than this gets a warning.
+_TOLERATED = 1e-3
+
+
+class KeepsScores(Metric):
+    """A metric on the order of scores."""
+
+    _: KW_ONLY
+    num_bins: int | None = argument(
+        NUM_BINS, "Keep no scores, only this many bins of them for each class.", default=None
+    )
+    max_samples: int | None = argument(
+        MAX_SAMPLES,
+        "How many rows of scores to make room for: by default 4,194,304 scores in all. Past it "
+        "the value comes from bins.",
+        default=None,
+        later=True,
+    )
+
+    def _declared(self, bins: HistogramStatistic) -> tuple[Statistic, ...]:
+        if self.num_bins and self.max_samples:
+            raise refusal(
+                "max_samples", "None with `num_bins`, which keeps no scores", self.max_samples
+            )
+        return (bins,) if self.num_bins else (bins, ScoreStatistic(bins.reader, self.max_samples))
+
+    def _binning_error(self, bins: Any) -> float:
+        """How far the value of these bins can be from the exact one."""
+        raise NotImplementedError
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        super()._review(results, readout)
+        if not isinstance(self._statistics[0], HistogramStatistic):
+            return
+        bins, kept = [*map(readout.view, self._statistics), None][:2]
+        if exact(kept) is None and (bound := self._binning_error(bins)) > _TOLERATED:
+            fix = (
+                f"Pass `max_samples={kept.rows.needed}` or more" if kept else "Leave `num_bins` out"
+            )
+            message = (
+                f"`{self.name}` comes from binned scores, and may be off by up to {bound:.2g}."
+            )
+            self._warn_once("bins", f"{message} {fix} for the exact value.", UserWarning)
+
+
+def exact(kept: KeptScores | None) -> KeptScores | None:
+    """`kept`, if it holds all scores."""
+    return None if kept is None or kept.rows.needed else kept
+
+
+def largest_gap(value: Any, *others: Any) -> float:
+    value, *others = (x.values if isinstance(x, Parts) else x for x in (value, *others))
+    return float(np.nan_to_num(np.abs(np.array(others) - value)).max())
+
+
+class CurveMetric(KeepsScores, ScoreMetric, Averaged):
+    """A formula of each class's curve against the rest. It is NaN for a one-sided class."""
+
+    # The curve that a plot of this metric shows.
+    curve_kind: ClassVar[str] = "roc"
+    _undefined_when = "a curve needs both positives and negatives, and only one of them occurs"
+
+    def score(self, histogram: Histogram) -> Tensor:
+        raise NotImplementedError
+
+    def is_defined(self, histogram: Histogram) -> Tensor:
+        return histogram.has_both_classes
+
+    def defined_score(self, view: Histogram | Ranked) -> Tensor:
+        histogram = view.histogram()
+        return ops.where(self.is_defined(histogram), self.score(histogram), NAN)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        if self.average == "samples":
+            return (SumStatistic.of(self, self.reader(), self._row_scores),)
+        return self._declared(HistogramStatistic(self.reader(), self.num_bins))
+
+    def _row_scores(self, batch: Batch) -> Terms:
+        self.check_samples(batch)
+        sides = (as_float(both(side, batch.known)) for side in (batch.y_true, ~batch.y_true))
+        scores = batch.y_pred if batch.known is None else ops.where(batch.known, batch.y_pred, 0.0)
+        rows = (take_columns(x, self.labels) if self.labels else x for x in (scores, *sides))
+        values = ops.expand_dims(self.defined_score(Ranked(batch.layout, *rows, False)), 1)
+        return Terms([values], values == values)
+
+    def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
+        return self.averaged(view, score)
+
+    def formula(self, view: Any, kept: KeptScores | None = None) -> Tensor | Parts:
+        if isinstance(view, Sums):
+            return view.mean[..., 0]
+        if (kept := exact(kept)) is None:
+            return self._combined(view, self.defined_score)
+        if self.average is not None:
+            return kept.apply(lambda ranked: self._combined(ranked, self.defined_score))
+        classes, names = self.resolve(kept.layout)[1], self.names_of(kept.layout.num_classes)
+        values = kept.apply(
+            lambda ranked: self.defined_score(ranked.select(classes)), (len(names),)
+        )
+        return Parts(list(names.values()), values)
+
+    def extremes(self, histogram: Histogram) -> list[Tensor]:
+        """The scores that the best and the worst order inside the bins would get."""
+        return [self.defined_score(histogram.untied(first)) for first in (True, False)]
+
+    def _binning_error(self, bins: Any) -> float:
+        ends = (self._combined(bins, lambda h, end=end: self.extremes(h)[end]) for end in (0, 1))
+        return largest_gap(self._combined(bins, self.defined_score), *ends)
+
+    def _by_class(self) -> Histogram | Ranked:
+        """The scores so far, exact if they can be."""
+        bins, kept = [*final_views(self), None][:2]
+        if isinstance(bins, Sums):
+            raise refusal("average", "another than 'samples' for a curve", self.average)
+        if kept := exact(kept):
+            return kept.ranked(kept.rows.values)
+        return (
+            bins.against_each(1 - np.eye(bins.layout.width))
+            if isinstance(bins, PairHistogram)
+            else bins
+        )
+
+    def _histogram_of(self, class_id: int | None) -> Histogram:
+        view = self._by_class()
+        classes = self.resolve(view.layout)[1]
+        if class_id is not None:
+            classes = (checked("class_id", integer(0, view.layout.num_classes - 1), class_id),)
+        return view.select(classes).pooled().histogram()
+
+    @on_host()
+    def curve(self, class_id: int | None = None) -> Curve:
+        """The curve so far of `class_id`; by default of the positive class, or all pooled."""
+        return self._histogram_of(class_id).curve()

@@ -1,0 +1,214 @@
+"""How good the predicted probabilities are."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import cast
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Direction, Tensor
+from keras_metrics_ext.core.arguments import argument, integer, one_of
+from keras_metrics_ext.core.functions import final_views
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.readers.scores import (
+    ProbabilityReader,
+    ScoreReader,
+    probabilities,
+    soft_targets,
+    true_class_scores,
+)
+from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.metrics.classification.averaging import ClassMetric
+from keras_metrics_ext.statistics.calibration import (
+    CalibrationStatistic,
+    Reliability,
+    ReliabilityCurve,
+)
+from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, SumStatistic, Terms
+
+# Stands for an infinite loss, which would turn a compensated sum into NaN.
+_ENDLESS = 1e20
+# scikit-learn clips float32 probabilities at their epsilon.
+_MOST_CLIPPED_LOSS = -math.log(np.finfo("float32").eps)
+
+
+class ScoreMetric(ClassMetric):
+    """A metric on the model's scores."""
+
+    def reader(self, kind: type[ScoreReader] = ScoreReader) -> ScoreReader:
+        return self._reader(kind, self.task, self.num_classes, self.from_logits)
+
+
+class _MeanLoss(ScoreMetric):
+    direction = cast(Direction, "min")
+    _is_smooth = True
+
+    def loss(self, batch: Batch) -> Tensor:
+        """`(N, 1)`, or `(N, labels)`."""
+        raise NotImplementedError
+
+    def _terms(self, batch: Batch) -> Terms:
+        return Terms([self.loss(batch)], batch.known)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (RowSumStatistic.of(self, self.reader(ProbabilityReader), self._terms),)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.pooled_mean
+
+
+class BrierScore(_MeanLoss):
+    """The mean squared error of the probabilities, summed over classes if there are over two."""
+
+    key = "brier"
+
+    def loss(self, batch: Batch) -> Tensor:
+        squares = ops.square(as_float(probabilities(batch, self.from_logits)) - soft_targets(batch))
+        if batch.layout.kind != "multiclass":
+            return squares
+        return ops.sum(squares, axis=1, keepdims=True) * (0.5 if batch.layout.width == 2 else 1.0)
+
+
+def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
+    """Of `chances`, which are 1 - `rest`, at most `most` and with a finite gradient."""
+    is_high, is_possible = rest < 0.5, chances > 0
+    near_one = -ops.log1p(-ops.where(is_high, rest, 0.0))
+    loss = ops.where(is_high, near_one, -ops.log(ops.where(is_possible, chances, 1.0)))
+    return ops.where(is_possible, ops.minimum(loss, most), most)
+
+
+def _surprise(batch: Batch, from_logits: bool, most: float) -> Tensor:
+    """The cross-entropy of the labels, in which no class costs more than `most`."""
+    scores, labels = batch.y_pred, batch.soft_labels
+    if batch.layout.kind != "multiclass":
+        if from_logits:
+            sides = [ops.minimum(ops.softplus(as_float(x)), most) for x in (-scores, scores)]
+        else:
+            pair = as_float(scores), as_float(1.0 - scores)
+            sides = [_negative_log(a, b, most) for a, b in (pair, pair[::-1])]
+        labels = soft_targets(batch)
+        return labels * sides[0] + (1.0 - labels) * sides[1]
+    if from_logits:
+        scores = as_float(scores - ops.stop_gradient(ops.max(scores, axis=1, keepdims=True)))
+        whole = ops.log(ops.sum(ops.exp(scores), axis=1, keepdims=True))
+    scores = true_class_scores(batch, scores) if labels is None else scores
+    if from_logits:
+        loss = ops.minimum(whole - scores, most)
+    else:
+        loss = _negative_log(as_float(scores), as_float(1.0 - scores), most)
+    return loss if labels is None else ops.sum(labels * loss, axis=1, keepdims=True)
+
+
+class LogLoss(_MeanLoss):
+    """Cross-entropy in nats. Probabilities are clipped as in scikit-learn; logits are not."""
+
+    key = "log_loss"
+
+    def loss(self, batch: Batch) -> Tensor:
+        return _surprise(
+            batch, self.from_logits, _ENDLESS if self.from_logits else _MOST_CLIPPED_LOSS
+        )
+
+
+class Perplexity(_MeanLoss):
+    """The exponential of the mean cross-entropy over all tokens of the epoch, unclipped."""
+
+    key = "perplexity"
+    _undefined_when = "a true class was given a probability of 0"
+
+    def loss(self, batch: Batch) -> Tensor:
+        return _surprise(batch, self.from_logits, _ENDLESS)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return ops.exp(sums.pooled_mean)
+
+
+class CalibrationError(ScoreMetric):
+    """The gap between confidence and outcome, in bins of equal width.
+
+    With two classes or several labels it judges the probability of a positive, and with more
+    classes that of the top label.
+    """
+
+    key = "ece"
+    direction = "min"
+    _is_smooth = True
+
+    _: KW_ONLY
+    num_bins: int = argument(integer(1, 2**20), "How many bins cover 0 to 1.", default=15)
+    norm: str = argument(
+        one_of("mean", "max"),
+        'The "mean" gap over samples, or the "max" over bins.',
+        default="mean",
+    )
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (CalibrationStatistic(self.reader(ProbabilityReader), self.num_bins),)
+
+    def formula(self, bins: Reliability) -> Tensor:
+        gaps, weight = ops.abs(bins.confidence - bins.outcome), ops.sum(bins.weight, axis=-1)
+        if self.norm == "mean":
+            return ops.sum(gaps, axis=-1) / weight
+        widest = ops.max(share(gaps, bins.weight), axis=-1)
+        return ops.where(weight > 0, widest, NAN)
+
+    def curve(self) -> ReliabilityCurve:
+        """The reliability diagram so far."""
+        return final_views(self)[0].curve()
+
+
+class _Skill(_MeanLoss):
+    """One less a loss over that of always predicting the classes' shares."""
+
+    direction = "max"
+    _undefined_when = "only one class occurs"
+
+    def _terms(self, batch: Batch) -> Terms:
+        labels = soft_targets(batch)
+        return Terms(
+            [self.loss(batch) + 0.0 * labels, labels, 1.0 - labels, labels * (1.0 - labels)],
+            batch.known,
+        )
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (SumStatistic.of(self, self.reader(ProbabilityReader), self._terms),)
+
+    def by_chance(self, layout: Layout, shares: Tensor, rest: Tensor, softness: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, sums: Sums) -> Tensor:
+        loss, *means = (total / sums.weight for total in sums.totals)
+        chance = self.by_chance(sums.layout, *means)
+        if sums.layout.kind == "multiclass":
+            chance = ops.sum(chance, axis=-1, keepdims=True)
+        return ops.mean(1.0 - loss / ops.where(chance > 0, chance, NAN), axis=-1)
+
+
+class D2LogLoss(_Skill, LogLoss):
+    """The share of the log loss of a constant prediction that the model does away with."""
+
+    key = "d2_log_loss"
+
+    def by_chance(self, layout: Layout, shares: Tensor, rest: Tensor, softness: Tensor) -> Tensor:
+        sides = (shares,) if layout.kind == "multiclass" else (shares, rest)
+        return -sum(x * ops.log(ops.where(x > 0, x, 1.0)) for x in sides)
+
+
+class D2Brier(_Skill, BrierScore):
+    """The Brier skill score: the share of a constant prediction's error that the model removes."""
+
+    key = "d2_brier"
+
+    def by_chance(self, layout: Layout, shares: Tensor, rest: Tensor, softness: Tensor) -> Tensor:
+        return (shares * rest - softness) * (0.5 if layout == Layout("multiclass", 2) else 1.0)
+
+
+d2_log_loss = register(D2LogLoss)
+d2_brier = register(D2Brier)
+brier = register(BrierScore)
+log_loss = register(LogLoss)
+perplexity = register(Perplexity)
+ece = register(CalibrationError)

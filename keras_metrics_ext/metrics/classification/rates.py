@@ -1,0 +1,167 @@
+"""The rates and ratios of diagnostic testing."""
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.metrics.classification.counting import CountMetric, UndefinedAsNaN
+from keras_metrics_ext.statistics.counts import Counts
+
+
+class Specificity(CountMetric):
+    """The share of true negatives that are found: tn / (tn + fp)."""
+
+    key = "specificity"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.specificity
+
+
+class NegativePredictiveValue(CountMetric):
+    """The share of predicted negatives that are right: tn / (tn + fn)."""
+
+    key = "npv"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.tn / (counts.tn + counts.fn)
+
+
+class FalsePositiveRate(CountMetric):
+    """The share of negatives that raise an alarm: fp / (fp + tn)."""
+
+    key = "fpr"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fpr
+
+
+class FalseNegativeRate(CountMetric):
+    """The share of positives that are missed: fn / (fn + tp)."""
+
+    key = "fnr"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fn / counts.support
+
+
+class FalseDiscoveryRate(CountMetric):
+    """The share of predicted positives that are wrong: fp / (fp + tp)."""
+
+    key = "fdr"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fp / counts.predicted
+
+
+class FalseOmissionRate(CountMetric):
+    """The share of predicted negatives that are wrong: fn / (fn + tn)."""
+
+    key = "false_omission_rate"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fn / (counts.fn + counts.tn)
+
+
+class Informedness(CountMetric):
+    """Youden's J: recall + specificity - 1."""
+
+    key = "informedness"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.recall - counts.fpr
+
+
+class Markedness(CountMetric):
+    """Precision + negative predictive value - 1."""
+
+    key = "markedness"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.precision - counts.fn / (counts.fn + counts.tn)
+
+
+class GeometricMean(CountMetric):
+    """The square root of recall times specificity, for each class against the rest."""
+
+    key = "geometric_mean"
+
+    def score(self, counts: Counts) -> Tensor:
+        return ops.sqrt(counts.recall * counts.specificity)
+
+
+class PositiveLikelihoodRatio(UndefinedAsNaN):
+    """Recall over the false positive rate."""
+
+    key = "positive_likelihood_ratio"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.recall / counts.fpr
+
+
+class NegativeLikelihoodRatio(UndefinedAsNaN):
+    """The false negative rate over specificity."""
+
+    key = "negative_likelihood_ratio"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fn / counts.support / counts.specificity
+
+
+class DiagnosticOddsRatio(UndefinedAsNaN):
+    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn)."""
+
+    key = "diagnostic_odds_ratio"
+
+    def score(self, counts: Counts) -> Tensor:
+        return (counts.tp / counts.fn) * (counts.tn / counts.fp)
+
+
+class Prevalence(CountMetric):
+    """The share of labels that are positive."""
+
+    key = "prevalence"
+    direction = None
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.support / counts.total
+
+
+class PrevalenceThreshold(UndefinedAsNaN):
+    """The prevalence below which precision drops: sqrt(fpr) / (sqrt(recall) + sqrt(fpr))."""
+
+    key = "prevalence_threshold"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return ops.sqrt(counts.fpr) / (ops.sqrt(counts.recall) + ops.sqrt(counts.fpr))
+
+
+class PredictedPositiveRate(CountMetric):
+    """The share of predictions that are positive."""
+
+    key = "predicted_positive_rate"
+    direction = None
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.predicted / counts.total
+
+
+specificity = register(Specificity)
+npv = register(NegativePredictiveValue)
+fpr = register(FalsePositiveRate)
+fnr = register(FalseNegativeRate)
+fdr = register(FalseDiscoveryRate)
+false_omission_rate = register(FalseOmissionRate)
+informedness = register(Informedness)
+markedness = register(Markedness)
+geometric_mean = register(GeometricMean)
+positive_likelihood_ratio = register(PositiveLikelihoodRatio)
+negative_likelihood_ratio = register(NegativeLikelihoodRatio)
+diagnostic_odds_ratio = register(DiagnosticOddsRatio)
+prevalence = register(Prevalence)
+prevalence_threshold = register(PrevalenceThreshold)
+predicted_positive_rate = register(PredictedPositiveRate)

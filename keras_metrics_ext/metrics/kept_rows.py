@@ -1,0 +1,54 @@
+"""The base of metrics that are computed from the epoch's rows, once, on the host."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import argument
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.step import current_step
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
+from keras_metrics_ext.statistics.rows import Repeats, Rows
+
+
+class RowMetric(Metric):
+    """A metric that keeps the epoch's rows. It is NaN in a model's steps, and computed at the end."""
+
+    _: KW_ONLY
+    max_samples: int | None = argument(
+        MAX_SAMPLES,
+        "How many rows to make room for: by default 1,048,576, or fewer if they are wide.",
+        default=None,
+    )
+
+    def on_rows(
+        self, rows: Rows, function: Callable[..., Any], shape: tuple[int, ...] = ()
+    ) -> Tensor:
+        """`function(*blocks)` in NumPy, for each group and each resample."""
+        return self.on_repeated_rows(
+            rows,
+            lambda blocks, repeats: repeats.each(_unless_empty(function, shape), blocks),
+            shape,
+        )
+
+    def on_repeated_rows(
+        self, rows: Rows, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()
+    ) -> Tensor:
+        if needed := rows.needed:
+            message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
+            self._warn_once(needed, f"{message} Pass `max_samples={needed}` or more.")
+        step = current_step()
+        if not backend.can_call_host() and not (step and step.owns(self._root())):
+            message = f"NaN in `{self.name}`: XLA cannot reach the host. Ask for its value outside the compiled function, or pass `jit_compile=False`."
+            self._warn_once("xla", message, UndefinedMetricWarning)
+            rows = rows._replace(are_withheld=True)
+        return rows.apply(function, shape)
+
+
+def _unless_empty(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
+    return lambda *blocks: function(*blocks) if len(blocks[0]) else np.full(shape, NAN)

@@ -1,0 +1,141 @@
+"""The quality of ranked lists, as a mean over queries.
+
+An item is relevant if its relevance is above 0, and a query with no such item scores 0. Of items
+with equal scores the relevant ones rank last, unless a metric says otherwise.
+"""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import argument, either, integer, list_of, one_of
+from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.readers.lists import ListReader
+from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.statistics.ranks import Ties, group_ties, ideal_gain, per_query
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+_K = either(integer(1), list_of(integer(1), "a list of distinct ones", distinct=True))
+
+
+class RankingMetric(DataMetric):
+    """Subclasses give `score`, as `(queries, 1)`."""
+
+    k: int | tuple[int, ...] | None = argument(
+        _K, "Score the top `k` items; all if None. A list logs one key for each.", default=None
+    )
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        raise NotImplementedError
+
+    def _terms(self, batch: Batch) -> Terms:
+        cuts = self.k if isinstance(self.k, tuple) else (self.k,)
+        return Terms([self.score(group_ties(batch, k), batch, k) for k in cuts])
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (SumStatistic.of(self, self._reader(ListReader), self._terms),)
+
+    def formula(self, sums: Sums) -> Tensor | Parts:
+        if not isinstance(self.k, tuple):
+            return sums.mean[..., 0]
+        return Parts(list(map(str, self.k)), ops.concatenate(sums.totals, axis=-1) / sums.weight)
+
+    def blank(self) -> Tensor | Parts:
+        if not isinstance(self.k, tuple):
+            return super().blank()
+        return Parts(list(map(str, self.k)), ops.full((len(self.k),), NAN, "float32"))
+
+
+class NDCG(RankingMetric):
+    """Normalized discounted cumulative gain. As in scikit-learn, ties share their gain."""
+
+    key = "ndcg"
+
+    _: KW_ONLY
+    gain: str = argument(
+        one_of("linear", "exponential"),
+        'An item gains its relevance r ("linear"), or 2^r - 1 ("exponential").',
+        default="linear",
+        later=True,
+    )
+
+    def _terms(self, batch: Batch) -> Terms:
+        if self.gain == "exponential" and len(batch.y_true.shape) > 1:
+            batch = batch.changed(y_true=ops.expm1(batch.y_true * math.log(2)))
+        return super()._terms(batch)
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        gain = per_query(share(ties.gain, ties.size) * ties.discount)
+        return share(gain, ideal_gain(batch, k))
+
+
+class MeanReciprocalRank(RankingMetric):
+    """One over the rank of the first relevant item; in a tie, relevant items rank last."""
+
+    key = "mrr"
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        reciprocals = ops.where(ties.hits(k) > 0, 1.0 / (ties.end - ties.relevant + 1.0), 0.0)
+        return ops.max(reciprocals, axis=1, keepdims=True, initial=0.0)
+
+
+class MeanAveragePrecision(RankingMetric):
+    """The mean precision at the relevant items, of which at most `k` can be expected.
+
+    As in scikit-learn, tied items all take the precision at the end of their tie.
+    """
+
+    key = "mean_ap"
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        hits, end, expected = ties.hits(k), ties.end, per_query(ties.relevant)
+        if k is not None:
+            end, expected = ops.minimum(end, float(k)), ops.minimum(expected, float(k))
+        return share(per_query(hits * share(ops.cumsum(hits, axis=1), end)), expected)
+
+
+class _AtK(RankingMetric):
+    k: int | tuple[int, ...] = argument(
+        _K, "Score the top `k` items. A list logs one key for each.", default=10
+    )
+
+
+class PrecisionAtK(_AtK):
+    """Relevant items in the top `k`, over `k`; in a tie, relevant items rank last."""
+
+    key = "precision_at_k"
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        return per_query(ties.hits(k)) / float(k)
+
+
+class RecallAtK(_AtK):
+    """The share of relevant items that are in the top `k`; in a tie, they rank last."""
+
+    key = "recall_at_k"
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        return share(per_query(ties.hits(k)), per_query(ties.relevant))
+
+
+class HitRate(_AtK):
+    """The share of queries with a relevant item in the top `k`; in a tie, those rank last."""
+
+    key = "hit_rate"
+
+    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+        return as_float(per_query(ties.hits(k)) > 0)
+
+
+ndcg = register(NDCG)
+mrr = register(MeanReciprocalRank)
+mean_ap = register(MeanAveragePrecision)
+precision_at_k = register(PrecisionAtK)
+recall_at_k = register(RecallAtK)
+hit_rate = register(HitRate)

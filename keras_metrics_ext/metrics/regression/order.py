@@ -1,0 +1,167 @@
+"""Metrics on the order of the whole epoch's values, computed exactly from kept rows.
+
+A weight counts as that many repeats of its row.
+"""
+
+import numpy as np
+
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import PROBABILITY, argument
+from keras_metrics_ext.core.registry import alias, register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.metrics.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
+from keras_metrics_ext.metrics.regression.outputs import CONSTANT, RegressionMetric
+from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
+
+
+class _OrderMetric(RowMetric, RegressionMetric):
+    _is_smooth = False
+    _undefined_when = CONSTANT
+
+    def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        raise NotImplementedError
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (RowStatistic(self.reader(), self.max_samples),)
+
+    def per_output(self, kept: KeptRows) -> Tensor:
+        return self.on_rows(kept.rows, self._on_columns, (kept.layout.width,))
+
+    def _on_columns(
+        self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray
+    ) -> list[float]:
+        weights, values = np.abs(weights[:, 0], dtype="float64"), []
+        for true, pred in zip(y_true.T.astype("float64"), y_pred.T.astype("float64"), strict=True):
+            known = ~np.isnan(true)
+            values.append(
+                self.on_column(true[known], pred[known], weights[known]) if known.any() else NAN
+            )
+        return values
+
+
+def _ties(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's place among the distinct ones, and the weight on each of those."""
+    places = np.unique(values, return_inverse=True)[1]
+    return places, np.bincount(places, weights)
+
+
+def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    places, tied = _ties(values, weights)
+    ends = np.cumsum(tied)
+    return (ends - (tied + ends[-1]) / 2)[places]
+
+
+class SpearmanCorrelation(_OrderMetric):
+    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant."""
+
+    key = "spearman"
+
+    def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        a, b = _centred_ranks(y_true, weights), _centred_ranks(y_pred, weights)
+        return weights @ (a * b) / np.sqrt((weights @ (a * a)) * (weights @ (b * b)))
+
+
+def _inversions(places: np.ndarray, weights: np.ndarray) -> float:
+    """The weight of the pairs that are in falling order, by one linear pass for each bit."""
+    total = 0.0
+    for bit in reversed(range(int(places.max()).bit_length())):
+        # Runs share their higher bits and keep their order, so a 1 before a 0 is an inversion.
+        is_one = (places >> bit) & 1 == 1
+        ones = weights * is_one
+        before = np.cumsum(ones) - ones
+        starts_run = np.diff(places >> (bit + 1), prepend=-1) != 0
+        before_in_run = before - np.maximum.accumulate(before * starts_run)
+        total += (weights - ones) @ before_in_run
+        order = np.argsort(is_one, kind="stable")
+        places, weights = places[order], weights[order]
+    return total
+
+
+class KendallTau(_OrderMetric):
+    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties."""
+
+    key = "kendall_tau"
+
+    def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        (a, tied_a), (b, tied_b) = _ties(y_true, weights), _ties(y_pred, weights)
+        joint, tied_joint = _ties(a * len(tied_b) + b, weights)
+        apart_a, apart_b, apart_either = (
+            (t.sum() ** 2 - t @ t) / 2 for t in (tied_a, tied_b, tied_joint)
+        )
+        order = np.argsort(joint)
+        balance = apart_a + apart_b - apart_either - 2 * _inversions(b[order], weights[order])
+        return balance / np.sqrt(apart_a * apart_b) if apart_a * apart_b > 0 else NAN
+
+
+class MedianAbsoluteError(_OrderMetric):
+    """The median of |y_pred - y_true|."""
+
+    key = "median_absolute_error"
+    direction = "min"
+
+    def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        errors = np.abs(y_pred - y_true)
+        order = np.argsort(errors)
+        ends = np.cumsum(weights[order])
+        middle = [(ends < ends[-1] / 2).sum(), (ends <= ends[-1] / 2).sum()]
+        return errors[order[middle]].mean()
+
+
+class _Skill(_OrderMetric):
+    """One less a loss over that of the best constant prediction."""
+
+    _undefined_when = "there are fewer than two samples, or values outside the loss's domain"
+
+    def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def best_constant(self, y_true: np.ndarray, weights: np.ndarray) -> float:
+        raise NotImplementedError
+
+    def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        constant = np.full_like(y_true, self.best_constant(y_true, weights))
+        own, by_chance = (weights @ self.loss(y_true, x) for x in (y_pred, constant))
+        if len(y_true) < 2 or np.isnan(own):
+            return NAN
+        return 1 - own / by_chance if np.ptp(y_true) and by_chance else float(own == 0)
+
+
+class D2Pinball(_Skill):
+    """The share of the pinball loss of the targets' own quantile that the model removes."""
+
+    key = "d2_pinball"
+
+    alpha: float = argument(PROBABILITY, "The quantile that the model predicts.", default=0.5)
+
+    def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+        return pinball(y_true - y_pred, self.alpha)
+
+    def best_constant(self, y_true: np.ndarray, weights: np.ndarray) -> float:
+        order = np.argsort(y_true)
+        ends = np.cumsum(weights[order])
+        return y_true[order[np.searchsorted(ends, self.alpha * ends[-1])]]
+
+
+class D2Tweedie(_Skill):
+    """The share of the Tweedie deviance of the targets' mean that the model removes."""
+
+    key = "d2_tweedie"
+
+    power: float = argument(TWEEDIE_POWER, "0 is normal, 1 Poisson and 2 Gamma.", default=0.0)
+
+    def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
+        deviance = TweedieDeviance(self.power)
+        outside = deviance.out_of_domain(y_true, y_pred)
+        return np.where(False if outside is None else outside, NAN, deviance.term(y_true, y_pred))
+
+    def best_constant(self, y_true: np.ndarray, weights: np.ndarray) -> float:
+        return np.average(y_true, weights=weights)
+
+
+d2_pinball = register(D2Pinball)
+d2_absolute_error = alias(D2Pinball, "d2_absolute_error")
+d2_tweedie = register(D2Tweedie)
+spearman = register(SpearmanCorrelation)
+kendall_tau = register(KendallTau)
+median_absolute_error = register(MedianAbsoluteError)

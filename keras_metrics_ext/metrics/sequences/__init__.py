@@ -1,0 +1,1 @@
+"""Metrics on sequences of tags or tokens."""

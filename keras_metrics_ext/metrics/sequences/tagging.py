@@ -1,0 +1,117 @@
+"""Metrics on whole entities and whole sequences."""
+
+from dataclasses import KW_ONLY
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.arguments import NAMES, argument
+from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.readers.decisions import SequenceReader
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.inputs.weighing import both
+from keras_metrics_ext.metrics.classification.averaging import Averaged
+from keras_metrics_ext.metrics.classification.counting import (
+    DecisionMetric,
+    unless_resampled_away,
+    zero_division_argument,
+)
+from keras_metrics_ext.statistics.counts import Counts, mistakes
+from keras_metrics_ext.statistics.spans import SpanStatistic, parse_tags
+from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
+
+
+class EntityMetric(Averaged):
+    """A formula of entity counts. The classes are the entity types, in alphabetical order."""
+
+    default_average = "micro"
+
+    tags: tuple[str, ...] = argument(
+        NAMES,
+        'The IOB2, BIOES or BMES tag of each class id, such as ["O", "B-PER", "I-PER"].',
+        default=None,
+    )
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(0.0)
+
+    def check(self) -> None:
+        if self.tags is None:
+            raise ValueError(
+                f"`{self.key}` needs the tag of each class id. Compile with "
+                f'`{type(self).__name__}(["O", "B-PER", "I-PER", ...])`, or call the function '
+                "with `tags=`. Received: tags=None"
+            )
+        super().check()
+        types = parse_tags(self.tags, self.ignore_class).types
+        self.class_names = self.class_names or types
+        self.check_classes(len(types))
+
+    def score(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def declare(self) -> tuple[Statistic, ...]:
+        reader = self._reader(SequenceReader, "multiclass", len(self.tags), False)
+        return (SpanStatistic(reader, self.tags),)
+
+    def formula(self, counts: Counts) -> Tensor | Parts:
+        return self.averaged(counts, self.defined_score, self.zero_division)
+
+    def defined_score(self, c: Counts) -> Tensor:
+        return unless_resampled_away(
+            self.score(c), self.zero_division, c.layout, lambda: c.support == 0
+        )
+
+
+class EntityF1(EntityMetric):
+    """F1 on entities, as the CoNLL scorer counts: type, start and end must all be right."""
+
+    key = "entity_f1"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.overlap(0.5, 0.5)
+
+
+class EntityPrecision(EntityMetric):
+    """The share of predicted entities that are exactly right, as the CoNLL scorer counts."""
+
+    key = "entity_precision"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.precision
+
+
+class EntityRecall(EntityMetric):
+    """The share of true entities that are found exactly, as the CoNLL scorer counts."""
+
+    key = "entity_recall"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.recall
+
+
+class SequenceAccuracy(DecisionMetric):
+    """The share of sequences that are right at every unpadded position.
+
+    With weights for each position, a sequence weighs what its heaviest position does.
+    """
+
+    key = "sequence_accuracy"
+
+    def _terms(self, batch: Batch) -> Terms:
+        weighing = batch.weighing
+        wrong = ops.any(weighing.by_example(both(mistakes(batch), weighing.live)), axis=1)
+        return Terms([ops.expand_dims(as_float(~wrong), 1)], weighing=weighing.of_examples())
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (RowSumStatistic.of(self, self.reader(SequenceReader), self._terms),)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.mean[..., 0]
+
+
+entity_f1 = register(EntityF1)
+entity_precision = register(EntityPrecision)
+entity_recall = register(EntityRecall)
+sequence_accuracy = register(SequenceAccuracy)

@@ -1,0 +1,117 @@
+"""A callback for metrics on predictions that are not the training outputs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import keras
+
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.foreign import ANY_METRIC
+from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, list_of, optional, refusal
+from keras_metrics_ext.keras_hooks.callbacks import NOT_EVALUATED, logged_by_callbacks
+
+
+def in_batches(arrays: Any, size: int) -> Iterator[Any]:
+    """Slices of `size` rows from each array, table or list in a tuple or dict of them."""
+
+    def rows(part: Any, start: int) -> Any:
+        if isinstance(part, dict):
+            return {key: rows(value, start) for key, value in part.items()}
+        if isinstance(part, tuple) or (
+            isinstance(part, list) and part and hasattr(part[0], "shape") and len(part) != count
+        ):
+            return type(part)(rows(value, start) for value in part)
+        if (
+            part is None
+            or not hasattr(part, "shape")
+            and not isinstance(part, list)
+            or getattr(part, "ndim", 1) == 0
+        ):
+            return part
+        if (length := part.shape[0] if hasattr(part, "shape") else len(part)) != count:
+            raise ValueError(
+                f"All inputs must hold the same number of examples. Received: {count} and {length}"
+            )
+        return getattr(part, "iloc", part)[start : start + size]
+
+    count = _length(arrays[0])
+    return (rows(arrays, start) for start in range(0, max(count, 1), size))
+
+
+def _length(part: Any) -> int:
+    if isinstance(part, dict | tuple):
+        return _length(next(iter(part.values() if isinstance(part, dict) else part)))
+    return part.shape[0] if hasattr(part, "shape") else len(part)
+
+
+class Evaluator(keras.callbacks.Callback):
+    """Scores predictions on `data` after each epoch, and logs them as `val_` keys.
+
+    It is for predictions that are not the training outputs, such as decoded boxes or generated
+    text. Its keys reach History and every other callback, wherever it stands among them.
+
+    Args:
+        metrics: Our metrics or Keras's, as objects, functions or strings. It works on copies of
+            ours: `evaluator.metrics["f1"]` reads the state.
+        data: `(x, y)` or `(x, y, sample_weight)` as arrays, or a `tf.data.Dataset`, a `PyDataset`,
+            a `DataLoader` or a list of such batches.
+        predict: `predict(x)` gives a batch's predictions; by default `predict_on_batch`.
+        every: Score every so many epochs. The others log NaN, which callbacks pass over.
+        batch_size: For `data` that is arrays.
+    """
+
+    _adds_logs = True
+
+    def __init__(
+        self,
+        metrics: Iterable[Any],
+        data: Any,
+        predict: Callable[[Any], Any] | None = None,
+        every: int = 1,
+        batch_size: int = 32,
+    ) -> None:
+        super().__init__()
+        self.metrics = Collection(
+            checked("metrics", list_of(ANY_METRIC, "a list of metrics"), metrics)
+        )
+        if isinstance(data, Iterator):
+            raise refusal("data", "something that can be read again in each epoch", data)
+        self.data, self.predict = data, checked("predict", optional(CALLABLE), predict)
+        self.every, self.batch_size = (
+            checked("every", integer(1), every),
+            checked("batch_size", integer(1), batch_size),
+        )
+
+    def set_model(self, model: Any) -> None:
+        super().set_model(model)
+        known = logged_by_callbacks.setdefault(model, [])
+        known[:] = [self.metrics, *(metric for metric in known if metric is not self.metrics)]
+
+    def _batches(self) -> Iterable[Any]:
+        data = self.data
+        if isinstance(data, tuple):
+            return (
+                (x, y, *rest)
+                for y, x, *rest in in_batches((data[1], data[0], *data[2:]), self.batch_size)
+            )
+        if isinstance(data, keras.utils.PyDataset):
+            return map(
+                data.__getitem__, range(len(data) if hasattr(data, "__len__") else data.num_batches)
+            )
+        return data.as_numpy_iterator() if hasattr(data, "as_numpy_iterator") else data
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if (epoch + 1) % self.every:
+            values = dict.fromkeys(self.metrics.result(), NOT_EVALUATED)
+        else:
+            self.metrics.reset_state()
+            for batch in self._batches():
+                x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+                y_pred = (self.predict or self.model.predict_on_batch)(x)
+                self.metrics.update_state(y, y_pred, weights, x=x)
+            values = {key: float(value) for key, value in self.metrics.result().items()}
+        if taken := {f"val_{key}" for key in values} & logs.keys():
+            raise ValueError(
+                f"Evaluator would overwrite a key. Give its metric another `name=`. Received: {sorted(taken)}"
+            )
+        logs.update({f"val_{key}": value for key, value in values.items()})

@@ -1,0 +1,82 @@
+"""A metric's groups side by side."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.compose.by_group import ByGroup
+from keras_metrics_ext.core.functions import final_views
+from keras_metrics_ext.core.keys import Key, Role, keyed
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.reporting.figures import drawing, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# With more groups or values than this, the picture shows the worst groups and the first values.
+_MOST_GROUPS, _MOST_PANELS = 40, 6
+
+
+def grouped_in(metric: Metric) -> list[Metric]:
+    """Each `ByGroup` in `metric`."""
+    if isinstance(metric, ByGroup):
+        return [metric]
+    return [found for member in metric._members() for found in grouped_in(member)]
+
+
+@on_host()
+def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
+    """The values of the whole metric that holds this one, which may add intervals."""
+    final_views(metric)
+    root = metric._root()
+    logged = keyed(root._results(root._readout(is_final=True)))
+    wholes = [r for m in metric._members() for r in m._results(m._readout(is_final=True))]
+    keys = {
+        name: Key(r.direction, r.role)
+        for r in wholes
+        for name in r.keys
+        if r.role is not Role.THRESHOLD
+    }
+    return {name: float(value) for name, value in logged.items()}, keys
+
+
+def draw_groups(metric: Any, showable: bool) -> "Figure":
+    logs, keys = _values(metric)
+    panels, count = list(keys)[:_MOST_PANELS], min(len(metric._names), _MOST_GROUPS)
+    with drawing(1.2 + 3.8 * len(panels), 1.6 + 0.28 * count, showable=showable) as figure:
+        for axes, name in zip(
+            figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+        ):
+            groups, title = list(metric._names), f"{name} by group"
+            if len(groups) > count:
+                sign = -1 if keys[name].direction == "min" else 1
+                order = np.argsort([sign * logs[f"{name}/{group}"] for group in groups])
+                groups, title = (
+                    [groups[i] for i in order[:count]],
+                    f"{name}: the {count} worst of {len(groups):,} groups",
+                )
+            for place, group in enumerate(groups):
+                value, low, high = (
+                    logs.get(f"{name}/{group}{end}", np.nan) for end in ("", "/low", "/high")
+                )
+                axes.plot(
+                    [low, high],
+                    [place, place],
+                    color="C0",
+                    lw=2.5,
+                    alpha=0.45,
+                    solid_capstyle="butt",
+                )
+                axes.plot(value, place, "o", color="C0")
+            labels = [
+                shortened(g) + ("" if np.isfinite(logs[f"{name}/{g}"]) else " (no value)")
+                for g in groups
+            ]
+            axes.axvline(logs[name], color="0.4", ls=":")
+            axes.set_yticks(range(count), labels, fontsize=9)
+            axes.set(
+                title=title, ylim=(count - 0.5, -0.5), xlabel=f"dotted: overall, {logs[name]:.3g}"
+            )
+            axes.grid(axis="x", alpha=0.3)
+    return figure

@@ -1,0 +1,229 @@
+"""Statistics that keep rows, and the buffer that holds them."""
+
+import dataclasses
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import integer
+from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.statistics.rows import Resampling, Rows
+
+DEFAULT_ROWS = 2**20
+DEFAULT_BYTES = 2**28
+MAX_BYTES = 2**32
+MAX_SAMPLES = integer(1, 2**30 - 1)
+# Counts stop here, well short of int32's end.
+_MOST_SEEN = 2**30
+# Blocks up to this wide are kept as three float32 words, which hold any float64 or int32.
+_MOST_EXACT_COLUMNS = 4
+
+
+def in_words(x: Tensor, count: int) -> list[Tensor]:
+    """`count` float32 tensors that add up to `x`, exactly if there are enough of them."""
+    dtype = backend.dtype_of(x)
+    if count == 1 or dtype not in ("float64", "int64", "uint64", "int32", "uint32"):
+        first = ops.cast(x, "float32")
+        return [first, *[ops.zeros_like(first)] * (count - 1)]
+    words = []
+    if dtype == "float64":
+        for _ in range(count):
+            words.append(ops.cast(x, "float32"))
+            x = ops.where(x - x == 0, x - ops.cast(words[-1], "float64"), 0.0)
+        return words
+    x = ops.cast(x, "int64") if "u" in dtype and backend.has_float64 else x
+    for unit in (2**22, 2**44 if "64" in dtype else 2**22):
+        words.append(x % unit)
+        x = x - words[-1]
+    return [ops.cast(word, "float32") for word in (x, *reversed(words))]
+
+
+class RowStore:
+    """A buffer that is written in place: one part for each replica, with a spare row at its end.
+
+    The spare row takes what is masked or past the capacity, so that every write has a static shape.
+    """
+
+    def __init__(self, statistic: "KeepsRows", first: Rows, allocate: Allocate) -> None:
+        self.axes, self.replicas = first.axes, device.replica_count()
+        self.widths = [block.shape[1] for block in first.blocks]
+        labels = [3 if isinstance(axis, Resampling) else 1 for axis in first.axes]
+        self.words = [*statistic.words(first.values), *labels]
+        self.capacity = statistic.capacity(self.widths[: len(first.values)])
+        width = int(np.dot(self.widths, self.words))
+        if self.capacity * 4 * width > MAX_BYTES:
+            raise ValueError(
+                f"Kept rows are limited to {MAX_BYTES >> 30} GiB, which is `max_samples="
+                f"{MAX_BYTES // (4 * width)}` for rows this wide. "
+                f"Received: max_samples={statistic.max_samples}"
+            )
+        self.variables = [
+            allocate((self.replicas * (self.capacity + 1), width), "float32"),
+            allocate((self.replicas,), device.counter_dtype),
+        ]
+
+    def _table(self, rows: Rows) -> Tensor:
+        pairs = zip(rows.blocks, self.words, strict=True)
+        return ops.concatenate([word for x, count in pairs for word in in_words(x, count)], axis=1)
+
+    def _blocks(self, table: Tensor) -> tuple[Tensor, ...]:
+        blocks, start = [], 0
+        for width, count in zip(self.widths, self.words, strict=True):
+            words = [table[:, start + i * width : start + (i + 1) * width] for i in range(count)]
+            blocks.append(words[0] if count == 1 else sum(map(as_float, words)))
+            start += width * count
+        return tuple(blocks)
+
+    def add(self, summary: Rows) -> None:
+        buffer, counter = self.variables
+        summary = summary.counted() if backend.is_host else summary
+        replica, seen = backend.replica_id(), ops.cast(backend.read(counter), "int32")
+        table, start = self._table(summary), replica * (self.capacity + 1)
+        if summary.live is None and (self.replicas == 1 or backend.is_host):
+            # Rows that do not fit may land anywhere: none of the rows will be read then.
+            added = ops.shape(table)[0]
+            held = ops.minimum(seen[replica], self.capacity)
+            fitting = table[: self.capacity + 1 - held] if backend.is_host else table
+            backend.write_run(buffer, start + held, fitting)
+        else:
+            live = table[:, 0] != NAN if summary.live is None else summary.live
+            taken = ops.cast(live, "int32")
+            places = ops.minimum(seen[replica] + ops.cumsum(taken) - 1, self.capacity)
+            backend.write_rows(buffer, ops.where(live, places, self.capacity) + start, table)
+            added = ops.sum(taken)
+        own = ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
+        seen = ops.minimum(seen + own * added, _MOST_SEEN)
+        backend.assign(counter, ops.cast(seen, counter.dtype))
+
+    def read(self, running: bool) -> Rows | None:
+        if running or not backend.can_call_host():
+            blocks = tuple(np.zeros((0, width)) for width in self.widths)
+            return Rows(blocks, None, self.axes, are_withheld=True)
+        table, seen = (backend.read(variable) for variable in self.variables)
+        seen = ops.cast(seen, "int32")
+        places = ops.arange(self.capacity + 1, dtype="int32")
+        live = (places < ops.expand_dims(seen, 1)) & (ops.sum(seen) <= self.capacity)
+        return Rows(self._blocks(table), ops.reshape(live, (-1,)), self.axes)
+
+    def export(self) -> Rows:
+        buffer, seen = device.read(self.variables[0]), backend.read(self.variables[1]).tolist()
+        needed = sum(seen) if sum(seen) > self.capacity else None
+        starts = itertools.count(0, self.capacity + 1)
+        parts = [
+            device.some_rows(buffer, start, 0 if needed else count)
+            for start, count in zip(starts, seen, strict=False)
+        ]
+        return Rows(self._blocks(np.concatenate(parts)), None, self.axes, needed)
+
+    def replace(self, exported: Rows) -> None:
+        buffer, counter = self.variables
+        seen = exported.needed or len(exported.blocks[0])
+        if exported.needed:
+            seen = max(seen, self.capacity + 1)
+        elif seen <= self.capacity:
+            table = np.zeros(tuple(buffer.shape), "float32")
+            table[:seen] = self._table(exported)
+            device.assign_total(buffer, table)
+        counts = np.zeros(self.replicas, counter.dtype)
+        counts[0] = min(seen, _MOST_SEEN)
+        device.assign_total(counter, counts)
+
+    def reset(self) -> None:
+        # Rows past the count are never read, so the buffer can stay as it is.
+        device.clear(self.variables[1])
+
+
+@dataclasses.dataclass(frozen=True)
+class KeepsRows(Statistic):
+    """Subclasses summarize a batch as `Rows`."""
+
+    max_samples: int | None
+
+    @property
+    def keeps_rows(self) -> bool:
+        return True
+
+    def capacity(self, widths: list[int]) -> int:
+        return self.max_samples or max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // (4 * sum(widths))))
+
+    def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
+        """How many float32 words keep each number of each block."""
+        return [1] * len(blocks)
+
+    def store(self, summary: Rows, allocate: Allocate) -> Store:
+        return RowStore(self, summary, allocate)
+
+    def merge(self, first: Rows, second: Rows) -> Rows:
+        parts = first.counted(), second.counted()
+        needed = sum(part.needed or len(part.blocks[0]) for part in parts)
+        blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
+        return Rows(blocks, None, first.axes, needed if first.needed or second.needed else None)
+
+    def beside(self, own: Rows, other: Rows) -> Rows:
+        """Another worker's examples become a stream of their own, which draws differently."""
+        if not own.axes or not isinstance(own.axes[0], Resampling) or not len(own.blocks[0]):
+            return other
+        blocks, place = list(other.blocks), len(own.values)
+        blocks[place] = blocks[place] + [0, own.blocks[place][:, 1].max() + 1]
+        return other._replace(blocks=tuple(blocks))
+
+    def across(self, summary: Rows, axis: int) -> Rows:
+        return summary.without(axis)
+
+    def has_data(self, summary: Rows, axes: int) -> Any:
+        if summary.are_withheld or not backend.is_host:
+            return True  # A formula of no rows is NaN by itself.
+        rows = summary.counted()
+        if not rows.axes or isinstance(rows.axes[-1], Resampling):
+            return len(rows.blocks[0]) > 0
+        return np.bincount(rows.blocks[-1][:, 0].astype("int64"), minlength=rows.axes[-1]) > 0
+
+
+class KeptRows(NamedTuple):
+    """The blocks are targets, predictions, and weights that are -1 if the user gave none."""
+
+    layout: Layout
+    rows: Rows
+
+
+def given_weights(block: np.ndarray) -> np.ndarray | None:
+    return np.abs(block[:, 0]) if (block > 0).any() else None
+
+
+def weight_block(batch: Batch) -> Tensor:
+    weights = batch.weighing.weights
+    if weights is None:
+        return -ops.ones_like(batch.y_pred[:, :1], "float32")
+    if len(weights.shape) > 1:
+        raise ValueError(
+            "A metric that keeps rows takes one weight for each row, not for each entry. "
+            f"Received: a sample_weight with {weights.shape[1]} columns"
+        )
+    return ops.expand_dims(weights, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class RowStatistic(KeepsRows):
+    def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
+        return [*(3 if x.shape[1] <= _MOST_EXACT_COLUMNS else 1 for x in blocks[:2]), 1]
+
+    def summarize(self, batch: Batch) -> Rows:
+        y_true = batch.y_true if batch.known is None else ops.where(batch.known, batch.y_true, NAN)
+        return Rows.of(batch.weighing, y_true, batch.y_pred, weight_block(batch))
+
+    def faults(self, batch: Batch) -> Faults:
+        counts = []
+        for x in (batch.y_true, batch.y_pred):
+            most = 2.0**53 if x.shape[1] <= _MOST_EXACT_COLUMNS else 2.0**24
+            if "int" in backend.dtype_of(x):
+                counts.append(batch.weighing.count(ops.abs(as_float(x)) >= most))
+        return batch.faults | {Fault.INEXACT: sum(counts) if counts else None}
+
+    def view(self, layout: Layout, summary: Rows) -> KeptRows:
+        return KeptRows(layout, summary)

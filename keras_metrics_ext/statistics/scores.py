@@ -1,0 +1,145 @@
+"""The epoch's scores themselves, from which curves are exact."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.statistic import Allocate, Store
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.readers.scores import ScoreReader, log_odds
+from keras_metrics_ext.inputs.shapes import as_float, flattened
+from keras_metrics_ext.statistics.histogram import Histogram, take_classes
+from keras_metrics_ext.statistics.row_store import KeepsRows, RowStore
+from keras_metrics_ext.statistics.rows import Repeats, Rows
+
+DEFAULT_SCORES = 2**22
+
+
+@dataclasses.dataclass
+class Ranked:
+    """Scores with the weight of their positives and negatives, each `(..., classes, rows)`."""
+
+    layout: Layout
+    scores: Tensor
+    positives: Tensor
+    negatives: Tensor
+    are_logits: bool
+
+    @property
+    def support(self) -> Tensor:
+        return ops.sum(self.positives, axis=-1)
+
+    @property
+    def present(self) -> Tensor:
+        return self.support > 0
+
+    def _with(self, *tensors: Tensor, **changes: Any) -> "Ranked":
+        names = ("scores", "positives", "negatives")
+        return dataclasses.replace(self, **dict(zip(names, tensors, strict=True)), **changes)
+
+    def select(self, classes: tuple[int, ...] | None) -> "Ranked":
+        own = self.scores, self.positives, self.negatives
+        if self.layout.kind == "binary" and classes != (1,):
+            scores = as_float(self.scores)
+            other = (-scores if self.are_logits else 1.0 - scores), self.negatives, self.positives
+            pairs = zip(other, (scores, *own[1:]), strict=True)
+            both = (ops.concatenate(pair, axis=-2) for pair in pairs)
+            return self._with(*both, layout=self.layout.changed(kind="multiclass", width=2)).select(
+                classes
+            )
+        if classes is None or self.layout.kind == "binary":
+            return self
+        return self._with(*(take_classes(x, classes) for x in own))
+
+    def pooled(self) -> "Ranked":
+        own = self.scores, self.positives, self.negatives
+        return self._with(*(ops.expand_dims(flattened(x), -2) for x in own))
+
+    def against_each(self, prices: Tensor) -> "Ranked":
+        """With the rows of each class k weighing `prices[j, k]` as negatives of class j."""
+        return self._with(self.scores, self.positives, backend.exact_matmul(prices, self.positives))
+
+    def repeated(self, draws: np.ndarray | None) -> "Ranked":
+        if draws is None:
+            return self
+        draws = draws[:, None, :]
+        return self._with(self.scores, self.positives * draws, self.negatives * draws)
+
+    def histogram(self) -> Histogram:
+        """With a bin for each distinct score."""
+        scores, sums = backend.sum_ties(self.scores, (self.positives, self.negatives))
+        return Histogram(self.layout, *sums, scores=scores, are_logits=self.are_logits)
+
+
+class KeptScores(NamedTuple):
+    layout: Layout
+    rows: Rows
+    from_logits: bool
+
+    def ranked(self, blocks: tuple[Tensor, ...]) -> Ranked:
+        if blocks[0].shape[-2] == 0:  # One row that weighs nothing stands for none.
+            blocks = tuple(ops.zeros((*x.shape[:-2], 1, x.shape[-1]), "float32") for x in blocks)
+        scores, signed = blocks
+        if self.layout.kind == "multiclass":
+            is_own = signed[..., :1] == as_float(ops.arange(self.layout.width, dtype="int32"))
+            signed = ops.where(is_own, signed[..., 1:], -signed[..., 1:])
+            if self.from_logits:
+                flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout, True)
+                scores = ops.reshape(flat, ops.shape(scores))
+        signed = as_float(ops.swapaxes(signed, -1, -2))
+        scores = ops.where(signed != 0, ops.swapaxes(scores, -1, -2), 0.0)
+        positives = ops.maximum(signed, 0.0)
+        return Ranked(self.layout, scores, positives, positives - signed, self.from_logits)
+
+    def apply(self, function: Callable[[Ranked], Tensor], shape: tuple[int, ...] = ()) -> Tensor:
+        """`function`, which must allow for leading axes, at each place along the rows' axes."""
+        if not self.rows.axes:
+            return function(self.ranked(self.rows.values))
+
+        def resampled(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
+            ranked = self.ranked(blocks)
+            return repeats.map(lambda draws: function(ranked.repeated(draws)), self.layout.width)
+
+        return self.rows.apply(resampled, shape)
+
+
+class _ScoreStore(RowStore):
+    def read(self, running: bool) -> None:
+        return None  # A traced read would sort the whole buffer at each step.
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreStatistic(KeepsRows):
+    """Keeps scores, beside each row's class and weight, or weights whose sign is the label."""
+
+    reader: ScoreReader
+
+    def capacity(self, widths: list[int]) -> int:
+        if (
+            self.max_samples is None
+            and device.sums_replicas_each_step
+            and device.replica_count() > 1
+        ):
+            return 0
+        return self.max_samples or max(DEFAULT_SCORES // widths[0], 1)
+
+    def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
+        return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1]
+
+    def store(self, summary: Rows, allocate: Allocate) -> Store:
+        return _ScoreStore(self, summary, allocate)
+
+    def summarize(self, batch: Batch) -> Rows:
+        if batch.layout.kind == "multiclass":
+            ids = ops.expand_dims(as_float(batch.y_true), 1)
+            labels = ops.concatenate([ids, batch.weighing.weighted(ops.ones_like(ids))], axis=1)
+        else:
+            labels = batch.weighing.weighted(2.0 * as_float(batch.y_true) - 1.0, batch.known)
+        return Rows.of(batch.weighing, batch.y_pred, labels)
+
+    def view(self, layout: Layout, summary: Rows) -> KeptScores:
+        return KeptScores(layout, summary, self.reader.from_logits)
