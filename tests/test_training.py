@@ -95,13 +95,16 @@ def test_strings_that_keras_knows_stay_its_own():
         "accuracy",
         "mae",
         "mse",
+        "mape",
         "true_positives",
         "true_negatives",
         "false_positives",
         "false_negatives",
     }
     for key in registry.strings:
-        if not key.startswith(("entity", "macro_entity", "micro_entity", "weighted_entity")):
+        if not key.startswith(
+            ("mase", "entity", "macro_entity", "micro_entity", "weighted_entity")
+        ):
             found = metrics.get(key)
             assert type(found).__module__.startswith("keras.") == (key in theirs)
             assert key in theirs or found.name == key

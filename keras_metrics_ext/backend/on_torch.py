@@ -93,9 +93,13 @@ class OnTorch(Portable):
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
     def to_tensor(self, x: Any) -> Tensor:
-        if isinstance(x, np.ndarray) and x.dtype == np.float64:
-            return keras.ops.convert_to_tensor(x, "float64" if self.has_float64 else "float32")
-        return keras.ops.convert_to_tensor(x)
+        if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub":
+            x = torch.from_numpy(np.array(x, "int64" if x.dtype.kind == "u" else None))
+        if not torch.is_tensor(x):
+            return keras.ops.convert_to_tensor(x)
+        # Keras would narrow float64 unless asked for it.
+        is_too_wide = x.dtype == torch.float64 and not self.has_float64
+        return keras.ops.convert_to_tensor(x, "float32" if is_too_wide else self.dtype_of(x))
 
     def from_host(self, x: Any) -> Tensor:
         with np.errstate(over="ignore"):

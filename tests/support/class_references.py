@@ -82,8 +82,27 @@ def _likelihood_ratio(index):
 def of_scores(function):
     """A binary function of scores, for each class against the rest."""
 
-    def reference(y_true, y_pred, weights, task=None, average="auto", **options):
+    def reference(
+        y_true,
+        y_pred,
+        weights,
+        task=None,
+        average="auto",
+        num_bins=None,
+        max_samples=None,
+        **options,
+    ):
         weights = np.ones(len(y_true)) if weights is None else weights.astype("float64")
+        if options.get("multi_class") == "ovo":  # scikit-learn takes no weights here.
+            assert (weights % 1 == 0).all()
+            pair = (np.repeat(x, weights.astype(int), axis=0) for x in (y_true, y_pred))
+            return function(*pair, average=average, **options)
+        if average == "samples":
+            is_defined = y_true.any(1) & (~y_true.all(1) | (function is sk.average_precision_score))
+            values = [
+                function(*row) for row in zip(y_true[is_defined], y_pred[is_defined], strict=True)
+            ]
+            return np.average(values, weights=weights[is_defined])
         if y_pred.shape[1] <= 2 and average == "auto":
             return function(y_true, y_pred[:, -1], sample_weight=weights, **options)
         y_pred = np.hstack([1 - y_pred, y_pred]) if y_pred.shape[1] == 1 else y_pred

@@ -1,13 +1,17 @@
 """Small tools for feeding metrics and reading their results."""
 
+import contextlib
 import os
 import pathlib
 import subprocess
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
+
+from keras_metrics_ext.backend import device
 
 BACKEND = keras.backend.backend()
 # torch.compile takes a minute for a model, so only one test goes through it.
@@ -23,7 +27,7 @@ def number(result):
     """A result as NumPy, with a dict's values as a vector."""
     if isinstance(result, dict):
         return np.array([float(value) for value in result.values()])
-    return np.asarray(keras.ops.convert_to_numpy(result), "float64")
+    return np.asarray(device.to_numpy(result) if keras.ops.is_tensor(result) else result, "float64")
 
 
 def assert_close(result, expected, tolerance=1e-5):
@@ -41,6 +45,36 @@ def feed(metric, y_true, y_pred, weights=None, batch_size=32):
         rows = slice(start, start + batch_size)
         metric.update_state(y_true[rows], y_pred[rows], None if weights is None else weights[rows])
     return metric
+
+
+def tensor(x):
+    """In its own dtype, which `convert_to_tensor` would narrow."""
+    return device.to_tensor(np.asarray(x))
+
+
+@contextlib.contextmanager
+def framework_kernels():
+    """On torch, small tensors would be scored by NumPy."""
+    with mock.patch.object(type(device), "suits_host", lambda self, x: False):
+        yield
+
+
+def on_device(metric, *arrays):
+    with framework_kernels():
+        metric.update_state(*map(tensor, arrays))
+    return metric
+
+
+def traced(function, jit_compile=False):
+    """`function` as a graph, where the framework has one that needs no minute to compile."""
+    if BACKEND == "torch":
+        return lambda *arrays: framework_kernels()(function)(*map(tensor, arrays))
+    framework = __import__(BACKEND)
+    return (
+        framework.jit(function)
+        if BACKEND == "jax"
+        else framework.function(function, jit_compile=jit_compile)
+    )
 
 
 class _AttachMask(keras.layers.Layer):

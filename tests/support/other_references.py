@@ -27,7 +27,7 @@ def _by_column(function):
 def _repeated(function):
     """For references with no weights: whole numbers stand for repeats."""
 
-    def on_column(true, pred, weights):
+    def on_column(true, pred, weights, max_samples=None):
         assert (weights % 1 == 0).all()
         return function(*(np.repeat(x, weights.astype(int)) for x in (true, pred)))
 
@@ -61,6 +61,10 @@ def _per_query(function):
     """`function` gets one query's relevance and scores, with the relevant last in each tie."""
 
     def reference(y_true, y_pred, weights, **options):
+        if isinstance(options.get("k"), list):
+            return np.array([reference(y_true, y_pred, weights, k=k) for k in options["k"]])
+        if options.pop("gain", None) == "exponential":
+            y_true = 2.0**y_true - 1
         relevance = y_true if y_true.ndim == 2 else np.eye(y_pred.shape[1])[y_true]
         values = []
         for gains, scores in zip(relevance, y_pred, strict=True):

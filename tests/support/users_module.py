@@ -27,3 +27,41 @@ def batch_f1(y_true, y_pred):
 def batch_positive_error(y_true, y_pred):
     is_positive = ops.cast(ops.greater(y_true, 0), "float32")
     return ops.sum(is_positive * ops.square(y_pred - y_true)) / ops.sum(is_positive)
+
+
+class PowerError(kme.SumMetric):
+    direction = "min"
+    power: float = 2.0
+
+    def terms(self, y_true, y_pred):
+        return {"error": ops.abs(y_true - y_pred) ** self.power, "count": 1}
+
+    def formula(self, sums):
+        return (sums["error"] / sums["count"]) ** (1 / self.power)
+
+
+class ScaledError(kme.MeanAbsoluteError):
+    def __init__(self, scale, **options):
+        super().__init__(**options)
+        self.scale = scale
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        y_true, y_pred = (ops.multiply(y, self.scale) for y in (y_true, y_pred))
+        super().update_state(y_true, y_pred, sample_weight)
+
+
+class WeightedError(kme.MeanAbsoluteError):
+    def __init__(self, scale, **options):
+        self.scale = scale
+        super().__init__(**options)
+
+    def term(self, y_true, y_pred):
+        return self.scale * super().term(y_true, y_pred)
+
+
+def doubled(y):
+    return 2 * y
+
+
+def worst_error(y_true, y_pred):
+    return abs(y_true - y_pred).max()

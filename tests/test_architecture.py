@@ -1,0 +1,63 @@
+"""Imports point one way, and private parts of Keras stay in one folder."""
+
+import ast
+import graphlib
+
+import keras
+
+import keras_metrics_ext as kme
+from tests.support.helpers import ROOT
+
+LAYERS = [
+    "backend",
+    "inputs",
+    "core",
+    "statistics",
+    "metrics",
+    "compose",
+    "keras_hooks",
+    "reporting",
+]
+PACKAGE = ROOT / "keras_metrics_ext"
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+IMPORTS = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): set(imports_of(path))
+    for path in PACKAGE.glob("*/**/*.py")
+}
+
+
+def test_imports_point_down_the_layers():
+    for module, imported in IMPORTS.items():
+        layers = {name.split(".")[1] for name in imported if name.startswith("keras_metrics_ext.")}
+        assert layers <= set(LAYERS[: LAYERS.index(module.split(".")[1]) + 1]), module
+
+
+def test_no_modules_import_each_other():
+    graph = {module: imported & IMPORTS.keys() for module, imported in IMPORTS.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_only_the_hooks_import_private_keras():
+    users = {
+        m for m, imported in IMPORTS.items() if any(n.startswith("keras.src") for n in imported)
+    }
+    assert {module.split(".")[1] for module in users} == {"keras_hooks"}
+
+
+def test_the_base_class_adds_little_to_keras():
+    added = {name for name in set(dir(kme.Metric)) - set(dir(keras.Metric)) if name[0] != "_"}
+    assert added == {
+        *("arguments", "blank", "build", "check", "declare", "default_name", "direction"),
+        *("formula", "merge_state", "name"),
+    }
+    assert all(issubclass(cls, kme.Metric) for cls in (kme.F1Score, kme.Bootstrap, kme.SumMetric))

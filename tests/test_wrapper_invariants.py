@@ -1,0 +1,100 @@
+"""What holds for every metric holds for every wrapper around it."""
+
+import json
+import pickle
+
+import keras
+import numpy as np
+import pytest
+
+import keras_metrics_ext as kme
+from keras_metrics_ext.inputs import axes
+from tests.support.data import DATA, REPEATS, N
+from tests.support.helpers import JIT_MODES, Echo, assert_close, no_loss, number
+from tests.support.wrappers import KINDS, WRAPPED, X
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*binned scores")
+every_wrapper = pytest.mark.parametrize("case", WRAPPED, ids=str)
+ALL = np.arange(N)
+
+
+def fed(metric, arrays, pieces, weights=None):
+    for rows in pieces:
+        x = {name: column[rows] for name, column in X.items()}
+        metric.update_state(
+            *(a[rows] for a in arrays), None if weights is None else weights[rows], x=x
+        )
+    return metric
+
+
+def assert_logs(logs, expected):
+    logs = logs if isinstance(logs, dict) else {"m": logs}
+    assert_close({key: logs[key] for key in expected}, list(expected.values()))
+
+
+def test_every_wrapper_has_cases():
+    wrappers = {
+        name
+        for name in kme.__all__
+        if "metric" in getattr(vars(kme)[name], "__dataclass_fields__", ())
+    }
+    assert wrappers | {"Collection"} <= {word for case in WRAPPED for word in case.label.split("-")}
+
+
+@every_wrapper
+def test_any_split_merge_copy_and_reload(case):
+    expected = case.expected("m", ALL)
+    saved = json.dumps(keras.saving.serialize_keras_object(case.make("m")))
+    metric = keras.saving.deserialize_keras_object(json.loads(saved))
+    fed(metric, case.arrays, [ALL[:5]]).reset_state()
+    fed(metric, case.arrays, np.split(ALL[:64], [1, 33, 33]))
+    metric.merge_state([pickle.loads(pickle.dumps(fed(case.make("m"), case.arrays, [ALL[64:]])))])
+    assert_logs(metric.result(), expected)
+
+
+@every_wrapper
+def test_what_weighs_nothing_has_no_effect(case):
+    kept = ALL % 4 > 0
+    arrays = [np.where(kept.reshape(-1, *[1] * (a.ndim - 1)), a, np.nan) for a in case.arrays]
+    metric = fed(case.make("m"), arrays, np.split(ALL, 2), kept)
+    assert_logs(metric.result(), case.expected("m", ALL[kept]))
+
+
+def model_with_columns(shape, metrics, **options):
+    inputs = {name: keras.Input((), dtype="int32") for name in X} | {"y_pred": keras.Input(shape)}
+    model = keras.Model(inputs, Echo()(inputs["y_pred"]))
+    model.compile("sgd", no_loss, weighted_metrics=metrics, **options)
+    return model
+
+
+@pytest.mark.parametrize("data", dict.fromkeys(case.data for case in WRAPPED))
+def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
+    # The nestings hold each wrapper, and compile in a third of the time.
+    cases = [
+        c for c in WRAPPED if c.data == data and c.label.startswith(("Bootstrap-ByGroup", "Coll"))
+    ]
+    y_true, y_pred = DATA[data]
+    metrics = [case.make(f"m{i}") for i, case in enumerate(cases)]
+    model = model_with_columns(y_pred.shape[1:], metrics, jit_compile=JIT_MODES[-1])
+    logs = model.evaluate(
+        X | {"y_pred": y_pred}, y_true, 48, sample_weight=REPEATS, verbose=0, return_dict=True
+    )
+    for i, case in enumerate(cases):
+        assert_logs(logs, case.expected(f"m{i}", np.repeat(ALL, REPEATS)))
+        on_host = fed(case.make(f"m{i}"), case.arrays, [ALL], REPEATS).result()
+        np.testing.assert_allclose([logs[key] for key in on_host], number(on_host), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("case", KINDS, ids=str)
+def test_an_interval_is_that_of_the_reference_on_the_same_resamples(case, monkeypatch):
+    from keras_metrics_ext.backend import on_host
+    from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
+
+    monkeypatch.setattr(axes, "_WORKSPACE", 200)  # So that a batch is resampled in pieces.
+    with on_host():
+        draws = poisson_draws(replicate_keys(5, 9), 0, ALL + 1)
+    values = [case.expected(np.repeat(ALL, counts)) for counts in draws]
+    metric = kme.Bootstrap(case.metric(name="m"), 0.5, replicates=9, seed=5)
+    result = fed(metric, case.arrays, np.split(ALL, [50])).result()
+    ends = {key: value for key, value in result.items() if key.endswith(("low", "high"))}
+    assert_close(ends, np.quantile(values, [0.25, 0.75], axis=0).T.ravel())
