@@ -11,8 +11,16 @@ import pytest
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
-from tests.support.data import DATA, FRACTIONS, REPEATS, N
-from tests.support.helpers import JIT_MODES, assert_close, echo_model, feed, number, with_mask
+from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS, REPEATS, N
+from tests.support.helpers import (
+    JIT_MODES,
+    assert_close,
+    echo_model,
+    feed,
+    in_one_step,
+    number,
+    with_mask,
+)
 
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
@@ -31,7 +39,8 @@ def test_has_a_reference_and_three_spellings(key):
 def test_class_and_function_equal_the_reference(case):
     expected = case.expected()
     assert_close(feed(case.metric(), *case.arrays).result(), expected)
-    assert_close(getattr(kme, case.key)(*case.arrays, **case.options), expected)
+    headline = expected[0] if case.key == "box_map" else expected
+    assert_close(getattr(kme, case.key)(*case.arrays, **case.options), headline)
 
 
 @every_metric
@@ -50,10 +59,11 @@ def test_weights_equal_repetition(case):
 
 @every_metric
 def test_fractional_weights(case):
-    # SciPy's rank correlations take no weights, so quarters are checked as repeats.
-    is_rank = case.key in ("spearman", "kendall_tau")
-    weights = REPEATS / 4 if is_rank else FRACTIONS
-    expected = case.expected(weights=REPEATS if is_rank else weights)
+    # Some references take no weights, so quarters are checked as repeats.
+    is_repeated = case.key in ("spearman", "kendall_tau", "c_index", "box_map")
+    is_repeated |= "multi_class" in case.options or "strategy" in case.options
+    weights = REPEATS / 4 if is_repeated else FRACTIONS
+    expected = case.expected(weights=REPEATS if is_repeated else weights)
     assert_close(feed(case.metric(), *case.arrays, weights).result(), expected)
 
 
@@ -63,6 +73,13 @@ def test_masked_equals_removed(case):
     kept = np.arange(N) % 3 > 0
     y_true, y_pred = (x.astype("float32") for x in case.arrays)
     y_true[~kept], y_pred[~kept] = np.nan, np.nan
+    if case.data in COUNTS_EMPTY_EXAMPLES:
+        metric = case.metric()
+        metric.update_state(y_true[:32], with_mask(y_pred[:32], kept[:32]))
+        assert_close(
+            feed(metric, y_true[32:], y_pred[32:], kept[32:]).result(), case.expected(kept)
+        )
+        return
     metric = case.metric(ignore_class=-100)
     metric.update_state(y_true[:32], with_mask(y_pred[:32], kept[:32]))
     metric.update_state(y_true[32:64], y_pred[32:64], kept[32:64])
@@ -128,6 +145,61 @@ def test_compiled_steps(data):
     logs = model.evaluate(
         y_pred, y_true, sample_weight=REPEATS, batch_size=48, verbose=0, return_dict=True
     )
-    for name, case in cases.items():
-        values = {key: logs[key] for key in sorted(logs) if key.partition("/")[0] == name}
+    for metric, case in zip(metrics, cases.values(), strict=True):
+        values = {key: logs[key] for key in metric._logged}
         assert_close(values, np.atleast_1d(case.expected(np.repeat(np.arange(N), REPEATS))))
+
+
+def _by_statistic(cases):
+    """One case for each distinct statistic: the formulas never see masks or weights."""
+    return list({case.metric()._statistics: case for case in cases}.values())
+
+
+@pytest.mark.parametrize("data", [data for data in DATA if data not in COUNTS_EMPTY_EXAMPLES])
+def test_the_frameworks_kernels_with_no_weights_and_with_garbage_left_out(data):
+    """Arrays are scored by NumPy, so these paths are taken by tensors alone."""
+    cases, kept = _by_statistic(case for case in CASES if case.data == data), np.arange(N) % 3 > 0
+    y_true, y_pred = (x.astype("float32") for x in DATA[data])
+    padded, garbage = y_true.copy(), y_pred.copy()
+    padded[~kept], garbage[~kept] = -100, np.nan
+    plain, ignoring = (
+        kme.Collection([case.metric(name=f"m{i}", **options) for i, case in enumerate(cases)])
+        for options in ({}, {"ignore_class": -100})
+    )
+    for metric, arrays, rows in (
+        (plain, (y_true, y_pred), slice(None)),
+        (ignoring, (padded, garbage), kept),
+    ):
+        assert_close(
+            in_one_step(metric, *arrays), np.hstack([case.expected(rows) for case in cases])
+        )
+
+
+_CLASSES = [
+    c
+    for c in CASES
+    if c.data == "multiclass" and not {"labels", "class_id", "weights"} & {*c.options}
+]
+
+
+@pytest.mark.parametrize("case", _CLASSES, ids=str)
+def test_relabelling_the_classes_only_reorders_their_values(case):
+    y_true, y_pred = case.arrays
+    # Ties go by class id, so none is left within a row.
+    y_pred = y_pred + 1e-6 * np.array([3, -1, 1, -3], "float32")
+    order = np.array([2, 0, 3, 1])
+    expected = REFERENCES[case.key](y_true, y_pred, None, **case.options)
+    value = case.metric()(np.argsort(order)[y_true], y_pred[:, order])
+    assert_close(value, expected[order] if np.ndim(expected) else expected)
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in CASES if c.data in ("binary", "regression", "images")], ids=str
+)
+def test_swapping_the_sides_changes_what_it_changes_in_the_reference(case):
+    y_true, y_pred = case.arrays
+    if case.data == "binary":
+        swapped = (y_pred[:, 0] > 0.5).astype(int), (0.25 + 0.5 * y_true[:, None]).astype("float32")
+    else:
+        swapped = y_pred.reshape(y_true.shape), y_true.reshape(y_pred.shape)
+    assert_close(case.metric()(*swapped), REFERENCES[case.key](*swapped, None, **case.options))

@@ -14,12 +14,13 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from keras_metrics_ext.backend import device
 from tests.support.cases import ONE_EACH, REFERENCES
-from tests.support.data import DATA, FRACTIONS
+from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS
 from tests.support.helpers import (
     BACKEND,
     assert_close,
     echo_model,
     feed,
+    gradient,
     number,
     on_device,
     only_on,
@@ -30,6 +31,9 @@ from tests.support.helpers import (
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
 every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
+metrics_on_positions = pytest.mark.parametrize(
+    "case", [c for c in ONE_EACH if c.data not in COUNTS_EMPTY_EXAMPLES], ids=str
+)
 # A function on arrays, a class on arrays, and a class on the framework's own kernels.
 WAYS = {
     "function": lambda function, *data, **o: function(
@@ -67,7 +71,7 @@ def test_channels_first_maps(channels_first):
     assert_close(kme.f1(CLASSES.reshape(6, 4, 4), ROWS.reshape(6, 4, 4, 4), axis=-1), expected)
 
 
-@every_metric
+@metrics_on_positions
 def test_axis_names_the_classes_or_outputs(case):
     y_true, y_pred = case.arrays
     if y_pred.ndim == 2:
@@ -251,7 +255,7 @@ def test_rows_that_are_no_distribution(function):
         assert np.isnan(number(function([0, 1], np.full((2, 4), 0.99))))
 
 
-@every_metric
+@metrics_on_positions
 def test_what_a_masked_array_hides_is_left_out(case):
     kept = np.arange(96) % 3 > 0
     for side in (0, 1):
@@ -291,7 +295,7 @@ def test_missing_labels_and_weights_by_entry(score):
         (kme.f1, lambda y, p, **o: sk.f1_score(y, p > 0.5, **o)),
         (kme.roc_auc, sk.roc_auc_score),
     ):
-        for w, labels, given in (
+        for w, labels, rest in (
             (weights, y_true, [weights]),
             (weights > 0, np.where(weights, y_true, np.nan), []),
         ):
@@ -299,7 +303,7 @@ def test_missing_labels_and_weights_by_entry(score):
                 reference(y_true[:, i], y_pred[:, i], sample_weight=w[:, i]) for i in range(4)
             ]
             assert_close(
-                score(function, labels, y_pred, *given, ignore_nan=True, **options), expected
+                score(function, labels, y_pred, *rest, ignore_nan=True, **options), expected
             )
     assert_close(
         score(kme.mae, y_true, y_pred, weights, multioutput="pooled"),
@@ -359,24 +363,6 @@ def test_a_nan_has_a_reason_that_is_heard_once(make, y_true, y_pred, reason):
 def test_ordinary_input_is_free_of_warnings(case):
     with warnings.catch_warnings(action="error"):
         assert np.isfinite(number(feed(case.metric(), *case.arrays, np.ones(96)).result())).all()
-
-
-def gradient(function, y_pred):
-    y_pred = tensor(y_pred)
-    if BACKEND == "jax":
-        import jax
-
-        with jax.debug_nans(True):
-            return number(jax.grad(function)(y_pred))
-    if BACKEND == "torch":
-        function(y_pred.requires_grad_()).backward()
-        return np.zeros(y_pred.shape) if y_pred.grad is None else y_pred.grad.numpy()
-    import tensorflow as tf
-
-    with tf.GradientTape() as tape:
-        tape.watch(y_pred)
-        value = function(y_pred)
-    return number(tf.convert_to_tensor(tape.gradient(value, y_pred)))
 
 
 @pytest.mark.parametrize(

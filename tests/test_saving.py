@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest import mock
 
 import keras
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.core import registry
+from tests.support.data import DATA
 from tests.support.helpers import ROOT, classifier, problem, run_python
 from tests.support.users_module import batch_f1, cost, within_one
 
@@ -124,3 +127,21 @@ def test_formulas_from_one_factory_stay_apart():
 
     saved = [keras.saving.serialize_keras_object(priced(price)) for price in (2, 3)]
     assert [float(keras.saving.deserialize_keras_object(c)([1], [0.1])) for c in saved] == [2, 3]
+
+
+RELEASED = sorted(p for p in (ROOT / "tests" / "saved_models").glob("*/*") if p.suffix != ".json")
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.name}")
+@pytest.mark.filterwarnings("ignore:Two metrics")
+def test_released_models_load_with_their_keys_and_values(path):
+    recorded = json.loads((path.parent / "values.json").read_text())[path.stem]
+    model = keras.models.load_model(path)
+    if recorded["data"] is None:
+        assert len(model.get_compile_config()["metrics"]) > 12
+        return
+    y_true, y_pred = DATA[recorded["data"]]
+    model.run_eagerly = True  # Compiling is tested elsewhere, and would take most of the time.
+    with mock.patch.object(type(device), "suits_host", lambda self, x: device.is_concrete(x)):
+        logs = model.evaluate(y_pred, y_true, 96, verbose=0, return_dict=True)
+    assert logs == pytest.approx(recorded["logs"], rel=1e-5, abs=1e-6)

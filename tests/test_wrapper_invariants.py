@@ -61,7 +61,9 @@ def test_what_weighs_nothing_has_no_effect(case):
 
 
 def model_with_columns(shape, metrics, **options):
-    inputs = {name: keras.Input((), dtype="int32") for name in X} | {"y_pred": keras.Input(shape)}
+    inputs = {name: keras.Input((), dtype="int32", name=name) for name in X} | {
+        "y_pred": keras.Input(shape, name="y_pred")
+    }
     model = keras.Model(inputs, Echo()(inputs["y_pred"]))
     model.compile("sgd", no_loss, weighted_metrics=metrics, **options)
     return model

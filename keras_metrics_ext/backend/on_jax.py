@@ -74,6 +74,21 @@ class OnJax(Portable):
             vmap_method="sequential",
         )
 
+    def searches_faster_on_host(self) -> bool:
+        return jax.default_backend() == "cpu"
+
+    def loops_faster_on_host(self) -> bool:
+        return False
+
+    def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
+        counts = jax.lax.stop_gradient(counts)
+        if self.is_concrete(counts):
+            notify(np.asarray(counts))
+        else:
+            jax.lax.cond(
+                (counts > 0).any(), lambda: jax.debug.callback(notify, counts), lambda: None
+            )
+
     def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
         return jax.lax.fori_loop(0, count, body, state)
 

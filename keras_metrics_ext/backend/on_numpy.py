@@ -14,7 +14,8 @@ from keras_metrics_ext.backend.types import Tensor
 _LONG_ROW = 256
 
 
-def _falling_order(scores: np.ndarray) -> np.ndarray:
+def falling_order(scores: np.ndarray) -> np.ndarray:
+    """The order from the highest score down. Equal float32 scores keep theirs."""
     if scores.dtype != np.float32:
         return np.argsort(-scores)
     # NumPy sorts values much faster than it arg-sorts, so each index rides in its score's word.
@@ -37,6 +38,12 @@ class OnNumPy(Portable):
         self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
     ) -> Tensor:
         return np.asarray(function(*tensors), "float64")
+
+    def searches_faster_on_host(self) -> bool:
+        return True
+
+    def running_least(self, x: Tensor) -> Tensor:
+        return super().running_least(x) if x.shape[1] > 16 else np.minimum.accumulate(x)
 
     def to_numpy(self, x: Tensor) -> np.ndarray:
         return x if isinstance(x, np.ndarray | np.generic) else self._device.to_numpy(x)
@@ -98,7 +105,7 @@ class OnNumPy(Portable):
             return self._sum_ties_at_once(scores, weights)
         rows = []
         for index, row in enumerate(scores):
-            order = _falling_order(row)
+            order = falling_order(row)
             row, sums = row[order], [np.take(x[..., index, :], order, axis=-1) for x in weights]
             is_new = np.append(True, row[1:] != row[:-1])[: len(row)]
             if not is_new.all():

@@ -58,6 +58,24 @@ class OnTensorFlow(Portable):
     def can_call_host(self) -> bool:
         return not _in_xla()
 
+    def searches_faster_on_host(self) -> bool:
+        return self.can_call_host() and not tf.config.list_physical_devices("GPU") and not _on_tpu()
+
+    def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
+        if self.is_concrete(counts):
+            notify(counts.numpy())
+        elif self.can_call_host():
+            tf.cond(
+                tf.reduce_any(counts > 0),
+                lambda: (tf.numpy_function(notify, [counts], []), 0)[1],
+                lambda: 0,
+            )
+
+    def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return (
+            self.exact_matmul(a, b) if tf.config.list_physical_devices("GPU") else tf.matmul(a, b)
+        )
+
     def call_host(
         self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
     ) -> Tensor:

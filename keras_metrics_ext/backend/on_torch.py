@@ -68,6 +68,16 @@ class OnTorch(Portable):
     def is_concrete(self, x: Tensor) -> bool:
         return not getattr(x, "is_meta", False)
 
+    def searches_faster_on_host(self) -> bool:
+        return keras.ops.zeros(0).is_cpu
+
+    def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        is_exact = a.is_cpu and torch.get_float32_matmul_precision() == "highest"
+        return a @ b if is_exact else self.exact_matmul(a, b)
+
+    def running_least(self, x: Tensor) -> Tensor:
+        return x.cummin(0).values
+
     def suits_host(self, x: Tensor) -> bool:
         is_plain = type(x) in (torch.Tensor, torch.nn.Parameter)
         return is_plain and x.is_cpu and not x.is_sparse and x.numel() <= _FEW

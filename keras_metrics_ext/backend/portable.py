@@ -56,6 +56,19 @@ class Portable:
     def can_call_host(self) -> bool:
         return True
 
+    def searches_faster_on_host(self) -> bool:
+        """Whether NumPy, which can skip what does not matter, beats work of a fixed shape."""
+        return False
+
+    def loops_faster_on_host(self) -> bool:
+        """Whether NumPy beats a long loop of small ops."""
+        return self.searches_faster_on_host()
+
+    def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
+        """Call `notify` with `counts`, at least whenever any is above 0 and the host can be reached."""
+        if self.is_concrete(counts):
+            notify(self.to_numpy(counts))
+
     def suits_host(self, x: Tensor) -> bool:
         """Whether NumPy would score this tensor sooner than the framework."""
         return False
@@ -190,6 +203,17 @@ class Portable:
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """A product in full float32, where a backend would round the factors by default."""
         return ops.matmul(a, b)
+
+    def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """`exact_matmul`, where sums need be no wider than float32."""
+        return self.exact_matmul(a, b)
+
+    def running_least(self, x: Tensor) -> Tensor:
+        """The least so far along the first axis, by doubling the reach."""
+        for power in range(((x.shape[0] or 2**16) - 1).bit_length()):
+            reach = 2**power
+            x = self.ops.concatenate([x[:reach], self.ops.minimum(x[reach:], x[:-reach])], axis=0)
+        return x
 
     def row_max(self, x: Tensor) -> Tensor:
         """Each row's maximum, which is NaN if any entry is."""

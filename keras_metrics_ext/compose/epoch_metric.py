@@ -18,8 +18,13 @@ from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.readers.values import RowReader
-from keras_metrics_ext.metrics.kept_rows import RowMetric
-from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic, given_weights
+from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
+from keras_metrics_ext.statistics.row_store import (
+    MAX_SAMPLES,
+    KeptRows,
+    RowStatistic,
+    given_weights,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +65,7 @@ class EpochMetric(RowMetric):
     ignore_class: int | None = argument(
         integer(), "Positions whose `y_true` is this value are left out.", default=None
     )
+    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_ROOM, default=None)
     fn: Callable[..., Any] = argument(CALLABLE, "From scikit-learn, SciPy, NumPy or `keras.ops`.")
     direction: Direction = argument(
         DIRECTION, '"max" if higher is better, "min" if lower is.', default=None

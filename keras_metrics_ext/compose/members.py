@@ -56,18 +56,18 @@ MEMBER = Rule(
 )
 
 
-def _saved(value: Any) -> Any:
+def saved_member(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_saved(item) for item in value]
+        return [saved_member(item) for item in value]
     if isinstance(value, Metric):
         name = keras.saving.get_registered_name(type(value))
         return {"class_name": name, "config": value.get_config()}
     return references.saved(value) if callable(value) else value
 
 
-def _loaded(value: Any) -> Any:
+def loaded_member(value: Any) -> Any:
     if isinstance(value, list):
-        return [_loaded(item) for item in value]
+        return [loaded_member(item) for item in value]
     if not isinstance(value, dict):
         return value
     if "class_name" not in value:
@@ -103,11 +103,11 @@ class Composite(Metric):
         )
 
     def get_config(self) -> dict[str, Any]:
-        return {name: _saved(value) for name, value in super().get_config().items()}
+        return {name: saved_member(value) for name, value in super().get_config().items()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**{name: _loaded(value) for name, value in config.items()})
+        return cls(**{name: loaded_member(value) for name, value in config.items()})
 
 
 class Wrapper(Composite):

@@ -41,8 +41,6 @@ from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.metrics.ranking.lists import RankingMetric
 from keras_metrics_ext.metrics.regression.outputs import RegressionMetric
 from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
-from keras_metrics_ext.statistics.row_store import RowStatistic
-from keras_metrics_ext.statistics.scores import ScoreStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
 
@@ -179,13 +177,8 @@ class PerExample(Composite):
     def check(self) -> None:
         if not isinstance(metric := self.metric, Metric):
             return
-        is_summary = not isinstance(metric, Composite) and not getattr(
-            metric, "_is_per_example", False
-        )
-        if not is_summary or any(
-            s.keeps_rows and not isinstance(s, RowStatistic | ScoreStatistic)
-            for s in metric._statistics
-        ):
+        is_summary = not isinstance(metric, Composite) and not metric._is_per_example
+        if not is_summary:
             allowed = (
                 "a plain metric that is not a mean over examples already; other wrappers go outside"
             )

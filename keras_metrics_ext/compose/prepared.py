@@ -26,16 +26,12 @@ from keras_metrics_ext.statistics.along import Prepared
 def _check_reachable(layer: keras.layers.Layer) -> None:
     step = current_step()
     # Normalization computes with constants that it made of its weights.
-    if (
-        step
-        and keras.backend.backend() == "jax"
-        and not isinstance(layer, keras.layers.Normalization)
-    ):
-        if {id(v) for v in layer.weights} & {id(v) for v in step.model.weights}:
-            raise ValueError(
-                "On JAX, a metric cannot read the model's weights in a step. Give `Transformed` a "
-                f"copy of the layer. Received: {layer.name}"
-            )
+    is_exempt = keras.backend.backend() != "jax" or isinstance(layer, keras.layers.Normalization)
+    if step and not is_exempt and {*map(id, layer.weights)} & {*map(id, step.model.weights)}:
+        raise ValueError(
+            "On JAX, a metric cannot read the model's weights in a step. Give `Transformed` a "
+            f"copy of the layer. Received: {layer.name}"
+        )
 
 
 @on_host(False)

@@ -38,7 +38,7 @@ def _checking_names(init: Callable[..., None], names: list[str]) -> Callable[...
 
 
 def _document_arguments(cls: Any) -> None:
-    """End the docstring with an `Args` list, the class's own arguments first."""
+    """End the docstring with the shapes and an `Args` list, the class's own arguments first."""
     order = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
     lines = [
         f"{field.name}: {field.metadata['about']}"
@@ -46,6 +46,8 @@ def _document_arguments(cls: Any) -> None:
         if field.metadata
     ]
     summary = inspect.cleandoc(cls.__doc__ or "")
+    if cls._shapes:
+        summary += "\n\n" + textwrap.fill(f"Shapes: {cls._shapes}", 96)
     cls.__doc__ = f"{summary}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
 
 
@@ -53,6 +55,8 @@ def _document_arguments(cls: Any) -> None:
 class Declared(keras.metrics.Metric):
     # Whether a user wrote the constructor, which may then take more than the declared arguments.
     _has_users_init = False
+    # What `y_true` and `y_pred` must be, for the docstring.
+    _shapes = ""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

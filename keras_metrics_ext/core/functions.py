@@ -9,27 +9,18 @@ import keras
 
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.state import State
-from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
 
 
-@on_host()
-def final_results(metric: Metric, sources: dict[Statistic, Source]) -> list[Result]:
-    return metric._explained(Readout(sources.get, is_final=True))
-
-
-def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
+def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
     """The first of the metric's results, which for a smooth metric has a gradient."""
     _warn_if_averaged_per_batch(metric)
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
-    call = Call(
-        y_true, y_pred, sample_weight, device.mask_of(y_pred), None, None, is_differentiable
-    )
+    call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, None, is_differentiable)
     is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable
     state = State(metric.name)
     with on_host(is_at_hand):
@@ -42,7 +33,9 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> Te
     tensors = [x for source in sources.values() for x in _tensors_in(source)]
     if all(map(device.is_concrete, tensors)):
         exported = {s: _exported(source) for s, source in sources.items()}
-        value = device.from_host(final_results(metric, exported)[0].value)
+        with on_host():
+            value = metric._explained(Readout(exported.get, is_final=True))[0].value
+        value = device.from_host(value)
     if is_differentiable or not all(map(device.is_concrete, tensors)):
         with on_host(False):
             value = ops.cast(metric._results(Readout(sources.get))[0].value, "float32")

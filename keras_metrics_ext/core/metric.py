@@ -44,6 +44,8 @@ class Metric(Declared):
     _logged = cast(Sequence[str], ())
     # Whether the function has a gradient.
     _is_smooth: ClassVar[bool] = False
+    # Whether it scores each example as a whole already.
+    _is_per_example: ClassVar[bool] = False
     # Why valid data may have no value, for the warning.
     _undefined_when: ClassVar[str] = "its formula divides by zero on this data"
 
@@ -315,7 +317,9 @@ class Metric(Declared):
                 reason = (
                     self._undefined_when if is_nan else f"it overflows, or {self._undefined_when}"
                 )
-                message = f"{'NaN' if is_nan else 'Infinity'} in `{self.name}`: {reason}."
+                bad = flags.reshape(-1, len(result.keys)).any(axis=0)
+                keys = ", ".join(f"`{key}`" for key in np.array(result.keys)[bad][:3])
+                message = f"{'NaN' if is_nan else 'Infinity'} in {keys}: {reason}."
                 self._warn_once("undefined", message, UndefinedMetricWarning)
 
     def _warn_of_doubts(self, state: State) -> None:
@@ -356,8 +360,8 @@ class DataMetric(Metric):
         later=True,
     )
 
-    def _reader(self, kind: Callable[..., R], *arguments: Any) -> R:
-        return kind(self.ignore_class, *arguments, ignore_nan=self.ignore_nan, axis=self.axis)
+    def _reader(self, kind: Callable[..., R], *args: Any, **kwargs: Any) -> R:
+        return kind(self.ignore_class, *args, **kwargs, ignore_nan=self.ignore_nan, axis=self.axis)
 
 
 def restore(cls: type[Metric], attributes: dict[str, Any], sources: list[Source | None]) -> Metric:

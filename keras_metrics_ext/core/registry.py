@@ -1,8 +1,9 @@
 """From a metric's class follow its function, its strings and its place in the shared tests."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any, Protocol, cast
+from typing import Any, ParamSpec, Protocol, cast, overload
 
 import keras
 
@@ -13,16 +14,43 @@ from keras_metrics_ext.core.functions import value_of
 from keras_metrics_ext.core.keys import Key, claim
 from keras_metrics_ext.core.metric import Metric
 
+Options = ParamSpec("Options")
 
-class MetricFunction(Protocol):
+
+class MetricFunction(Protocol[Options]):
     """A pure function of `y_true` and `y_pred`, which `compile` takes as its class."""
 
     __name__: str
     metric_class: Any
 
+    @overload
+    def __call__(
+        self, y_true: Any, y_pred: Any, *args: Options.args, **options: Options.kwargs
+    ) -> Tensor: ...
+
+    @overload
     def __call__(
         self, y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any
     ) -> Tensor: ...
+
+
+def _signature(
+    function: Callable[..., Any], metric: type[Metric], preset: dict[str, Any]
+) -> inspect.Signature:
+    """The function's, with its class's arguments in place of `**options`."""
+    *own, _ = (signature := inspect.signature(function)).parameters.values()
+    fields = sorted(dataclasses.fields(metric), key=lambda field: bool(field.kw_only))
+    return signature.replace(
+        parameters=[
+            *own,
+            *(
+                own[-1].replace(
+                    name=f.name, default=preset.get(f.name, f.default), annotation=f.type
+                )
+                for f in fields
+            ),
+        ]
+    )
 
 
 # Every metric of the package, by key.
@@ -35,17 +63,19 @@ _presets: dict[Callable[..., Any], dict[str, Any]] = {}
 
 def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
     def evaluate(y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]) -> Tensor:
-        return value_of(cls(**preset | options), y_true, y_pred, sample_weight)
+        x = options.pop("x", None)
+        return value_of(cls(**preset | options), y_true, y_pred, sample_weight, x)
 
     def function(y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any) -> Tensor:
         return device.run(evaluate, y_true, y_pred, sample_weight, options)
 
     function.__name__ = function.__qualname__ = key
     function.__module__ = PACKAGE
+    settings = ", ".join(f"{name}={value!r}" for name, value in preset.items())
     function.__doc__ = (
-        f"`{cls.__name__}` as a function; `options` are its arguments.\n\n{cls.__doc__}"
+        f"`{cls.__name__}{f'({settings})' * bool(preset)}` as a function.\n\n{cls.__doc__}"
     )
-    vars(function)["metric_class"] = cls
+    vars(function).update(metric_class=cls, __signature__=_signature(function, cls, preset))
     _presets[function] = preset
     claim({key: Key(cls.direction)})
     return cast(MetricFunction, function)
@@ -65,9 +95,13 @@ def saveable(item: Any) -> Any:
 
 
 def alias(
-    cls: type[Metric], key: str, averages: tuple[str, ...] | None = None, **preset: Any
-) -> MetricFunction:
-    """Offer `cls` with some arguments set, under another key and its averaged forms."""
+    metric: Callable[Options, Metric],
+    key: str,
+    averages: tuple[str, ...] | None = None,
+    **preset: Any,
+) -> MetricFunction[Options]:
+    """Offer a class with some arguments set, under another key and its averaged forms."""
+    cls = cast(type[Metric], metric)
     strings[key] = saveable(make_function(cls, key, **preset))
     for average in getattr(cls, "averages", ()) if averages is None else averages:
         averaged = f"{average}_{key}"
@@ -75,7 +109,8 @@ def alias(
     return strings[key]
 
 
-def register(cls: type[Metric]) -> MetricFunction:
-    """Publish a metric, and return its function."""
-    classes[cls.key] = saveable(cls)
-    return alias(cls, cls.key)
+def register(metric: Callable[Options, Metric]) -> MetricFunction[Options]:
+    """Publish a metric's class, and return its function."""
+    cls = saveable(metric)
+    classes[cls.key] = cls
+    return alias(metric, cls.key)

@@ -1,5 +1,6 @@
 """Whatever users hold their numbers in, as tensors."""
 
+import itertools
 from typing import Any
 
 import keras
@@ -27,7 +28,8 @@ def is_tensor(value: Any) -> bool:
 
 def belong_on_host(*values: Any) -> bool:
     """Whether NumPy should score these: there is then nothing to compile, and float64 is kept."""
-    values = tuple(value for value in values if value is not None)
+    parts = (value.values() if isinstance(value, dict) else [value] for value in values)
+    values = tuple(value for part in parts for value in part if value is not None)
     tensors = [value for value in values if is_tensor(value) and not device.suits_host(value)]
     if not tensors:
         return True
@@ -86,8 +88,12 @@ HIDDEN = -(2.0**100)
 def without_hidden(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
     """Plain arrays from NumPy's masked ones, with `HIDDEN` for the labels of what is masked."""
     hidden, unpredicted = np.ma.getmaskarray(y_true), np.ma.getmaskarray(y_pred)
-    if unpredicted.ndim and unpredicted.size != hidden.size:
-        unpredicted = unpredicted.any(axis=-1)
     if unpredicted.size == hidden.size:
         hidden = hidden | unpredicted.reshape(hidden.shape)
+    elif unpredicted.any():
+        # The axes that the two share are positions, and a position is masked if any of it is.
+        pairs = zip(hidden.shape, unpredicted.shape, strict=False)
+        shared = len(list(itertools.takewhile(lambda sizes: sizes[0] == sizes[1], pairs)))
+        flags = unpredicted.any(axis=tuple(range(shared, unpredicted.ndim)))
+        hidden = hidden | np.expand_dims(flags, tuple(range(shared, hidden.ndim)))
     return np.where(hidden, HIDDEN, np.ma.getdata(y_true).astype("float64")), np.ma.getdata(y_pred)

@@ -74,6 +74,18 @@ class Fault(enum.Enum):
         "whole numbers too large to keep exactly",
         "Number them from 0, for example with `np.unique(ids, return_inverse=True)`.",
     )
+    PIXEL = (
+        "pixel values that are NaN or outside [0, max_value]",
+        "Pass `max_value=255` for bytes. Clip or rescale other images with `Transformed`.",
+    )
+    BOX = ("true boxes with NaN or a negative size", "Check `box_format=`; pad with class -1.")
+    TOKEN = (
+        "token ids that are NaN, fractional or negative",
+        "Pad both sides with one id, and pass it as `ignore_class=`.",
+    )
+    EVENT = ("event flags other than 0 and 1", "The columns of `y_true` are time, then event.")
+    SCALE = ("scales that are NaN or not above 0", "A constant series has no naive error.")
+    ZERO_TARGET = ("targets of 0", "Use `wape` or `smape`, or skip them with `ignore_class=0`.")
     OVERFLOW = (
         "sums too large for float32",
         "Scale the targets, the predictions or the weights down.",

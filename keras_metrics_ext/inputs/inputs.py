@@ -109,7 +109,7 @@ class Inputs:
         if weights is None or len(without_unit_axis(tuple(weights.shape))) <= rank:
             weighing, faults = self.weigh(rank, None if known is None else ops.any(known, axis=1))
             return weighing, known, faults
-        leading, columns = tuple(ops.shape(self.y_pred)[:rank]), self.pred_shape[-1]
+        leading, columns = tuple(ops.shape(self.y_pred)[:rank]), self.pred_shape[rank]
         weights = self._spread(weights, tuple(ops.shape(self.y_pred)), "sample_weight")
         weights, unmasked = ops.reshape(weights, (-1, columns)), self._unmasked(leading)
         known = both(known, None if unmasked is None else ops.expand_dims(unmasked, 1))

@@ -66,13 +66,20 @@ def _listed(flatten: Callable[..., Any], model: Any, logs: dict[str, Any]) -> An
     return values[0] if len(values) == 1 else values
 
 
+def _note_model(set_model: Callable[..., None], logger: Any, model: Any) -> None:
+    set_model(logger, model)
+    # On JAX, reading `logger.model` in the bar's own thread would race with the step.
+    vars(logger).update(
+        _model_with_ours=model if compiled.has_ours(model) else None, _order=((), ())
+    )
+
+
 def _shown(show: Callable[..., None], logger: Any, *args: Any, **kwargs: Any) -> None:
     """Keras hands callbacks their logs in alphabetical order."""
     logs = args[-1] if args and isinstance(args[-1], dict) else kwargs.get("logs")
-    if logs and logger.verbose:
-        if vars(logger).get("_order", ((), ()))[0] != (keys := tuple(logs)):
-            is_ours = compiled.has_ours(logger.model)
-            logger._order = keys, in_compile_order(logger.model, keys) if is_ours else keys
+    if logs and logger.verbose and (model := vars(logger).get("_model_with_ours")) is not None:
+        if logger._order[0] != (keys := tuple(logs)):
+            logger._order = keys, in_compile_order(model, keys)
         logs = {key: logs[key] for key in logger._order[1]}
         args, kwargs = (
             (args, kwargs | {"logs": logs}) if "logs" in kwargs else ((*args[:-1], logs), kwargs)
@@ -83,5 +90,6 @@ def _shown(show: Callable[..., None], logger: Any, *args: Any, **kwargs: Any) ->
 def install() -> None:
     patching.around(keras.Model, "_get_metrics_result_or_logs", _final_logs)
     patching.around(keras.Model, "_flatten_metrics_in_order", _listed)
+    patching.around(keras.callbacks.ProgbarLogger, "set_model", _note_model)
     for event in ("train_batch", "test_batch", "epoch", "test"):
         patching.around(keras.callbacks.ProgbarLogger, f"on_{event}_end", _shown)

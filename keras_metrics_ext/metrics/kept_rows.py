@@ -15,6 +15,8 @@ from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
 from keras_metrics_ext.statistics.rows import Repeats, Rows
 
+ABOUT_ROOM = "How many rows to make room for: by default 1,048,576, or fewer if they are wide."
+
 
 class RowMetric(Metric):
     """A metric that keeps the epoch's rows. It is NaN in a model's steps, and computed at the end."""
@@ -22,8 +24,9 @@ class RowMetric(Metric):
     _: KW_ONLY
     max_samples: int | None = argument(
         MAX_SAMPLES,
-        "How many rows to make room for: by default 1,048,576, or fewer if they are wide.",
+        ABOUT_ROOM,
         default=None,
+        later=True,
     )
 
     def on_rows(

@@ -8,9 +8,14 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.metrics.classification.averaging import Averaged
+from keras_metrics_ext.metrics.classification.f_scores import F1Score
+from keras_metrics_ext.reporting.scoring import readout_of
+from keras_metrics_ext.reporting.tasks import as_array
 from keras_metrics_ext.statistics.counts import CountStatistic
 from keras_metrics_ext.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.statistics.spans import SpanStatistic
@@ -39,13 +44,13 @@ def class_names(metric: Metric, count: int) -> dict[int, str]:
 
 
 @on_host()
-def _cells(metric: Metric) -> tuple[np.ndarray, bool]:
+def _cells(metric: Metric, view: Any) -> tuple[np.ndarray, bool]:
     """tp, fp and fn as `(3, classes)`, and whether each sample has exactly one class."""
     if isinstance(metric._statistics[0], MatrixStatistic):
-        matrix = final_views(metric)[0]
+        matrix = view
         tp = matrix.diagonal()
         return np.stack([tp, matrix.sum(0) - tp, matrix.sum(1) - tp]), True
-    counts = final_views(metric)[0].select(None)
+    counts = view.select(None)
     cells = np.stack([counts.tp, counts.fp, counts.fn])
     return cells.astype("float64"), counts.layout.kind == "multiclass"
 
@@ -65,8 +70,8 @@ def _mean(scores: np.ndarray, weights: np.ndarray) -> list[float]:
 class ClassificationReport:
     """A table that prints as text, renders in a notebook, and converts with `to_dict`."""
 
-    def __init__(self, metric: Metric, digits: int) -> None:
-        cells, is_single_label = _cells(metric)
+    def __init__(self, metric: Metric, view: Any, digits: int) -> None:
+        cells, is_single_label = _cells(metric, view)
         zero_division = (
             getattr(metric, "zero_division", 0.0)
             if metric.key in ("f1", "precision", "recall")
@@ -140,18 +145,74 @@ class ClassificationReport:
         )
 
 
-def classification_report(metric: Metric, digits: int = 2) -> ClassificationReport:
-    """Each class's precision, recall, F1 and support, from the state of a count metric.
+@on_host()
+def _of_arrays(
+    y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]
+) -> tuple[Metric, Any]:
+    if "target_names" in options:
+        options["class_names"] = options.pop("target_names")
+    true, pred = (
+        x if is_tensor(x) or hasattr(x, "toarray") else np.asanyarray(x) for x in (y_true, y_pred)
+    )
+    if (
+        isinstance(true, np.ndarray)
+        and true.dtype.kind in "SUO"
+        and isinstance(true.flat[0], str | bytes)
+    ):
+        names, ids = np.unique(np.append(true, pred).astype(str), return_inverse=True)
+        names, (true, pred) = names.tolist(), np.split(ids, [true.size])
+        if options.get("labels") is not None:
+            options["labels"] = [names.index(label) for label in options["labels"]]
+        options = {"class_names": names} | options
+    true, pred = as_array(true, "y_true"), as_array(pred, "y_pred")
+    if true.shape == pred.shape and (pred == pred.round()).all() and not options.get("from_logits"):
+        # Decisions, as scikit-learn takes them.
+        if pred.shape[-1] > 1:
+            options.setdefault("task", "multilabel")
+        else:
+            count = max(true.max(), pred.max(), 1, *options.get("labels") or ()) + 1
+            options = {"task": "multiclass", "num_classes": int(count)} | options
+            occurring, names = np.union1d(true, pred).astype(int), options.get("class_names")
+            if names is not None and len(names) == len(occurring):
+                options.setdefault("labels", occurring[occurring >= 0])
+            elif names is not None:
+                options["num_classes"] = max(options["num_classes"], len(names))
+            pred = pred.astype("int64")
+    metric = F1Score(**options)
+    readout, (statistic,) = readout_of(metric, true, pred, sample_weight, None), metric._statistics
+    for fault, bad in readout.problems(statistic).items():
+        raise ValueError(f"`classification_report` {fault.describe(bad)}")
+    return metric, readout.view(statistic)
 
-    After `fit` with validation data, or after `evaluate`, the state is that of the last
-    evaluation.
+
+def classification_report(
+    metric: Any = None, *given: Any, digits: int = 2, sample_weight: Any = None, **options: Any
+) -> ClassificationReport:
+    """Each class's precision, recall, F1 and support, from a count metric or from predictions.
+
+    `classification_report(metric)` reads an object that was compiled or updated, such as an
+    `F1Score`, a `ConfusionMatrix` or a wrapper of one. After `fit` with validation data, or after
+    `evaluate`, its state is that of the last evaluation.
+
+    `classification_report(y_true, y_pred)` takes classes as scikit-learn's does, or scores.
+
+    >>> classification_report(["ham", "spam", "spam"], ["ham", "spam", "ham"]).to_dict()["spam"]["recall"]
+    0.5
 
     Args:
-        metric: An object that was compiled or updated, such as an `F1Score` or a
-            `ConfusionMatrix`, or a `Collection` or `Bootstrap` that holds one.
+        metric: The metric, or `y_true`.
+        *given: With `y_true`, `y_pred`.
         digits: Decimals to print.
+        sample_weight: With predictions, as in `update_state`.
+        **options: With predictions, the arguments of `F1Score`, and `target_names` for its `class_names`.
     """
-    for leaf in metric._leaves() if isinstance(metric, Metric) else []:
-        if has_counts(leaf):
-            return ClassificationReport(leaf, digits)
-    raise refusal("metric", "an object that counts by class, such as F1Score()", metric)
+    if isinstance(metric, Metric):
+        refuse_unknown("classification_report", options, ["digits"])
+        for leaf in filter(has_counts, metric._leaves()):
+            return ClassificationReport(leaf, final_views(leaf)[0], *given or [digits])
+    pair = [] if metric is None else [metric, *given]
+    pair += [options.pop(name) for name in ("y_true", "y_pred") if name in options]
+    if len(pair) != 2 or callable(metric):
+        allowed = "an object that counts by class, such as F1Score(), or `y_true` before `y_pred`"
+        raise refusal("metric", allowed, metric)
+    return ClassificationReport(*_of_arrays(pair[0], pair[1], sample_weight, options), digits)

@@ -9,39 +9,7 @@ from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, list_of, optional, refusal
 from keras_metrics_ext.keras_hooks.callbacks import NOT_EVALUATED, logged_by_callbacks
-
-
-def in_batches(arrays: Any, size: int) -> Iterator[Any]:
-    """Slices of `size` rows from each array, table or list in a tuple or dict of them."""
-
-    def rows(part: Any, start: int) -> Any:
-        if isinstance(part, dict):
-            return {key: rows(value, start) for key, value in part.items()}
-        if isinstance(part, tuple) or (
-            isinstance(part, list) and part and hasattr(part[0], "shape") and len(part) != count
-        ):
-            return type(part)(rows(value, start) for value in part)
-        if (
-            part is None
-            or not hasattr(part, "shape")
-            and not isinstance(part, list)
-            or getattr(part, "ndim", 1) == 0
-        ):
-            return part
-        if (length := part.shape[0] if hasattr(part, "shape") else len(part)) != count:
-            raise ValueError(
-                f"All inputs must hold the same number of examples. Received: {count} and {length}"
-            )
-        return getattr(part, "iloc", part)[start : start + size]
-
-    count = _length(arrays[0])
-    return (rows(arrays, start) for start in range(0, max(count, 1), size))
-
-
-def _length(part: Any) -> int:
-    if isinstance(part, dict | tuple):
-        return _length(next(iter(part.values() if isinstance(part, dict) else part)))
-    return part.shape[0] if hasattr(part, "shape") else len(part)
+from keras_metrics_ext.reporting.arrays import in_batches
 
 
 class Evaluator(keras.callbacks.Callback):
@@ -90,10 +58,8 @@ class Evaluator(keras.callbacks.Callback):
     def _batches(self) -> Iterable[Any]:
         data = self.data
         if isinstance(data, tuple):
-            return (
-                (x, y, *rest)
-                for y, x, *rest in in_batches((data[1], data[0], *data[2:]), self.batch_size)
-            )
+            batches = in_batches(self.batch_size, data[1], data[0], *data[2:])
+            return ((x, y, *weights) for y, x, *weights in batches)
         if isinstance(data, keras.utils.PyDataset):
             return map(
                 data.__getitem__, range(len(data) if hasattr(data, "__len__") else data.num_batches)

@@ -13,10 +13,11 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
-from keras_metrics_ext.metrics.classification.probabilities import CalibrationError
+from keras_metrics_ext.metrics.risk.calibration import CalibrationError
 from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
-from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, shortened
+from keras_metrics_ext.reporting.figures import MOST_NAMED, add_legend, colours, drawing, shortened
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
+from keras_metrics_ext.reporting.overlays import thinned
 from keras_metrics_ext.statistics.counts import CountStatistic
 from keras_metrics_ext.statistics.histogram import Curve
 
@@ -42,7 +43,9 @@ def _matrix_of(metric: Metric) -> np.ndarray | None:
     )
 
 
-def _confusion_matrix(metric: Metric, matrix: np.ndarray, showable: bool) -> "Figure":
+def confusion_picture(
+    metric: Metric, matrix: np.ndarray, showable: bool, title: str = "Confusion matrix"
+) -> "Figure":
     count, given = len(matrix), class_names(metric, len(matrix))
     ticks = range(0, count, -(-count // MOST_CLASSES))
     names = [shortened(given.get(i, str(i))) for i in ticks]
@@ -56,7 +59,7 @@ def _confusion_matrix(metric: Metric, matrix: np.ndarray, showable: bool) -> "Fi
         upright = longest * count > 40
         axes.set_xticks(ticks, names, fontsize=font, rotation=90 * upright)
         axes.set_yticks(ticks, names, fontsize=font)
-        axes.set(xlabel="predicted", ylabel="true", title="Confusion matrix")
+        axes.set(xlabel="predicted", ylabel="true", title=title)
         for (row, column), value in np.ndenumerate(matrix if count <= 20 else np.empty((0, 0))):
             text = f"{value:.0f}" if value.is_integer() and value < 1e5 else f"{value:.3g}"
             colour = "white" if shares[row, column] > 0.55 else "black" if value else "0.7"
@@ -130,8 +133,7 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
         style: dict[str, Any] = {"drawstyle": "default" if is_roc else "steps-pre"}
         for name, (x, y), area, colour in zip(curves, lines, areas, colours(areas), strict=True):
             (line,) = axes.plot(
-                x,
-                y,
+                *thinned(x, y),
                 color=colour or "0.8",
                 lw=1.5 if colour else 0.6,
                 zorder=3 if colour else 2,
@@ -152,14 +154,71 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
     return figure
 
 
+def _net_benefit(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    cuts = np.linspace(0, 1, 200, endpoint=False) ** 2
+    points = np.searchsorted(-curve.thresholds, -cuts, "right") - 1
+    return cuts, (curve.tp[points] - curve.fp[points] * cuts / (1 - cuts)) / (
+        curve.tp[-1] + curve.fp[-1]
+    )
+
+
+def _lift(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    called = (curve.tp + curve.fp)[1:] / (curve.tp[-1] + curve.fp[-1])
+    return thinned(called, curve.recall[1:] / called)
+
+
+def _use(metric: CurveMetric, is_lift: bool, showable: bool) -> "Figure":
+    """What acting on the scores gains: over picking at random, or over treating all or none."""
+    curves = dict(
+        sorted(class_curves(metric).items(), key=lambda item: -item[1].tp[-1])[:MOST_NAMED]
+    )
+    lines = [(_lift if is_lift else _net_benefit)(curve) for curve in curves.values()]
+    with drawing(5.4, 4.4, showable=showable) as figure:
+        axes = figure.subplots()
+        entries = [
+            (axes.plot(*line)[0], shortened(name)) for name, line in zip(curves, lines, strict=True)
+        ]
+        entries.append(
+            (
+                axes.axhline(float(is_lift), color="0.4", ls=":"),
+                "at random" if is_lift else "treat none",
+            )
+        )
+        if is_lift:
+            axes.set(xlabel="share of rows, from the highest score", ylabel="lift", title="Lift")
+            axes.set_ylim(bottom=0)
+        elif lines:
+            cuts, top = lines[0][0], max(gain[0] for _, gain in lines)
+            if len(lines) == 1:
+                entries.append(
+                    (
+                        axes.plot(cuts, top - (1 - top) * cuts / (1 - cuts), "--", color="0.4")[0],
+                        "treat all",
+                    )
+                )
+            last = max(cuts[gain > 0].max(initial=0.01) for _, gain in lines)
+            axes.set(
+                xlabel="threshold",
+                ylabel="net benefit",
+                title="Decision curve",
+                xlim=(0, min(1.2 * last, 1)),
+                ylim=(-0.2 * top, 1.1 * top),
+            )
+        add_legend(axes, entries, loc="upper right")
+    return figure
+
+
 def _reliability(metric: CalibrationError, showable: bool) -> "Figure":
     curve = metric.curve()
     with drawing(5, 5.6, showable=showable) as figure:
         top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-        top.plot([0, 1], [0, 1], ":", color="0.5")
+        reach = 1.0 if metric.strategy == "uniform" else min(1.1 * np.max(curve[:2]), 1.0)
+        top.plot([0, reach], [0, reach], ":", color="0.5")
         top.plot(curve.confidence, curve.frequency, "o-")
-        top.set(ylabel="how often it came true", title="Reliability", xlim=(-0.02, 1.02))
-        bottom.bar(curve.confidence, curve.weight, width=0.5 / metric.num_bins)
+        top.set(
+            ylabel="how often it came true", title="Reliability", xlim=(-0.02 * reach, 1.02 * reach)
+        )
+        bottom.bar(curve.confidence, curve.weight, width=0.5 * reach / metric.num_bins)
         bottom.set(xlabel="predicted probability", ylabel="samples")
     return figure
 
@@ -174,7 +233,7 @@ def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
     found: dict[str, Callable[[bool], Figure]] = {}
     if has_counts(metric):
         if (matrix := _matrix_of(metric)) is not None:
-            found["confusion_matrix"] = functools.partial(_confusion_matrix, metric, matrix)
+            found["confusion_matrix"] = functools.partial(confusion_picture, metric, matrix)
         found["per_class"] = functools.partial(_per_class, metric)
     elif isinstance(metric, CurveMetric):
         for kind in (metric.curve_kind, "roc", "precision_recall"):
@@ -189,14 +248,16 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
 
     Args:
         metric: A count, curve or calibration metric, a wrapper of one, or any `ByGroup`.
-        kind: "confusion_matrix", "per_class", "roc", "precision_recall", "reliability" or "groups".
-            By default, the one that suits the metric.
+        kind: "confusion_matrix", "per_class", "roc", "precision_recall", "net_benefit", "lift",
+            "reliability" or "groups". By default, the one that suits the metric.
     """
     found: dict[str, Callable[[bool], Figure]] = {}
     for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:
         found["groups"] = functools.partial(draw_groups, grouped)
     for leaf in metric._leaves() if isinstance(metric, Metric) else []:
         found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
+        for use in ("net_benefit", "lift") if isinstance(leaf, CurveMetric) else ():
+            found.setdefault(use, functools.partial(_use, leaf, use == "lift"))
     if not found:
         raise refusal(
             "metric", "an object such as ConfusionMatrix(), F1Score() or ROCAUC()", metric

@@ -11,6 +11,8 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.classes import class_ids
 from keras_metrics_ext.inputs.readers.scores import ScoreReader, probabilities, soft_targets
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.statistics.row_store import KeepsRows, weight_block
+from keras_metrics_ext.statistics.rows import Rows
 from keras_metrics_ext.statistics.stores import Summed
 
 
@@ -68,3 +70,26 @@ class CalibrationStatistic(Summed):
 
     def view(self, layout: Layout, summary: Tensor) -> Reliability:
         return Reliability(*ops.unstack(summary, axis=-2))
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfidenceRows(KeepsRows):
+    """Keeps confidence, outcome and weight, each `(N, K)`. What is left out weighs 0."""
+
+    reader: ScoreReader
+
+    def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
+        return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1, 1]
+
+    def summarize(self, batch: Batch) -> Rows:
+        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
+        weights = batch.weighing.weighted(ops.ones_like(outcome), batch.known)
+        return Rows.of(batch.weighing, confidence, outcome, weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class LogitRows(ConfidenceRows):
+    """Keeps one event's score as it came, since a logit's probability would saturate."""
+
+    def summarize(self, batch: Batch) -> Rows:
+        return Rows.of(batch.weighing, batch.y_pred, soft_targets(batch), weight_block(batch))

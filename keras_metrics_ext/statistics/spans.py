@@ -28,6 +28,9 @@ class Scheme(NamedTuple):
     type_of: np.ndarray
     opens: np.ndarray
     follows: np.ndarray
+    # Whether a well-formed span can begin with a tag, and end with it.
+    begins: np.ndarray
+    ends: np.ndarray
 
 
 @functools.cache
@@ -49,24 +52,46 @@ def parse_tags(tags: tuple[str, ...], ignore_class: int | None) -> Scheme:
         ids = [types.index(kind) if prefix in prefixes else _NOWHERE for prefix, kind in parsed]
         return np.array([*ids, _NOWHERE], "int32")
 
-    return Scheme(types, table("BIESLU"), table("BI"), table("IEL"))
+    used = {prefix for prefix, _ in parsed}
+    begins, ends = (
+        table("BSU" if "B" in used else "IESLU"),
+        table("ESLU" if used & {*"EL"} else "BISU"),
+    )
+    return Scheme(types, table("BIESLU"), table("BI"), table("IEL"), begins, ends)
 
 
 class _Spans(NamedTuple):
-    """Each is `(sentences, positions)`."""
+    """Each has an entry for each position of the batch."""
 
     type_of: Tensor
     starts: Tensor
     ends: Tensor
 
 
-def _find_spans(tags: Tensor, scheme: Scheme) -> _Spans:
-    type_of, opens, follows = (ops.take(ops.convert_to_tensor(x), tags) for x in scheme[1:])
+def _any_in_span(starts: Tensor, flags: Tensor) -> Tensor:
+    """For each flat position, whether one from its span's start to the next start is flagged."""
+    span_ids = ops.cumsum(ops.cast(starts, "int32"))
+    counts = ops.segment_sum(ops.cast(flags, "int32"), span_ids, ops.shape(span_ids)[0] + 1)
+    return ops.take(counts, span_ids) > 0
+
+
+def _find_spans(tags: Tensor, scheme: Scheme, strict: bool) -> _Spans:
+    type_of, opens, follows, begins, ends = (
+        ops.take(ops.convert_to_tensor(x), tags) for x in scheme[1:]
+    )
     joined = (opens[:, :-1] == follows[:, 1:]) & (follows[:, 1:] != _NOWHERE)
     edge = ops.zeros_like(tags[:, :1], "bool")
     inside = type_of != _NOWHERE
     starts = inside & ~ops.concatenate([edge, joined], axis=1)
-    return _Spans(type_of, starts, inside & ~ops.concatenate([joined, edge], axis=1))
+    stops = inside & ~ops.concatenate([joined, edge], axis=1)
+    spans = _Spans(*(ops.reshape(x, (-1,)) for x in (type_of, starts, stops)))
+    if not strict:
+        return spans
+    flaws = (starts & (begins == _NOWHERE)) | (stops & (ends == _NOWHERE))
+    is_kept = ~_any_in_span(spans.starts, ops.reshape(flaws, (-1,)))
+    return _Spans(
+        ops.where(is_kept, spans.type_of, _NOWHERE), spans.starts & is_kept, spans.ends & is_kept
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +99,8 @@ class SpanStatistic(Summed):
     """Summarizes as tp, fp and fn for each entity type. A span weighs what its first token does."""
 
     tags: tuple[str, ...]
+    # Whether ill-formed spans are no entities.
+    strict: bool
 
     @property
     def scheme(self) -> Scheme:
@@ -99,10 +126,7 @@ class SpanStatistic(Summed):
                 for x in (weighing.live, weighing.weights)
             )
             weighing = weighing.changed(live=live, weights=weights)
-        true, predicted = (
-            _Spans(*(ops.reshape(x, (-1,)) for x in _find_spans(tags, self.scheme)))
-            for tags in sequences
-        )
+        true, predicted = (_find_spans(tags, self.scheme, self.strict) for tags in sequences)
 
         # A true span is found if the prediction agrees with it at each of its tokens.
         differs = (
@@ -110,11 +134,7 @@ class SpanStatistic(Summed):
             | (true.starts != predicted.starts)
             | (true.ends != predicted.ends)
         )
-        span_ids = ops.cumsum(ops.cast(true.starts, "int32"))
-        flaws = ops.cast(differs & (true.type_of != _NOWHERE), "int32")
-        flawed = (
-            ops.take(ops.segment_sum(flaws, span_ids, ops.shape(span_ids)[0] + 1), span_ids) > 0
-        )
+        flawed = _any_in_span(true.starts, differs & (true.type_of != _NOWHERE))
         found = true.starts & ~flawed
         cells = (
             (true, found),

@@ -11,15 +11,24 @@ from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
 from keras_metrics_ext.metrics.ranking.lists import RankingMetric
 from keras_metrics_ext.metrics.regression.outputs import RegressionMetric
+from keras_metrics_ext.metrics.risk.calibration import RiskMetric
+from keras_metrics_ext.metrics.sequences.generated import TokenMetric
 from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
-from tests.support import class_references, other_references
+from keras_metrics_ext.metrics.vision.surfaces import SurfaceMetric
+from tests.support import class_references, field_references, other_references
 from tests.support.data import DATA, TAGS
 
-REFERENCES = class_references.REFERENCES | other_references.REFERENCES
+REFERENCES = class_references.REFERENCES | other_references.REFERENCES | field_references.REFERENCES
 _MULTILABEL = ("multilabel", {"task": "multilabel"})
 _TASKS = [("binary", {}), ("multiclass", {}), _MULTILABEL]
 
 _BY_BASE = {
+    SurfaceMetric: [
+        ("masks", {}),
+        ("masks", {"spacing": [0.5, 2], "labels": [2, 0], "average": None}),
+    ],
+    TokenMetric: [("tokens", {"ignore_class": 0}), ("frames", {"ctc_blank": 0, "end_id": 3})],
+    RiskMetric: [("binary", {}), ("two_units", {})],
     CountMetric: _TASKS,
     CurveMetric: _TASKS,
     DecisionMetric: _TASKS,
@@ -39,9 +48,16 @@ _INSTEAD = {
     "ece": [
         ("binary", {}),
         ("two_units", {"num_bins": 4}),
+        ("binary", {"num_bins": 5, "strategy": "quantile"}),
         ("multiclass", {"norm": "max"}),
         _MULTILABEL,
     ],
+    **dict.fromkeys(("psnr", "ssim"), [("images", {}), ("images", {"max_value": 2})]),
+    "box_map": [("boxes", {"max_samples": 5000}), ("boxes", {"num_classes": 3, "per_class": True})],
+    "crps": [("quantiles", {"alpha": [0.1, 0.5, 0.9]})],
+    **dict.fromkeys(("interval_coverage", "interval_width"), [("interval", {})]),
+    "mase": [("regression", {"scale": 0.8})],
+    "c_index": [("survival", {})],
     "perplexity": [("tags", {})],
     "sequence_accuracy": [("tags", {})],
     "positive_mse": [("signed", {})],
@@ -90,7 +106,14 @@ _BESIDES = {
     "brier": [("two_units", {})],
     "rmse": [("outputs", {}), ("outputs", {"multioutput": [1, 0, 2, 3]})],
     "nrmse": [("outputs", {"normalization": kind}) for kind in ("range", "std")],
-    "pinball_loss": [("signed", {"alpha": 0.9})],
+    "pinball_loss": [
+        ("signed", {"alpha": 0.9}),
+        ("quantiles", {"alpha": [0.1, 0.5, 0.9], "multioutput": "raw_values"}),
+    ],
+    "hausdorff": [("masks", {"percentile": 80})],
+    "bleu": [("tokens", {"ignore_class": 0, "max_order": 8})],
+    "rouge_n": [("tokens", {"ignore_class": 0, "n": 1, "measure": "recall"})],
+    "entity_precision": [("tags", {"tags": TAGS, "strict": True})],
     "smape": [("signed", {})],
     "r2": [("outputs", {"multioutput": "variance_weighted"})],
     **{key: [("relevance", {}), ("right_item", {})] for key in ("mrr", "mean_ap")},
@@ -120,7 +143,7 @@ class Case(NamedTuple):
         return DATA[self.data]
 
     def metric(self, **more):
-        return registry.classes[self.key](**self.options, **more)
+        return registry.classes[self.key](**self.options | more)
 
     def expected(self, rows=slice(None), weights=None):
         y_true, y_pred = self.arrays

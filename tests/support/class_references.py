@@ -152,6 +152,13 @@ def _recall_at_fpr(y_true, scores, sample_weight, fpr=0.01):
     return recalls[rates <= fpr].max()
 
 
+def _specificity_at_sensitivity(y_true, scores, sample_weight, sensitivity=0.9):
+    rates, recalls, _ = sk.roc_curve(
+        y_true, scores, sample_weight=sample_weight, drop_intermediate=False
+    )
+    return 1 - rates[recalls >= sensitivity].min()
+
+
 def _of_probabilities(function):
     def reference(y_true, y_pred, weights, task=None):
         if weights is not None and y_pred.ndim == 3:
@@ -165,7 +172,18 @@ def _of_probabilities(function):
     return reference
 
 
-def _ece(y_true, y_pred, weights, num_bins=15, norm="mean", task=None):
+def _ece(y_true, y_pred, weights, num_bins=15, norm="mean", task=None, strategy="uniform"):
+    if strategy == "quantile":
+        true, scores = (
+            np.repeat(x, 1 if weights is None else weights) for x in (y_true, y_pred[:, 0])
+        )
+        gaps = np.subtract(
+            *calibration.calibration_curve(true, scores, n_bins=num_bins, strategy=strategy)
+        )
+        edges = np.percentile(scores, np.linspace(0, 100, num_bins + 1))[1:-1]
+        return np.average(
+            abs(gaps), weights=np.unique(np.searchsorted(edges, scores), return_counts=True)[1]
+        )
     confidence, outcome = y_pred[:, -1], y_true
     if task == "multilabel":
         confidence, outcome = y_pred.ravel(), y_true.ravel()
@@ -234,6 +252,7 @@ REFERENCES = {
     "recall_at_precision": of_scores(_recall_at_precision),
     "precision_at_recall": of_scores(_precision_at_recall),
     "recall_at_fpr": of_scores(_recall_at_fpr),
+    "specificity_at_sensitivity": of_scores(_specificity_at_sensitivity),
     "brier": _of_probabilities(sk.brier_score_loss),
     "log_loss": _of_probabilities(sk.log_loss),
     "perplexity": lambda *inputs: np.exp(_of_probabilities(sk.log_loss)(*inputs)),

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.support.peers import boxes, shapes
+
 N = 96
 TAGS = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
 
@@ -54,7 +56,39 @@ def _make():
     }
 
 
-DATA = _make()
+def _padded(rng, length):
+    return np.arange(length) < rng.integers(0, length + 1, (N, 1))
+
+
+def _make_more():
+    rng = np.random.default_rng(4)
+    true_ids, ids = shapes(N, (9, 10), classes=3)
+    images = rng.random((N, 12, 13, 2), "float32")
+    words = rng.integers(1, 4, (N, 9))
+    heard = np.where(rng.random((N, 9)) < 0.8, words, 4)[:, np.r_[0:3, 4:9]]
+    targets, estimates = _numbers(rng, N)
+    times = np.stack([rng.integers(1, 20, N), rng.random(N) < 0.6], axis=1)
+    return {
+        "masks": (true_ids, np.eye(3, dtype="float32")[ids]),
+        "images": (
+            images,
+            np.clip(images + rng.normal(0, 0.1, images.shape), 0, 1).astype("float32"),
+        ),
+        "boxes": boxes(N),
+        "tokens": (
+            np.where(_padded(rng, 9), words, 0),
+            np.where(_padded(rng, 8), heard, 0).astype("float32"),
+        ),
+        "frames": (words[:, :4], rng.random((N, 8, 4), "float32")),
+        "quantiles": (targets, (estimates[:, None] * [0.7, 1, 1.4]).astype("float32")),
+        "interval": (targets, (estimates[:, None] * [0.7, 1.4]).astype("float32")),
+        "survival": (times, np.round(rng.normal(-times[:, :1], 6)).astype("float32")),
+    }
+
+
+DATA = _make() | _make_more()
+# Here a label that is left out is a token or a box, and its example still counts.
+COUNTS_EMPTY_EXAMPLES = ("tokens", "frames", "boxes")
 REPEATS = np.random.default_rng(1).integers(0, 4, N)
 FRACTIONS = np.random.default_rng(2).uniform(0.1, 2, N).astype("float32")
 

@@ -143,3 +143,32 @@ def run_python(*arguments, cwd=None, check=True, **environment):
     )
     assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done
+
+
+def in_one_step(metric, y_true, y_pred):
+    """The result after one update on the framework's own kernels, compiled where that is sooner."""
+    if BACKEND != "jax":
+        return on_device(metric, y_true, y_pred).result()
+    import jax
+
+    metric.build(y_true.shape, y_pred.shape)
+    state = [variable.value for variable in metric.variables]
+    return metric.stateless_result(jax.jit(metric.stateless_update_state)(state, y_true, y_pred))
+
+
+def gradient(function, y_pred):
+    y_pred = tensor(y_pred)
+    if BACKEND == "jax":
+        import jax
+
+        with jax.debug_nans(True):
+            return number(jax.grad(function)(y_pred))
+    if BACKEND == "torch":
+        function(y_pred.requires_grad_()).backward()
+        return np.zeros(y_pred.shape) if y_pred.grad is None else y_pred.grad.numpy()
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(y_pred)
+        value = function(y_pred)
+    return number(tf.convert_to_tensor(tape.gradient(value, y_pred)))

@@ -83,18 +83,22 @@ def _mean_ap(gains, scores, k=None):
     return sum(precisions) / min(k, (gains > 0).sum())
 
 
-def conll_spans(tags, encoding="BIO"):
+def conll_spans(tags, encoding="BIO", strict=False):
     """The entities that seqscore reads, after the repair that the CoNLL scorer makes."""
     scheme = get_encoding(encoding)
-    tags = scheme.repair_labels(tags, "conlleval") if encoding == "BIO" else tags
+    tags = (
+        scheme.repair_labels(tags, "discard" if strict else "conlleval")
+        if encoding == "BIO"
+        else tags
+    )
     return {(m.type, m.span.start, m.span.end) for m in scheme.decode_labels(tags)}
 
 
-def conll_counts(true_sentences, predicted_sentences, weights=None, encoding="BIO"):
+def conll_counts(true_sentences, predicted_sentences, weights=None, encoding="BIO", strict=False):
     """tp, fp and fn for each entity type, in alphabetical order."""
     counts = {}
     for index, pair in enumerate(zip(true_sentences, predicted_sentences, strict=True)):
-        true, predicted = (conll_spans(list(tags), encoding) for tags in pair)
+        true, predicted = (conll_spans(list(tags), encoding, strict) for tags in pair)
         for cell, spans in enumerate((true & predicted, predicted - true, true - predicted)):
             for kind, *_ in spans:
                 counts.setdefault(kind, np.zeros(3))[cell] += (
@@ -104,13 +108,22 @@ def conll_counts(true_sentences, predicted_sentences, weights=None, encoding="BI
 
 
 def _of_entities(formula):
-    def reference(y_true, y_pred, weights, tags, average="micro"):
+    def reference(y_true, y_pred, weights, tags, average="micro", strict=False):
         names = np.array(tags, object)
-        cells = conll_counts(names[y_true], names[y_pred.argmax(-1)], weights)
+        cells = conll_counts(names[y_true], names[y_pred.argmax(-1)], weights, strict=strict)
         values = formula(*(cells.sum(1) if average == "micro" else cells))
         return values.mean() if average == "macro" else values
 
     return reference
+
+
+def _pinball(y_true, y_pred, weights, alpha=0.5, **options):
+    loss = _from_sklearn(sk.mean_pinball_loss)
+    if np.ndim(alpha):
+        return np.array(
+            [loss(y_true, y, weights, alpha=a) for y, a in zip(y_pred.T, alpha, strict=True)]
+        )
+    return loss(y_true, y_pred, weights, alpha=alpha, **options)
 
 
 def _positive_mse(y_true, y_pred, weights):
@@ -125,7 +138,12 @@ REFERENCES = {
     "mse": _from_sklearn(sk.mean_squared_error),
     "rmse": _from_sklearn(sk.root_mean_squared_error),
     "rmsle": _from_sklearn(sk.root_mean_squared_log_error),
-    "pinball_loss": _from_sklearn(sk.mean_pinball_loss),
+    "pinball_loss": _pinball,
+    "crps": lambda y, p, w, alpha: 2 * _pinball(y, p, w, alpha).mean(),
+    "interval_coverage": lambda y, p, w: np.average((p[:, 0] <= y) & (y <= p[:, 1]), weights=w),
+    "interval_width": lambda y, p, w: np.average(np.ptp(p, axis=1), weights=w),
+    "mase": lambda y, p, w, scale: sk.mean_absolute_error(y, p, sample_weight=w) / scale,
+    "mape": _from_sklearn(sk.mean_absolute_percentage_error),
     "tweedie_deviance": _from_sklearn(sk.mean_tweedie_deviance),
     "r2": _from_sklearn(sk.r2_score),
     "explained_variance": _from_sklearn(sk.explained_variance_score),

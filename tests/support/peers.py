@@ -57,8 +57,11 @@ def monai_surfaces(key, y_true, y_pred, classes, spacing=None, percentile=100, t
     return np.choose(sides, [np.nan, 0 if key == "surface_dice" else diagonal, values])
 
 
-def boxes(images, truths=6, detections=10, classes=3, seed=0):
-    """Boxes of all sizes, with padding, crowds, tied scores, and images that have none."""
+def boxes(images, truths=6, detections=10, classes=3, seed=0, levels=2**23):
+    """Boxes of all sizes, with padding, crowds, and images that have none.
+
+    Scores tie if they have few `levels`, and COCO's value then depends on the images' order.
+    """
     rng = np.random.default_rng(seed)
     corners = rng.integers(0, 200, (images, truths, 2))
     sizes = rng.choice([20, 60, 150], (images, truths, 1)) + rng.integers(-8, 8, corners.shape)
@@ -75,7 +78,7 @@ def boxes(images, truths=6, detections=10, classes=3, seed=0):
         near[..., 4],
         rng.integers(-1, classes, (images, detections)),
     )
-    y_pred = np.dstack([moved, guesses, rng.integers(1, 200, guesses.shape) / 200])
+    y_pred = np.dstack([moved, guesses, rng.integers(1, levels, guesses.shape) / levels])
     y_true[::7, :, 4], y_pred[::5, :, 4] = -1, -1
     return y_true.astype("float32"), y_pred.astype("float32")
 

@@ -31,6 +31,11 @@ KINDS = [
     Case("spearman", "regression", {"max_samples": 200}),
     Case("ndcg", "relevance", {"k": 3}),
     Case("entity_f1", "tags", {"tags": TAGS}),
+    Case("hausdorff", "masks", {"percentile": 95}),
+    Case("ssim", "images", {}),
+    Case("box_map", "boxes", {"max_samples": 5000}),
+    Case("bleu", "tokens", {"ignore_class": 0}),
+    Case("c_index", "survival", {"max_samples": 200}),
 ]
 
 
@@ -50,6 +55,8 @@ class Wrapped(NamedTuple):
 
 
 def by_key(name, value):
+    if np.size(value) == 12:  # COCO's numbers.
+        return {name: value[0], f"{name}/ap50": value[1], f"{name}/ar100": value[8]}
     return {f"{name}/{i}": x for i, x in enumerate(value)} if np.ndim(value) else {name: value}
 
 

@@ -64,6 +64,17 @@ class ProbabilityReader(ScoreReader):
 
 
 @dataclasses.dataclass(frozen=True)
+class RiskReader(ProbabilityReader):
+    """The probability of one event, from one output or from two."""
+
+    def form(self, inputs: Inputs) -> Form:
+        form = super().form(inputs)
+        if form.layout.num_classes != 2 or form.layout.kind == "multilabel":
+            raise inputs.misfit("This metric needs the probability of one event in each row.")
+        return form if form.holds is Holds.SCORE else form._replace(layout=BINARY)
+
+
+@dataclasses.dataclass(frozen=True)
 class OrderReader(ScoreReader):
     """Multi-class scores of which only the order in a row matters, so any scale will do."""
 

@@ -8,6 +8,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import fits, fits_column, without_unit_axis
+from keras_metrics_ext.inputs.weighing import both
 
 
 def widest(inputs: Inputs) -> list[Tensor]:
@@ -24,11 +25,16 @@ class RegressionReader(Reader):
 
     # Whether all outputs are scored as one.
     pooled: bool = False
+    # Whether the steps of `(N, steps, 1)` are outputs, as the horizons of a forecast are.
+    by_step: bool = False
 
     def read(self, inputs: Inputs) -> Batch:
         true, pred = inputs.true_shape, inputs.pred_shape
         is_sequence = inputs.masks_last_axis or fits(true, (*pred, 1))
-        if len(pred) == 1 or pred[-1] == 1 or is_sequence or self.pooled:
+        steps = without_unit_axis(pred)
+        if self.by_step and len(steps) == 2 and steps[1] is not None:
+            rank, outputs, fitting = 1, steps[1], fits_column(true, steps)
+        elif len(pred) == 1 or pred[-1] == 1 or is_sequence or self.pooled:
             leading = without_unit_axis(pred)
             rank, outputs, fitting = len(leading), 1, fits_column(true, leading)
         elif pred[-1] is None:
@@ -41,10 +47,37 @@ class RegressionReader(Reader):
         if not fitting:
             raise inputs.misfit("`y_true` must hold one target for each value of `y_pred`.")
         y_true, y_pred = (ops.reshape(x, (-1, outputs)) for x in widest(inputs))
-        weighing, known, faults = inputs.weigh_entries(rank, self.kept(inputs, y_true))
+        return self._checked(inputs, rank, y_true, y_pred)
+
+    def _checked(self, inputs: Inputs, rank: int, y_true: Tensor, y_pred: Tensor) -> Batch:
+        known = both(self.kept(inputs, y_true), inputs.entry_mask(rank))
+        weighing, known, faults = inputs.weigh_entries(rank, known)
         faults[Fault.TARGET] = weighing.count_outside(y_true, only=known)
         faults[Fault.PREDICTION] = weighing.count_outside(y_pred, only=known)
-        return Batch(Layout("regression", outputs), y_true, y_pred, weighing, faults, known)
+        return Batch(Layout("regression", y_pred.shape[1]), y_true, y_pred, weighing, faults, known)
+
+
+@dataclasses.dataclass(frozen=True)
+class QuantileReader(RegressionReader):
+    """Several predictions of each target, which is repeated beside them."""
+
+    # How many there must be, if that is known.
+    count: int | None = dataclasses.field(default=None, kw_only=True)
+
+    def read(self, inputs: Inputs) -> Batch:
+        true, pred = inputs.true_shape, inputs.pred_shape
+        *leading, count = (*pred, 1) if len(pred) == 1 else pred
+        is_single = fits_column(true, tuple(leading))
+        if count is None or self.count not in (None, count) or not (is_single or fits(true, pred)):
+            raise inputs.misfit(
+                f"The last axis of `y_pred` must hold {self.count or 'the'} quantiles of each target."
+            )
+        y_true, y_pred = widest(inputs)
+        y_true, y_pred = (
+            ops.reshape(y_true, (-1, 1 if is_single else count)),
+            ops.reshape(y_pred, (-1, count)),
+        )
+        return self._checked(inputs, len(leading), y_true + ops.zeros_like(y_pred), y_pred)
 
 
 @dataclasses.dataclass(frozen=True)

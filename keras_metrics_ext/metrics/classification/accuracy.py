@@ -49,6 +49,7 @@ class TopKAccuracy(DataMetric):
     """
 
     key = "top_k_accuracy"
+    _shapes = "`y_pred` is `(..., classes)`, and `y_true` class ids as `(...)` or one-hot rows."
 
     k: int = argument(integer(1), "How many of the highest scores count.", default=5)
     from_logits: bool = argument(FLAG, "Has no effect: only the order matters.", default=False)

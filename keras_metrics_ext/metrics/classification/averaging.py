@@ -53,6 +53,11 @@ def mean_of_defined(values: Tensor, weights: Tensor | None = None, if_none: floa
 class ClassMetric(DataMetric):
     """A metric on class labels."""
 
+    _shapes = (
+        "`y_pred` is `(..., 1)` for one sigmoid output, or `(..., classes)`. `y_true` is labels as "
+        "`(...)`, or one-hot or multi-hot rows shaped like `y_pred`."
+    )
+
     _: KW_ONLY
     task: str | None = argument(
         one_of("binary", "multiclass", "multilabel"),

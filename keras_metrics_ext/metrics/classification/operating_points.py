@@ -110,6 +110,22 @@ class RecallAtFPR(_OperatingPoint):
         return histogram.recall, histogram.fpr <= self.fpr * (1 + _rounding())
 
 
+class SpecificityAtSensitivity(_OperatingPoint):
+    """The highest specificity at which recall is at least `sensitivity`."""
+
+    key = "specificity_at_sensitivity"
+
+    sensitivity: float = argument(PROBABILITY, "The least recall to accept.", default=0.9)
+
+    def merits(self, histogram: Histogram) -> tuple[Tensor, Tensor]:
+        return 1.0 - histogram.fpr, histogram.recall >= self.sensitivity * (1 - _rounding())
+
+    def score(self, histogram: Histogram) -> Tensor:
+        # Calling nothing positive is a point of the curve too.
+        return ops.maximum(super().score(histogram), float(self.sensitivity == 0))
+
+
+specificity_at_sensitivity = register(SpecificityAtSensitivity)
 recall_at_precision = register(RecallAtPrecision)
 precision_at_recall = register(PrecisionAtRecall)
 recall_at_fpr = register(RecallAtFPR)

@@ -1,15 +1,12 @@
 """How good the predicted probabilities are."""
 
 import math
-from dataclasses import KW_ONLY
 from typing import cast
 
 import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
-from keras_metrics_ext.core.arguments import argument, integer, one_of
-from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -20,13 +17,8 @@ from keras_metrics_ext.inputs.readers.scores import (
     soft_targets,
     true_class_scores,
 )
-from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.metrics.classification.averaging import ClassMetric
-from keras_metrics_ext.statistics.calibration import (
-    CalibrationStatistic,
-    Reliability,
-    ReliabilityCurve,
-)
 from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, SumStatistic, Terms
 
 # Stands for an infinite loss, which would turn a compensated sum into NaN.
@@ -126,40 +118,6 @@ class Perplexity(_MeanLoss):
         return ops.exp(sums.pooled_mean)
 
 
-class CalibrationError(ScoreMetric):
-    """The gap between confidence and outcome, in bins of equal width.
-
-    With two classes or several labels it judges the probability of a positive, and with more
-    classes that of the top label.
-    """
-
-    key = "ece"
-    direction = "min"
-    _is_smooth = True
-
-    _: KW_ONLY
-    num_bins: int = argument(integer(1, 2**20), "How many bins cover 0 to 1.", default=15)
-    norm: str = argument(
-        one_of("mean", "max"),
-        'The "mean" gap over samples, or the "max" over bins.',
-        default="mean",
-    )
-
-    def declare(self) -> tuple[Statistic, ...]:
-        return (CalibrationStatistic(self.reader(ProbabilityReader), self.num_bins),)
-
-    def formula(self, bins: Reliability) -> Tensor:
-        gaps, weight = ops.abs(bins.confidence - bins.outcome), ops.sum(bins.weight, axis=-1)
-        if self.norm == "mean":
-            return ops.sum(gaps, axis=-1) / weight
-        widest = ops.max(share(gaps, bins.weight), axis=-1)
-        return ops.where(weight > 0, widest, NAN)
-
-    def curve(self) -> ReliabilityCurve:
-        """The reliability diagram so far."""
-        return final_views(self)[0].curve()
-
-
 class _Skill(_MeanLoss):
     """One less a loss over that of always predicting the classes' shares."""
 
@@ -211,4 +169,3 @@ d2_brier = register(D2Brier)
 brier = register(BrierScore)
 log_loss = register(LogLoss)
 perplexity = register(Perplexity)
-ece = register(CalibrationError)

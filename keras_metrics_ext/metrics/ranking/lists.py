@@ -27,6 +27,11 @@ _K = either(integer(1), list_of(integer(1), "a list of distinct ones", distinct=
 class RankingMetric(DataMetric):
     """Subclasses give `score`, as `(queries, 1)`."""
 
+    _shapes = (
+        "`y_pred` is `(queries, items)` scores, and `y_true` each item's relevance, or the id of the "
+        "one right item as `(queries,)`."
+    )
+
     k: int | tuple[int, ...] | None = argument(
         _K, "Score the top `k` items; all if None. A list logs one key for each.", default=None
     )

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, Direction, Tensor
-from keras_metrics_ext.core.arguments import PROBABILITY, argument, number, one_of
+from keras_metrics_ext.core.arguments import argument, number, one_of
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch
@@ -21,7 +21,7 @@ TWEEDIE_POWER = number(
 )
 
 
-class _MeanOfTerms(RegressionMetric):
+class MeanOfTerms(RegressionMetric):
     direction = cast(Direction, "min")
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class _MeanOfTerms(RegressionMetric):
         return sums.mean
 
 
-class MeanAbsoluteError(_MeanOfTerms):
+class MeanAbsoluteError(MeanOfTerms):
     """The mean of |y_pred - y_true|."""
 
     key = "mae"
@@ -53,7 +53,7 @@ class MeanAbsoluteError(_MeanOfTerms):
         return ops.abs(y_pred - y_true)
 
 
-class MeanSquaredError(_MeanOfTerms):
+class MeanSquaredError(MeanOfTerms):
     """The mean of (y_pred - y_true) squared."""
 
     key = "mse"
@@ -125,7 +125,7 @@ class NormalizedRMSE(RegressionMetric):
         return ops.sqrt(moments.squared_error / moments.weight) / scale
 
 
-class MeanError(_MeanOfTerms):
+class MeanError(MeanOfTerms):
     """The mean of y_pred - y_true: above 0 if the model predicts too much."""
 
     key = "bias"
@@ -148,7 +148,7 @@ class MaxError(RegressionMetric):
         return extremes.max_error
 
 
-class WAPE(_MeanOfTerms):
+class WAPE(MeanOfTerms):
     """The sum of absolute errors over the sum of absolute targets, as a fraction."""
 
     key = "wape"
@@ -161,7 +161,7 @@ class WAPE(_MeanOfTerms):
         return sums.totals[0] / sums.totals[1]
 
 
-class SMAPE(_MeanOfTerms):
+class SMAPE(MeanOfTerms):
     """The mean of 2 |error| / (|y_true| + |y_pred|), from 0 to 2. Two zeros are no error."""
 
     key = "smape"
@@ -175,23 +175,12 @@ def pinball(shortfall: Tensor, alpha: Any) -> Tensor:
     return ops.maximum(shortfall * alpha, shortfall * (alpha - 1.0))
 
 
-class PinballLoss(_MeanOfTerms):
-    """The loss that the `alpha` quantile of the targets minimizes."""
-
-    key = "pinball_loss"
-
-    alpha: float = argument(PROBABILITY, "The quantile that the model predicts.", default=0.5)
-
-    def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return pinball(y_true - y_pred, self.alpha)
-
-
 def _box_cox(log: Tensor, power: float) -> Tensor:
     """(x ** power - 1) / power from log(x), which it tends to as the power nears 0."""
     return ops.expm1(power * log) / power if power else log
 
 
-class TweedieDeviance(_MeanOfTerms):
+class TweedieDeviance(MeanOfTerms):
     """The mean deviance under a Tweedie distribution.
 
     Unless `power` is 0, predictions must be above 0. Targets must be at least 0 from a power of
@@ -267,6 +256,5 @@ bias = register(MeanError)
 max_error = register(MaxError)
 wape = register(WAPE)
 smape = register(SMAPE)
-pinball_loss = register(PinballLoss)
 tweedie_deviance = register(TweedieDeviance)
 positive_mse = register(PositiveMeanSquaredError)

@@ -3,21 +3,27 @@
 A weight counts as that many repeats of its row.
 """
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import PROBABILITY, argument
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
 from keras_metrics_ext.metrics.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
 from keras_metrics_ext.metrics.regression.outputs import CONSTANT, RegressionMetric
-from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
+from keras_metrics_ext.statistics.pairs import inversions, ties
+from keras_metrics_ext.statistics.row_store import MAX_SAMPLES, KeptRows, RowStatistic
 
 
 class _OrderMetric(RowMetric, RegressionMetric):
     _is_smooth = False
     _undefined_when = CONSTANT
+
+    _: KW_ONLY
+    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_ROOM, default=None)
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         raise NotImplementedError
@@ -40,14 +46,8 @@ class _OrderMetric(RowMetric, RegressionMetric):
         return values
 
 
-def _ties(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's place among the distinct ones, and the weight on each of those."""
-    places = np.unique(values, return_inverse=True)[1]
-    return places, np.bincount(places, weights)
-
-
 def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    places, tied = _ties(values, weights)
+    places, tied = ties(values, weights)
     ends = np.cumsum(tied)
     return (ends - (tied + ends[-1]) / 2)[places]
 
@@ -62,35 +62,24 @@ class SpearmanCorrelation(_OrderMetric):
         return weights @ (a * b) / np.sqrt((weights @ (a * a)) * (weights @ (b * b)))
 
 
-def _inversions(places: np.ndarray, weights: np.ndarray) -> float:
-    """The weight of the pairs that are in falling order, by one linear pass for each bit."""
-    total = 0.0
-    for bit in reversed(range(int(places.max()).bit_length())):
-        # Runs share their higher bits and keep their order, so a 1 before a 0 is an inversion.
-        is_one = (places >> bit) & 1 == 1
-        ones = weights * is_one
-        before = np.cumsum(ones) - ones
-        starts_run = np.diff(places >> (bit + 1), prepend=-1) != 0
-        before_in_run = before - np.maximum.accumulate(before * starts_run)
-        total += (weights - ones) @ before_in_run
-        order = np.argsort(is_one, kind="stable")
-        places, weights = places[order], weights[order]
-    return total
-
-
 class KendallTau(_OrderMetric):
     """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties."""
 
     key = "kendall_tau"
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
-        (a, tied_a), (b, tied_b) = _ties(y_true, weights), _ties(y_pred, weights)
-        joint, tied_joint = _ties(a * len(tied_b) + b, weights)
+        (a, tied_a), (b, tied_b) = ties(y_true, weights), ties(y_pred, weights)
+        joint, tied_joint = ties(a * len(tied_b) + b, weights)
         apart_a, apart_b, apart_either = (
             (t.sum() ** 2 - t @ t) / 2 for t in (tied_a, tied_b, tied_joint)
         )
         order = np.argsort(joint)
-        balance = apart_a + apart_b - apart_either - 2 * _inversions(b[order], weights[order])
+        balance = (
+            apart_a
+            + apart_b
+            - apart_either
+            - 2 * inversions(b[order], weights[order], weights[order])
+        )
         return balance / np.sqrt(apart_a * apart_b) if apart_a * apart_b > 0 else NAN
 
 

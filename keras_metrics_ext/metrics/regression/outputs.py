@@ -17,6 +17,7 @@ from keras_metrics_ext.core.arguments import (
 )
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.inputs.batch import Reader
 from keras_metrics_ext.inputs.readers.values import RegressionReader
 
 CONSTANT = "the targets or the predictions are constant"
@@ -26,12 +27,13 @@ class TargetMetric(DataMetric):
     """A metric on numeric targets."""
 
     _is_smooth = True
+    _shapes = "Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same."
 
     _: KW_ONLY
     ignore_nan: bool = argument(FLAG, "Whether to skip targets that are NaN.", default=False)
 
-    def reader(self) -> RegressionReader:
-        return self._reader(RegressionReader, getattr(self, "multioutput", None) == "pooled")
+    def reader(self) -> Reader:
+        return self._reader(RegressionReader)
 
 
 class RegressionMetric(TargetMetric):
@@ -60,6 +62,11 @@ class RegressionMetric(TargetMetric):
             raise refusal("multioutput", allowed, self.multioutput)
         if isinstance(self.multioutput, tuple) and not any(self.multioutput):
             raise refusal("multioutput", "weights that are not all 0", self.multioutput)
+
+    def reader(self) -> Reader:
+        given = self.output_names or self.multioutput
+        by_step = len(given) > 1 if isinstance(given, tuple) else self.has_parts
+        return self._reader(RegressionReader, self.multioutput == "pooled", by_step)
 
     @property
     def has_parts(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.core.arguments import NAMES, argument
+from keras_metrics_ext.core.arguments import FLAG, NAMES, argument
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
@@ -22,11 +22,17 @@ from keras_metrics_ext.statistics.counts import Counts, mistakes
 from keras_metrics_ext.statistics.spans import SpanStatistic, parse_tags
 from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
 
+_SHAPES = (
+    "`y_true` is `(sequences, positions)` class ids, and `y_pred` ids too, or scores as "
+    "`(sequences, positions, classes)`."
+)
+
 
 class EntityMetric(Averaged):
     """A formula of entity counts. The classes are the entity types, in alphabetical order."""
 
     default_average = "micro"
+    _shapes = _SHAPES
 
     tags: tuple[str, ...] = argument(
         NAMES,
@@ -35,6 +41,12 @@ class EntityMetric(Averaged):
     )
     _: KW_ONLY
     zero_division: float = zero_division_argument(0.0)
+    strict: bool = argument(
+        FLAG,
+        "Whether only well-formed spans are entities, as in seqeval's strict mode.",
+        default=False,
+        later=True,
+    )
 
     def check(self) -> None:
         if self.tags is None:
@@ -53,7 +65,7 @@ class EntityMetric(Averaged):
 
     def declare(self) -> tuple[Statistic, ...]:
         reader = self._reader(SequenceReader, "multiclass", len(self.tags), False)
-        return (SpanStatistic(reader, self.tags),)
+        return (SpanStatistic(reader, self.tags, self.strict),)
 
     def formula(self, counts: Counts) -> Tensor | Parts:
         return self.averaged(counts, self.defined_score, self.zero_division)
@@ -98,6 +110,8 @@ class SequenceAccuracy(DecisionMetric):
     """
 
     key = "sequence_accuracy"
+    _is_per_example = True
+    _shapes = _SHAPES
 
     def _terms(self, batch: Batch) -> Terms:
         weighing = batch.weighing

@@ -1,0 +1,107 @@
+"""True boxes and detections, side by side as the positions of each image."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
+from keras_metrics_ext.inputs.axes import at_positions
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.shapes import as_float, fits
+from keras_metrics_ext.inputs.weighing import Weighing, both
+
+BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
+
+
+def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
+    """keras-hub's dict as one array; anything else as it is."""
+    if not isinstance(given, Mapping):
+        return given
+    names = ["boxes", "labels", *[name for name in last if name in given][:1]]
+    if not {"boxes", "labels", *(last if role == "y_pred" else ())} <= given.keys():
+        raise ValueError(
+            f"A dict `{role}` needs the keys 'boxes' and 'labels', and `y_pred` also 'confidence'. "
+            f"Received: {list(given)}"
+        )
+    try:
+        boxes, *columns = (as_float(as_tensor(given[name])) for name in names)
+    except Unreadable as problem:
+        raise ValueError(
+            f"`{role}` {problem.args[0].replace('the filler as `ignore_class=`', '-1 as the class of padding')}"
+        ) from None
+    if "num_detections" in given:
+        counts = ops.reshape(ops.cast(as_tensor(given["num_detections"]), "int32"), (-1, 1))
+        columns[0] = ops.where(
+            ops.arange(ops.shape(boxes)[1], dtype="int32") < counts, columns[0], -1.0
+        )
+    return ops.concatenate([boxes, *(ops.expand_dims(x, -1) for x in columns)], axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class BoxReader(Reader):
+    """`y_true` becomes `(N, 4)` boxes as x, y, width and height.
+
+    `y_pred` becomes `(N, 3)`: the class; 0 for a detection, 1 for a true box and 2 for a crowd; and
+    a detection's score.
+    """
+
+    num_classes: int | None
+    box_format: str
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        y_true = _as_table(call.y_true, "y_true", ("crowd", "iscrowd"))
+        y_pred = _as_table(call.y_pred, "y_pred", ("confidence",))
+        return self.read(Inputs(y_true, y_pred, call.sample_weight, call.mask, -1))
+
+    def read(self, inputs: Inputs) -> Batch:
+        true, pred = inputs.true_shape, inputs.pred_shape
+        if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6)):
+            raise inputs.misfit(
+                "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth column "
+                "for crowds if there are any. `y_pred` must be (images, detections, 6): the corners, "
+                "the class and the score."
+            )
+        truths, found = as_float(inputs.y_true), as_float(inputs.y_pred)
+        nothing = ops.zeros_like(truths[..., :1])
+        kinds = nothing + 1.0 + (as_float(truths[..., 5:] > 0) if true[2] == 6 else 0.0)
+        labels = found[..., 4:5]
+        if inputs.mask is not None and len(inputs.mask.shape) == 2:
+            labels = ops.where(ops.expand_dims(ops.cast(inputs.mask, "bool"), 2), labels, -1.0)
+            inputs.mask = None
+        sides = [
+            [truths[..., :5], kinds, nothing],
+            [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
+        ]
+        table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)
+        images, shape = inputs.weigh(1), tuple(ops.shape(table)[:2])
+        table, (weighing, faults) = ops.reshape(table, (-1, 7)), images
+        labels = table[:, 4]
+        live, weights = (
+            None if x is None else at_positions(shape, x) for x in (weighing.live, weighing.weights)
+        )
+        weighing = Weighing(
+            shape, both(live, both(labels != -1, self.kept(inputs, labels))), weights
+        )
+        boxes = self._as_xywh(table[:, :4])
+        faults[Fault.CLASS_LABEL] = weighing.count(
+            as_float(class_ids(labels, self.num_classes or 2**24)) != labels
+        )
+        faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
+        is_box = ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)
+        faults[Fault.BOX] = weighing.count(~is_box & (table[:, 5] > 0))
+        return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults)
+
+    def _as_xywh(self, boxes: Tensor) -> Tensor:
+        first, second = boxes[:, :2], boxes[:, 2:]
+        if self.box_format == "yxyx":
+            first, second = ops.flip(first, -1), ops.flip(second, -1)
+        if self.box_format == "center_xywh":
+            first = first - second / 2
+        return ops.concatenate(
+            [first, second if "wh" in self.box_format else second - first], axis=1
+        )

@@ -1,0 +1,1 @@
+"""Metrics on predicted risks."""

@@ -1,0 +1,84 @@
+"""How well risk scores order survival times."""
+
+import dataclasses
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.readers.values import RowReader, widest
+from keras_metrics_ext.inputs.shapes import fits_column
+from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.statistics.pairs import inversions, ties
+from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
+
+
+@dataclasses.dataclass(frozen=True)
+class _SurvivalReader(RowReader):
+    def read(self, inputs: Inputs) -> Batch:
+        if inputs.true_shape[-1] != 2 or not fits_column(inputs.pred_shape, inputs.true_shape[:-1]):
+            raise inputs.misfit("`y_true` must hold (time, event) for each score in `y_pred`.")
+        y_true, y_pred = ops.reshape(inputs.y_true, (-1, 2)), ops.reshape(inputs.y_pred, (-1, 1))
+        known = self.kept(inputs, y_true)
+        weighing, faults = inputs.weigh(
+            len(inputs.true_shape) - 1, None if known is None else ops.all(known, axis=1)
+        )
+        faults[Fault.TARGET] = weighing.count_outside(y_true[:, 0])
+        faults[Fault.EVENT] = weighing.count((y_true[:, 1] != 0) & (y_true[:, 1] != 1))
+        faults[Fault.PREDICTION] = weighing.count_outside(y_pred, -INF, INF)
+        y_true, y_pred = (
+            ops.reshape(x, (-1, width)) for x, width in zip(widest(inputs), (2, 1), strict=True)
+        )
+        return Batch(Layout("survival", 1), y_true, y_pred, weighing, faults)
+
+
+def _pairs(keys: np.ndarray, runs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """The weight of the pairs within each of the sorted `runs` whose sorted `keys` differ."""
+    starts = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(runs, prepend=-1))
+    first, so_far, runs = (
+        np.add.reduceat(first, starts),
+        np.cumsum(np.add.reduceat(second, starts)),
+        runs[starts],
+    )
+    return (first * (so_far[np.searchsorted(runs, runs, "right") - 1] - so_far)).sum()
+
+
+class ConcordanceIndex(RowMetric, DataMetric):
+    """Harrell's C: the share of comparable pairs in which the higher score has the earlier event.
+
+    A pair is comparable if one had its event before the other's time, or at the time when the other
+    was censored. Equal scores count half, as in lifelines, which takes the negated score. For Lin's
+    concordance of two measurements, see `ConcordanceCorrelation` (`concordance`).
+    """
+
+    key = "c_index"
+    _undefined_when = "no event comes before another subject's time"
+    _shapes = "`y_true` is `(N, 2)`: the time, and 1 for an event or 0 if censored. `y_pred` is `(N, 1)` or `(N,)`."
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (RowStatistic(self._reader(_SurvivalReader), self.max_samples),)
+
+    def formula(self, kept: KeptRows) -> Tensor:
+        return self.on_rows(kept.rows, self._index)
+
+    def _index(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
+        weights = np.abs(weights[:, 0], dtype="float64")
+        times, scores = (ties(x[:, 0], weights)[0] for x in (y_true, y_pred))
+        # At one time, events come first and are comparable with the censored alone.
+        keys, events = 2 * times + (y_true[:, 1] == 0), weights * y_true[:, 1]
+        order = np.argsort(keys * (scores.max() + 1) + scores)
+        right = inversions(scores[order], events[order], weights[order])
+        comparable = _pairs(keys[order], 0 * keys, events[order], weights[order])
+        order = np.argsort(scores * (keys.max() + 1) + keys)
+        return (
+            right + _pairs(keys[order], scores[order], events[order], weights[order]) / 2
+        ) / comparable
+
+
+c_index = register(ConcordanceIndex)

@@ -1,0 +1,135 @@
+"""How close generated sequences are to their references, on token ids."""
+
+import math
+from dataclasses import KW_ONLY
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import argument, integer, one_of
+from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.registry import alias, register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.readers.tokens import TokenReader, Tokens
+from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.statistics.overlaps import edit_distances, gram_counts, shared_grams
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+
+
+class TokenMetric(DataMetric):
+    _is_per_example = True
+    _shapes = (
+        "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is ids "
+        "too, of any length, or `(sequences, positions, tokens)` scores. A score on sub-word ids is "
+        "not comparable with a published score on words."
+    )
+
+    _: KW_ONLY
+    ctc_blank: int | None = argument(
+        integer(),
+        "Decode a CTC head greedily first: merge repeats, and drop this id.",
+        default=None,
+    )
+    end_id: int | None = argument(
+        integer(0), "Cut each sequence before the first of this id.", default=None
+    )
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        """Each is `(sequences, 1)`."""
+        raise NotImplementedError
+
+    def declare(self) -> tuple[Statistic, ...]:
+        reader = self._reader(TokenReader, self.ctc_blank, self.end_id)
+        return (SumStatistic.of(self, reader, lambda b: Terms(self.terms(b.y_true, b.y_pred))),)
+
+
+class ErrorRate(TokenMetric):
+    """All substitutions, deletions and insertions over all reference tokens, as in jiwer.
+
+    On word ids it is the word error rate, and on character ids the character error rate. If every
+    reference is empty, it is the number of insertions.
+    """
+
+    key = "error_rate"
+    direction = "min"
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        return [edit_distances(true, predicted, 1), gram_counts(true, 1)]
+
+    def formula(self, sums: Sums) -> Tensor:
+        edits, tokens = sums.totals
+        return ops.where(sums.weight > 0, edits / ops.where(tokens > 0, tokens, 1.0), NAN)[..., 0]
+
+
+class BLEU(TokenMetric):
+    """The corpus BLEU score from 0 to 1, as sacreBLEU gives it with no tokenizer.
+
+    It is the geometric mean of the n-gram precisions, times exp(1 - reference length / length) if
+    that is below 1. An order with no match is smoothed as in sacreBLEU.
+    """
+
+    key = "bleu"
+
+    max_order: int = argument(integer(1, 16), "The longest n-grams.", default=4)
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        totals = (gram_counts(predicted, order + 1) for order in range(self.max_order))
+        return [gram_counts(true, 1), *shared_grams(true, predicted, self.max_order), *totals]
+
+    def formula(self, sums: Sums) -> Tensor:
+        wanted, *counts = sums.totals
+        shared, totals = (
+            ops.concatenate(x, axis=-1)
+            for x in (counts[: self.max_order], counts[self.max_order :])
+        )
+        halved = ops.exp(-math.log(2) * ops.cumsum(as_float(shared == 0), axis=-1))
+        log_precision = ops.mean(ops.log(ops.where(shared > 0, shared, halved) / totals), axis=-1)
+        score = ops.exp(log_precision + ops.minimum(1.0 - wanted[..., 0] / totals[..., 0], 0.0))
+        score = ops.where((shared[..., 0] > 0) & (totals[..., -1] > 0), score, 0.0)
+        return ops.where(sums.weight[..., 0] > 0, score, NAN)
+
+
+class _Rouge(TokenMetric):
+    _: KW_ONLY
+    measure: str = argument(
+        one_of("f1", "precision", "recall"), "Which to take of each pair.", default="f1"
+    )
+
+    def scored(self, shared: Tensor, true: Tensor, predicted: Tensor) -> list[Tensor]:
+        wholes = {"f1": (true + predicted) / 2, "precision": predicted, "recall": true}
+        return [share(shared, wholes[self.measure])]
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.mean[..., 0]
+
+
+class RougeN(_Rouge):
+    """The mean over pairs of 2 shared n-grams / (true + predicted n-grams), as in rouge-score."""
+
+    key = "rouge_n"
+
+    n: int = argument(integer(1, 16), "The length of the n-grams.", default=2)
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        shared = shared_grams(true, predicted, self.n)[-1]
+        return self.scored(shared, gram_counts(true, self.n), gram_counts(predicted, self.n))
+
+
+class RougeL(_Rouge):
+    """The mean over pairs of 2 longest common subsequence / (both lengths), as in rouge-score."""
+
+    key = "rouge_l"
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        lengths = gram_counts(true, 1), gram_counts(predicted, 1)
+        # With no gain in substituting, all that is not edited is common to both.
+        return self.scored(
+            (lengths[0] + lengths[1] - edit_distances(true, predicted, 2)) / 2, *lengths
+        )
+
+
+error_rate = register(ErrorRate)
+wer = alias(ErrorRate, "wer")
+cer = alias(ErrorRate, "cer")
+bleu = register(BLEU)
+rouge_n = register(RougeN)
+rouge_l = register(RougeL)

@@ -1,0 +1,1 @@
+"""Metrics on masks, images and boxes."""

@@ -1,0 +1,151 @@
+"""COCO's mean average precision of detected boxes."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import INF, NAN, Tensor
+from keras_metrics_ext.core.arguments import FLAG, NAMES, argument, integer, one_of, refusal
+from keras_metrics_ext.core.keys import Result, Role
+from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.readers.boxes import BOX_FORMATS, BoxReader
+from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.statistics.boxes import AREAS, IOU_THRESHOLDS, BoxStatistic, Matches, match
+from keras_metrics_ext.statistics.rows import Repeats, Rows
+
+_RECALLS = np.linspace(0, 1, 101)
+_SIZES = ("small", "medium", "large")
+_PARTS = ("ap50", "ap75", *_SIZES, "ar1", "ar10", "ar100", *(f"ar_{size}" for size in _SIZES))
+
+
+def _average_precisions(tp: np.ndarray, fp: np.ndarray, positives: float) -> np.ndarray:
+    """For each threshold's running counts, the mean of the best precision past each recall."""
+    precision = np.nan_to_num(tp / (tp + fp))
+    envelope = np.maximum.accumulate(np.pad(precision, ((0, 0), (0, 1)))[:, ::-1], axis=1)[:, ::-1]
+    places = [np.searchsorted(recall, _RECALLS) for recall in tp / positives]
+    return np.take_along_axis(envelope, np.array(places), axis=1).mean(axis=1)
+
+
+def _mean(values: np.ndarray) -> float:
+    return values[values == values].mean() if (values == values).any() else NAN
+
+
+class BoxMAP(RowMetric, DataMetric):
+    """COCO's mean average precision, over classes and the overlaps from 0.5 to 0.95.
+
+    Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
+    `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
+    that no true box has is NaN, where pycocotools gives -1. The function gives the headline.
+    """
+
+    key = "box_map"
+    _is_per_example = True
+    _undefined_when = (
+        "no true box has that size or class. Sizes are in pixels: under 32², up to 96², and more"
+    )
+    _shapes = (
+        "`y_true` is `(images, boxes, 5)`: corners and class, with a sixth column for crowds if there "
+        "are any. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 pads. "
+        "Either may be keras-hub's dict of `boxes`, `labels` and `confidence`."
+    )
+
+    num_classes: int | None = argument(
+        integer(1, 2**16), "Needed for `per_class`, and to check the class ids.", default=None
+    )
+    box_format: str = argument(
+        one_of(*BOX_FORMATS), "What a box's four numbers are, in pixels.", default="xyxy"
+    )
+    _: KW_ONLY
+    per_class: bool = argument(
+        FLAG, "Whether to log each class's average precision too.", default=False
+    )
+    class_names: tuple[str, ...] | None = argument(
+        NAMES, "A name for each class, for keys.", default=None
+    )
+
+    def check(self) -> None:
+        self.num_classes = self.num_classes or len(self.class_names or ()) or None
+        if self.per_class and not self.num_classes:
+            raise refusal("num_classes", "given with `per_class`", self.num_classes)
+        if self.class_names and (
+            len(self.class_names) != self.num_classes or {*self.class_names} & {*_PARTS}
+        ):
+            raise refusal(
+                "class_names", f"one name for each class, and none of {_PARTS}", self.class_names
+            )
+
+    @property
+    def _parts(self) -> tuple[str, ...]:
+        classes = self.class_names or map(str, range(self.num_classes or 0))
+        return (*_PARTS, *(classes if self.per_class else ()))
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (
+            BoxStatistic(
+                self._reader(BoxReader, self.num_classes, self.box_format), self.max_samples
+            ),
+        )
+
+    def _summary(self, m: Matches, weights: np.ndarray) -> list[float]:
+        classes = np.unique(m.truth_classes)
+        precisions = np.full((len(classes), len(AREAS), len(IOU_THRESHOLDS)), NAN)
+        recalls = np.full((len(classes), len(AREAS) + 2), NAN)
+        own, counted = weights[m.rows], np.cumsum(m.in_area * weights[m.rows], axis=1)
+        for index, label in enumerate(classes):
+            is_true = m.truth_classes == label
+            positives = m.truth_counts[:, is_true] @ weights[m.truth_rows[is_true]]
+            start, end = np.searchsorted(m.classes, [label, label + 1])
+            span = slice(*np.searchsorted(m.near, [start, end]))
+            near = m.near[span]
+            # Precision only rises at a hit, so the other detections are just counted.
+            hits = m.is_hit[..., span] * own[near]
+            excused = np.cumsum(
+                m.is_matched[..., span] * (m.in_area[:, near] * own[near])[:, None], axis=-1
+            )
+            so_far = counted[:, near] - (counted[:, start - 1 : start] if start else 0)
+            tp, fp = np.cumsum(hits, axis=-1), np.maximum(so_far[:, None] - excused, 0)
+            for area in np.flatnonzero(positives):
+                precisions[index, area] = _average_precisions(tp[area], fp[area], positives[area])
+            found = [
+                *(hits[0][:, m.ranks[span] < most].sum() for most in (1, 10)),
+                *hits.sum(axis=(1, 2)),
+            ]
+            recalls[index] = np.array(found) / positives[[0, 0, 0, 1, 2, 3]] / len(IOU_THRESHOLDS)
+        by_class = dict(zip(classes, precisions[:, 0].mean(axis=1), strict=True))
+        return [
+            *map(_mean, (precisions[:, 0], precisions[:, 0, 0], precisions[:, 0, 5])),
+            *map(_mean, (*np.moveaxis(precisions[:, 1:], 1, 0), *recalls.T)),
+            *(by_class.get(label, NAN) for label in range(len(self._parts) - len(_PARTS))),
+        ]
+
+    def _summaries(self, blocks: tuple[np.ndarray, ...], repeats: Repeats) -> Any:
+        boxes, labels, weights, is_first = blocks
+        labels = np.nan_to_num(labels).clip(
+            [0, 0, -INF], [2**16, 2, INF]
+        )  # Bad ones give NaN anyway.
+        matches, weights = match(boxes, labels, is_first), np.abs(weights[:, 0], dtype="float64")
+        return repeats.map(
+            lambda draws: (
+                self._summary(matches, weights)
+                if draws is None
+                else [self._summary(matches, weights * row) for row in draws]
+            )
+        )
+
+    def formula(self, rows: Rows) -> Tensor:
+        """The headline and the parts, along the last axis."""
+        return self.on_repeated_rows(rows, self._summaries, (1 + len(self._parts),))
+
+    def blank(self) -> Tensor:
+        return ops.full((1 + len(self._parts),), NAN, "float32")
+
+    def _named(self, value: Any) -> list[Result]:
+        parts = Result(self.name, value[..., 1:], self.direction, Role.PART, self._parts)
+        return [Result(self.name, value[..., 0], self.direction), parts]
+
+
+box_map = register(BoxMAP)

@@ -1,0 +1,157 @@
+"""How far a predicted mask's boundary lies from the true one, as a mean over examples."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import ClassVar, cast
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Direction, Tensor
+from keras_metrics_ext.core.arguments import (
+    NOT_NEGATIVE,
+    POSITIVE,
+    argument,
+    either,
+    list_of,
+    number,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.registry import alias, register
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.shapes import as_float, take_columns
+from keras_metrics_ext.inputs.weighing import both
+from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
+from keras_metrics_ext.metrics.classification.counting import DecisionMetric
+from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.statistics.surfaces import Gauge, surface_measures
+
+
+class SurfaceMetric(DecisionMetric, Averaged):
+    """A class in neither mask is skipped, and one in only one of them gets the worst score."""
+
+    averages = ()
+    direction = cast(Direction, "min")
+    # Which of `surface_measures` it is.
+    _measure: ClassVar[int]
+    _is_per_example = True
+    _undefined_when = "a class is in no mask, true or predicted"
+    _shapes = (
+        "`y_pred` is `(images, height, width, classes)`, with a depth before the height for volumes, "
+        "and `y_true` class ids or the same shape. Of several classes, class 0 is the background "
+        "and is left out unless `labels` names it."
+    )
+
+    _: KW_ONLY
+    spacing: float | tuple[float, ...] = argument(
+        either(POSITIVE, list_of(POSITIVE, "a list of one for each axis")),
+        "The size of a pixel, or its size along each axis of the map.",
+        default=1.0,
+    )
+
+    def check(self) -> None:
+        self.average = "auto" if self.average == "macro" else self.average
+        super().check()
+
+    def _classes(self, layout: Layout) -> tuple[int, ...]:
+        first = int(layout.kind != "multilabel")
+        return self.resolve(layout)[1] or tuple(range(first, layout.num_classes))
+
+    def _masks(self, batch: Batch, y: Tensor) -> Tensor:
+        """`(examples * classes, ...)` flags, in which what is left out is background."""
+        classes, known = self._classes(batch.layout), batch.known
+        if batch.layout.kind == "multilabel":
+            flags = take_columns(both(y, known), classes)
+        else:
+            flags = ops.reshape(ops.cast(y, "int32"), (-1, 1)) == ops.convert_to_tensor(
+                classes, "int32"
+            )
+        flags = batch.weighing.by_example(both(flags, batch.weighing.counted(flags)))
+        return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *batch.weighing.shape[1:]))
+
+    def _terms(self, batch: Batch) -> Terms:
+        sizes = batch.weighing.shape[1:]
+        if len(sizes) not in (2, 3):
+            raise ValueError(
+                f"`{self.name}` needs maps of two or three axes. Give a map with no channel axis "
+                f'`task="binary"` or `num_classes=`. Received: {len(sizes)} of them, {batch.layout}'
+            )
+        spacing = self.spacing if isinstance(self.spacing, tuple) else (self.spacing,) * len(sizes)
+        if len(spacing) != len(sizes):
+            raise refusal("spacing", f"one number, or one for each of {len(sizes)} axes", spacing)
+        gauge = Gauge(spacing, getattr(self, "percentile", 100), getattr(self, "tolerance", 0))
+        truth, guess = (self._masks(batch, y) for y in (batch.y_true, batch.y_pred))
+        values = surface_measures(truth, guess, gauge)[:, self._measure]
+        has_truth, has_guess = (
+            ops.any(ops.reshape(x, (-1, math.prod(sizes))), axis=1) for x in (truth, guess)
+        )
+        diagonal = ops.sqrt(
+            sum(
+                ops.square(as_float(size) * step) for size, step in zip(sizes, spacing, strict=True)
+            )
+        )
+        values = ops.where(
+            has_truth & has_guess, values, diagonal if self.direction == "min" else 0.0
+        )
+        columns = (-1, len(self._classes(batch.layout)))
+        only = ops.reshape(has_truth | has_guess, columns)
+        return Terms([ops.reshape(values, columns)], only, batch.weighing.of_examples())
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (SumStatistic.of(self, self.reader(), self._terms),)
+
+    def formula(self, sums: Sums) -> Tensor | Parts:
+        if not self.has_parts:
+            return mean_of_defined(sums.mean)
+        names = self.names_of(sums.layout.num_classes)
+        return Parts([names[i] for i in self._classes(sums.layout)], sums.mean)
+
+    def blank(self) -> Tensor | Parts:
+        is_named = self.labels or not self.has_parts
+        return super().blank() if is_named else Parts((), None)
+
+
+class HausdorffDistance(SurfaceMetric):
+    """The furthest that either boundary strays from the other, as in MONAI.
+
+    It is the larger of the two directions' `percentile` of the distances from each boundary pixel
+    to the nearest on the other boundary. A class in only one mask scores the image's diagonal.
+    """
+
+    key = "hausdorff"
+    _measure = 0
+
+    percentile: float = argument(
+        number("a number above 0 and at most 100", lambda x: 0 < x <= 100),
+        "95 forgives a few stray pixels.",
+        default=100.0,
+    )
+
+
+class AverageSurfaceDistance(SurfaceMetric):
+    """The mean distance from the pixels of both boundaries to the other one, as in MONAI.
+
+    A class in only one mask scores the image's diagonal.
+    """
+
+    key = "assd"
+    _measure = 1
+
+
+class SurfaceDice(SurfaceMetric):
+    """The share of both boundaries' pixels that lie within `tolerance` of the other, as in MONAI.
+
+    A class in only one mask scores 0.
+    """
+
+    key = "surface_dice"
+    direction = "max"
+    _measure = 2
+
+    tolerance: float = argument(NOT_NEGATIVE, "In the units of `spacing`.", default=1.0)
+
+
+hausdorff = register(HausdorffDistance)
+hd95 = alias(HausdorffDistance, "hd95", percentile=95)
+assd = register(AverageSurfaceDistance)
+surface_dice = register(SurfaceDice)

@@ -1,0 +1,102 @@
+"""One HTML page that loads nothing from outside, and in which all text stays text."""
+
+import base64
+import html
+import io
+import os
+import pathlib
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
+  max-width: 1080px; margin: 0 auto; padding: 8px 16px 48px; overflow-wrap: break-word }
+h1 { font-size: 1.6em; margin-bottom: .2em }
+h2 { font-size: 1.2em; margin: 1.7em 0 .2em; border-top: 1px solid #d8dde4; padding-top: .8em }
+p { margin: .3em 0 .7em; color: #4a5565 }
+.scroll { overflow: auto; max-height: 34em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .7em; text-align: right; border-bottom: 1px solid #e6e9ee }
+td { white-space: nowrap }
+th:first-child, .words { text-align: left }
+thead th { position: sticky; top: 0; background: #f2f4f7 }
+tbody th { font-weight: 500 }
+small { color: #667080; font-weight: 400 }
+.strong { font-weight: 700 }
+.figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
+img { max-width: 100%; height: auto }
+.warning { background: #fff5e0; color: #5c3d00; padding: .4em .8em; border-left: 3px solid #e0a020 }
+@media (max-width: 640px) { small { display: block } th, td { padding: .3em .4em }
+  table { font-size: .88em } td.words { white-space: normal } }
+"""
+
+
+class Cell(NamedTuple):
+    text: str
+    # Set smaller, beside or below the text.
+    aside: str = ""
+    style: str = ""
+
+
+def _cell(tag: str, cell: Cell | str) -> str:
+    text, aside, style = cell if isinstance(cell, Cell) else Cell(cell)
+    small = f" <small>{html.escape(aside)}</small>" if aside else ""
+    return f'<{tag} class="{style}">{html.escape(text)}{small}</{tag}>'
+
+
+def heading(text: str, level: int = 2) -> str:
+    return _cell(f"h{level}", text)
+
+
+def paragraph(text: str, style: str = "") -> str:
+    return _cell("p", Cell(text, style=style))
+
+
+def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Cell | str]]) -> str:
+    head = "".join(_cell("th", cell) for cell in header)
+    body = "".join(
+        f"<tr>{_cell('th', row[0])}{''.join(_cell('td', c) for c in row[1:])}</tr>\n"
+        for row in rows
+    )
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def figures(drawn: Iterable["Figure"]) -> str:
+    images = []
+    for figure in drawn:
+        figure.savefig(png := io.BytesIO(), format="png", dpi=150)
+        source, title = (
+            base64.b64encode(png.getvalue()).decode(),
+            html.escape(figure.axes[0].get_title()),
+        )
+        width = round(78 * figure.get_figwidth())
+        images.append(f'<img alt="{title}" width="{width}" src="data:image/png;base64,{source}">')
+    return f'<div class="figures">{"".join(images)}</div>'
+
+
+class Page:
+    """A report, which renders in a notebook. `html` is its text."""
+
+    def __init__(self, title: str, parts: Iterable[str]) -> None:
+        self.html = "\n".join(
+            [
+                '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+                '<meta name="viewport" content="width=device-width, initial-scale=1">',
+                f'<title>{html.escape(title)}</title><link rel="icon" href="data:,">',
+                f"<style>{_STYLE}</style></head><body>",
+                heading(title, 1),
+                *parts,
+                "</body></html>\n",
+            ]
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page as one file."""
+        pathlib.Path(path).write_text(self.html, "utf-8")
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that its style and the notebook's leave each other alone.
+        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width: 100%; height: 720px; border: 0"></iframe>'

@@ -1,0 +1,198 @@
+"""Distances between the boundaries of true and predicted masks, as MONAI takes them.
+
+A boundary pixel is one of the mask with a face on the outside or on the image's edge. Distances
+are exact: an axis at a time, the least of a squared distance so far plus a squared offset.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, on_host, ops
+from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.inputs.shapes import as_float, share
+
+_FAR = 1e30
+# Numbers in a piece of work on the host, and offsets in one pass over the device's memory.
+_PIECE, _UNROLLED = 2**17, 8
+
+
+class Gauge(NamedTuple):
+    """What to measure of each pair of masks."""
+
+    spacing: tuple[float, ...]
+    percentile: float
+    tolerance: float
+
+    @property
+    def most_squared(self) -> float:
+        # A distance that equals the tolerance must pass, however the two were rounded.
+        return self.tolerance**2 * (1 + 1e-6)
+
+
+def surface_measures(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
+    """For `(masks, ...)` flags: the Hausdorff distance, the mean distance and the surface Dice.
+
+    They lie along the last axis, and mean nothing where a mask is empty.
+    """
+    if not backend.searches_faster_on_host():
+        return _everywhere(truth, guess, gauge)
+
+    def on_arrays(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        with on_host():
+            return np.reshape(
+                [_at_boundaries(*pair, gauge) for pair in zip(truth, guess, strict=True)], (-1, 3)
+            )
+
+    return backend.call_host(on_arrays, [truth, guess], (ops.shape(truth)[0], 3))
+
+
+def _boundary(masks: Tensor) -> Tensor:
+    inner = masks
+    for axis in range(1, len(masks.shape)):
+        before = (slice(None),) * axis
+        edge = ops.zeros_like(masks[(*before, slice(1))], "bool")
+        padded = ops.concatenate([edge, masks, edge], axis=axis)
+        inner = inner & padded[(*before, slice(2, None))] & padded[(*before, slice(-2))]
+    return masks & ~inner
+
+
+# On the host, only the boundary's own pixels are searched from.
+
+
+def _at_boundaries(truth: np.ndarray, guess: np.ndarray, gauge: Gauge) -> list[float]:
+    if not (truth.any() and guess.any()):
+        return [0.0] * 3
+    either, axes = truth | guess, set(range(truth.ndim))
+    used = (np.flatnonzero(either.any(tuple(axes - {axis}))) for axis in sorted(axes))
+    box = tuple(slice(places[0], places[-1] + 1) for places in used)
+    first, second = _boundary(np.stack([truth[box], guess[box]]))
+    squares = [
+        _squared_distances(a, b, gauge.spacing) for a, b in ((first, second), (second, first))
+    ]
+    sides, both_ways = [np.sqrt(x, dtype="float64") for x in squares], np.concatenate(squares)
+    widest = max(
+        x.max() if gauge.percentile == 100 else np.percentile(x, gauge.percentile) for x in sides
+    )
+    return [widest, np.concatenate(sides).mean(), np.mean(both_ways <= gauge.most_squared)]
+
+
+def _pieces(count: int, cost: int) -> Iterator[slice]:
+    step = max(_PIECE // cost, 1)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _squared_distances(
+    starts: np.ndarray, ends: np.ndarray, spacing: tuple[float, ...]
+) -> np.ndarray:
+    """From each flagged pixel of `starts` to the nearest of `ends`."""
+    count, dtype = len(ends), "int16" if len(ends) < 2**13 else "int32"
+    # Along the first axis, by a sweep in each direction.
+    steps = _swept(~ends * np.array(2 * count, dtype))
+    squares = (
+        np.append(np.arange(count) * spacing[0], np.full(count + 1, INF)).astype("float32") ** 2
+    )
+    places = np.flatnonzero(starts)
+    lines, columns = np.divmod(places, starts.shape[-1])
+    offsets = [
+        _squared_offsets(size, step)
+        for size, step in zip(starts.shape[1:], spacing[1:], strict=True)
+    ]
+    used, lines = np.unique(lines, return_inverse=True)
+    if starts.ndim == 2:
+        so_far = squares[steps[used]]
+    else:
+        so_far = np.empty((len(used), starts.shape[2]), "float32")
+        planes, rows = np.divmod(used, starts.shape[1])
+        for plane in np.unique(planes):
+            own, field = np.flatnonzero(planes == plane), squares[steps[plane]]
+            near = np.isfinite(field).any(axis=1)
+            field, prices = field[near], offsets[0][:, near]
+            for piece in _pieces(len(own), field.size):
+                so_far[own[piece]] = (field + prices[rows[own[piece]], :, None]).min(axis=1)
+    pieces = _pieces(len(places), starts.shape[-1])
+    return np.concatenate(
+        [(so_far[lines[p]] + offsets[-1][columns[p]]).min(axis=1) for p in pieces]
+    )
+
+
+def _swept(steps: np.ndarray) -> np.ndarray:
+    """The least of each entry plus its offset along the first axis, by doubling the reach."""
+    reach = 1
+    while reach < len(steps):
+        np.minimum(steps[reach:], steps[:-reach] + reach, out=steps[reach:])
+        np.minimum(steps[:-reach], steps[reach:] + reach, out=steps[:-reach])
+        reach *= 2
+    return steps
+
+
+def _squared_offsets(size: int, step: float) -> np.ndarray:
+    places = np.arange(size, dtype="float32")
+    return np.square((places[:, None] - places) * np.float32(step))
+
+
+# On a device shapes are fixed, so the distance is found for every pixel.
+
+
+def _least_along(squares: Tensor, axis: int, step: float) -> Tensor:
+    size = ops.shape(squares)[axis]
+    shape = [-1 if other == axis else 1 for other in range(len(squares.shape))]
+    places = ops.reshape(as_float(ops.arange(size, dtype="int32")), shape)
+
+    def further(block: Any, least: Tensor) -> Tensor:
+        sources = ops.minimum(ops.arange(_UNROLLED, dtype="int32") + block * _UNROLLED, size - 1)
+        slabs = ops.unstack(ops.take(squares, sources, axis=axis), axis=axis)
+        offers = (
+            ops.expand_dims(slab, axis) + ops.square((places - source) * step)
+            for slab, source in zip(slabs, ops.unstack(as_float(sources)), strict=True)
+        )
+        return functools.reduce(ops.minimum, offers, least)
+
+    return backend.loop((size + _UNROLLED - 1) // _UNROLLED, further, squares)
+
+
+def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
+    """Of the roots of each row's values that are not negative. Bisection needs no sort."""
+    top = ops.max(squares, axis=1, keepdims=True)
+    if percentile == 100:
+        return ops.sqrt(ops.maximum(top, 0.0))
+    place = (count - 1.0) * (percentile / 100)
+    above = count - 1.0 - ops.floor(place)
+
+    def count_above(bound: Tensor) -> Tensor:
+        return as_float(ops.sum(squares > bound, axis=1, keepdims=True))
+
+    def least_above(bound: Tensor) -> Tensor:
+        return -ops.max(ops.where(squares > bound, -squares, -top), axis=1, keepdims=True)
+
+    def halved(_: Any, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        middle = (bounds[0] + bounds[1]) / 2
+        is_low = count_above(middle) > above
+        return ops.where(is_low, middle, bounds[0]), ops.where(is_low, bounds[1], middle)
+
+    low = least_above(backend.loop(36, halved, (top * -1e-3 - 1e-30, top))[0])
+    high = ops.where(count_above(low) < above, low, least_above(low))
+    low, high = (ops.sqrt(ops.maximum(x, 0.0)) for x in (low, high))
+    return low + (high - low) * (place - ops.floor(place))
+
+
+def _everywhere(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
+    first, second = _boundary(truth), _boundary(guess)
+    squares = ops.where(ops.concatenate([second, first], axis=0), 0.0, _FAR)
+    for axis, step in enumerate(gauge.spacing, 1):
+        squares = _least_along(squares, axis, step)
+    flat = (-1, math.prod(ops.shape(truth)[1:]))
+    starts = ops.reshape(ops.concatenate([first, second], axis=0), flat)
+    squares = ops.where(starts, ops.reshape(squares, flat), -_FAR)
+    count = as_float(ops.sum(starts, axis=1, keepdims=True))
+    total = ops.sum(ops.sqrt(ops.maximum(squares, 0.0)), axis=1, keepdims=True)
+    near = as_float(ops.sum(starts & (squares <= gauge.most_squared), axis=1, keepdims=True))
+    count, total, near, widest = (
+        ops.reshape(x, (2, -1))
+        for x in (count, total, near, _percentile(squares, count, gauge.percentile))
+    )
+    means = (share(ops.sum(x, axis=0), ops.sum(count, axis=0)) for x in (total, near))
+    return ops.stack([ops.max(widest, axis=0), *means], axis=-1)

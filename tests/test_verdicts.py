@@ -1,0 +1,182 @@
+"""`evaluate`, `compare` and `report`: from predictions to plain numbers and a page."""
+
+import html
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+
+import keras_metrics_ext as kme
+from keras_metrics_ext.reporting import scoring
+from tests.support.cases import ONE_EACH
+from tests.support.data import DATA, FRACTIONS
+from tests.support.delong import delong, two_models
+from tests.support.helpers import assert_close, number, only_on, tensor
+from tests.support.wrappers import GROUP_IDS, WRAPPED, X
+
+LABELS, SCORES = DATA["binary"]
+CLASSES, ROWS = DATA["multiclass"]
+# NumPy does all of this work.
+on_one_backend = only_on("tensorflow")
+
+
+@on_one_backend
+@pytest.mark.parametrize("case", ONE_EACH, ids=str)
+def test_evaluate_in_pieces_equals_the_reference(case, monkeypatch):
+    monkeypatch.setattr(scoring, "_PIECE", 40 * case.arrays[1][0].size)
+    assert_close(kme.evaluate([case.metric()], *case.arrays), np.atleast_1d(case.expected()))
+
+
+@on_one_backend
+@pytest.mark.filterwarnings("ignore:.*binned scores")
+@pytest.mark.parametrize(
+    "case", [case for case in WRAPPED if "Bootstrap-ByGroup" in case.label], ids=str
+)
+def test_evaluate_takes_wrappers_and_draws_as_they_do(case, monkeypatch):
+    monkeypatch.setattr(scoring, "_PIECE", 40 * case.arrays[1][0].size)
+    found, expected = (
+        kme.evaluate(case.make("m"), *case.arrays, x=pd.DataFrame(X)),
+        case.expected("m", np.arange(96)),
+    )
+    assert_close([found[key] for key in expected], list(expected.values()))
+    np.testing.assert_allclose(
+        list(found.values()), number(case.make("m")(*case.arrays, x=X)), 1e-4, 1e-5
+    )
+
+
+def test_evaluate_gives_python_floats_in_float64():
+    labels = pd.Series(LABELS, index=np.arange(96)[::-1])
+    found = kme.evaluate(["f1", kme.roc_auc], labels, tensor(SCORES), list(FRACTIONS))
+    assert json.loads(json.dumps(found)) == found
+    weights = {"sample_weight": FRACTIONS.astype(float)}
+    assert_close(
+        found,
+        [sk.f1_score(LABELS, SCORES > 0.5, **weights), sk.roc_auc_score(LABELS, SCORES, **weights)],
+        1e-12,
+    )
+    with pytest.raises(ValueError, match="same number of examples"):
+        kme.evaluate(["f1"], LABELS[:50], SCORES)
+
+
+@on_one_backend
+@pytest.mark.parametrize("lead", [0, 0.1, 0.3])
+def test_compare_agrees_with_delong(lead):
+    data = two_models(np.random.default_rng(1), 1500, lead)
+    found, (width, p_value) = kme.compare("roc_auc", *data, seed=0), delong(*data)
+    assert_close([found.a, found.b], [sk.roc_auc_score(data[0], x) for x in data[1:]], 1e-12)
+    assert found.difference == found.b - found.a
+    assert found.high - found.low == pytest.approx(width, rel=0.15)
+    assert found.p_value == pytest.approx(p_value, rel=0.15, abs=0.01)
+    assert str(found).endswith("b is better." if p_value < 0.05 else "could be chance.")
+
+
+@on_one_backend
+def test_equally_good_models_are_told_apart_one_time_in_twenty():
+    rng = np.random.default_rng(0)
+    trials = [
+        kme.compare("roc_auc", *two_models(rng, 200), seed=seed, replicates=200)
+        for seed in range(300)
+    ]
+    assert 0.02 <= np.mean([trial.p_value < 0.05 for trial in trials]) <= 0.08
+
+
+@on_one_backend
+def test_compare_keeps_examples_whole_and_takes_any_key():
+    other = SCORES[::-1]
+    tokens = [np.repeat(x[:, None], 20, axis=1) for x in (LABELS, SCORES, other)]
+    assert kme.compare("fnr", *tokens, seed=0).low == pytest.approx(
+        kme.compare("fnr", LABELS, SCORES, other, seed=0).low
+    )
+    found = kme.compare(
+        kme.ByGroup("recall", "group", ["a", "b", "c"]),
+        LABELS,
+        SCORES,
+        other,
+        x=X,
+        key="recall/worst",
+    )
+    assert_close(found.b, min(sk.recall_score(LABELS[i::3], other[i::3] > 0.5) for i in range(3)))
+    assert kme.compare("f1", LABELS, SCORES, SCORES).p_value == 1
+
+
+def rows_of(page):
+    rows = (
+        re.findall(r"<t[hd] [^>]*>(.*?)(?: <small>.*?)?</t[hd]>", row)
+        for row in re.findall("<tr>(.*?)</tr>", page.html)
+    )
+    return [[html.unescape(cell) for cell in row] for row in rows]
+
+
+@on_one_backend
+def test_a_report_holds_the_references_values_and_keeps_names_as_text(tmp_path):
+    evil, other = '<script src="x">$', 1 - SCORES
+    groups = np.array(["low", evil, "c"])[GROUP_IDS]
+    page = kme.report(
+        LABELS,
+        {"old": other, evil: SCORES},
+        x=pd.DataFrame({evil: groups}),
+        by=evil,
+        class_names=["no", evil],
+        title=evil,
+        replicates=50,
+    )
+    page.save(tmp_path / "report.html")
+    text, rows = (tmp_path / "report.html").read_text("utf-8"), rows_of(page)
+    assert "<script" not in text + page._repr_html_()
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', text))
+    assert text.count("<img") == 5
+    areas = [sk.roc_auc_score(LABELS, x) for x in (other, SCORES)]
+    assert ["roc_auc", *(f"{area:.3f}" for area in areas)] in rows
+    assert ["roc_auc", f"{areas[1] - areas[0]:+.3f}", "0.039", f"{evil} is better"] in rows
+    assert [
+        "low",
+        "32",
+        *(f"{sk.roc_auc_score(LABELS[::3], x[::3]):.3f}" for x in (other, SCORES)),
+    ] in rows
+    assert rows[-1][:3] == [evil, str(LABELS.sum()), f"{sk.f1_score(LABELS, other > 0.5):.3f}"]
+
+
+@on_one_backend
+@pytest.mark.parametrize(
+    ("y_true", "y_pred", "key", "expected", "pictures"),
+    [
+        (CLASSES, ROWS, "log_loss", sk.log_loss(CLASSES, ROWS), 4),
+        (np.eye(4)[CLASSES], ROWS, "accuracy", sk.accuracy_score(CLASSES, ROWS.argmax(1)), 4),
+        (CLASSES, ROWS.argmax(1), "mcc", sk.matthews_corrcoef(CLASSES, ROWS.argmax(1)), 1),
+        (*DATA["two_units"], "f1", sk.f1_score(LABELS, SCORES > 0.5), 4),
+        (*DATA["multilabel"], "macro_roc_auc", sk.roc_auc_score(*DATA["multilabel"]), 3),
+        (*DATA["regression"], "r2", sk.r2_score(*DATA["regression"]), 2),
+    ],
+)
+def test_a_report_suits_its_task(y_true, y_pred, key, expected, pictures):
+    page = kme.report(y_true, y_pred, replicates=20)
+    assert [key, f"{expected:.3f}"] in rows_of(page) and page.html.count("<img") == pictures
+
+
+@on_one_backend
+def test_a_report_says_why_a_value_is_missing():
+    with pytest.warns(kme.InvalidInputWarning, match="from_logits"):
+        assert (
+            "from_logits=True" in kme.report(LABELS, {"logits": 9 * SCORES - 4}, replicates=20).html
+        )
+
+
+@pytest.mark.parametrize(
+    ("y_true", "y_pred", "options"),
+    [
+        (CLASSES, ROWS.argmax(1), {"sample_weight": FRACTIONS}),
+        (2 * CLASSES + 1, 2 * ROWS.argmax(1) + 1, {"target_names": list("abcd")}),
+        (*np.array(["x", "y", "w", "z"])[[CLASSES, ROWS.argmax(1)]], {"labels": ["z", "x"]}),
+        (pd.Series(LABELS), SCORES[:, 0] > 0.5, {}),
+    ],
+)
+def test_classification_report_of_predictions(y_true, y_pred, options):
+    expected = sk.classification_report(
+        y_true, y_pred * 1 if y_pred.dtype == bool else y_pred, output_dict=True, **options
+    )
+    found = kme.classification_report(y_true, y_pred, **options).to_dict()
+    assert list(found) == list(expected)
+    assert all(found[name] == pytest.approx(row) for name, row in expected.items())
