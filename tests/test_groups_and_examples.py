@@ -164,7 +164,7 @@ def test_queries_keep_their_ids_and_take_several_cuts():
 
 @keras.saving.register_keras_serializable("tests")
 def times_group(y, x):
-    return keras.ops.reshape(y, (-1,)) * keras.ops.cast(x["group"], "float32")
+    return keras.ops.multiply(keras.ops.reshape(y, (-1,)), x["group"])
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])

@@ -74,8 +74,6 @@ class Metric(Declared):
         for member in self._members():
             vars(member)["_holder"] = self
         claim(self._keys())
-        if step := current_step():
-            step.born.append(self)
 
     # What a metric defines
 

@@ -25,6 +25,10 @@ class Slot:
         if statistic.numbers_examples:
             self.counters.append(allocate((1,), device.counter_dtype))
 
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*self.store.variables, *self.counters]
+
     def examples(self) -> Tensor:
         return ops.cast(backend.read(self.counters[1]), "int32")[0]
 
@@ -57,12 +61,17 @@ class Slot:
 class Ledger:
     """A slot with no variables, for a value that is wanted once."""
 
+    variables = ()
+
     def __init__(self, statistic: Statistic, source: Source) -> None:
         self.statistic, self.layout = statistic, source.layout
         self.source = Source(source.layout, None, None)
 
     def examples(self) -> Tensor:
         return self.source.examples
+
+    def read(self, running: bool) -> Source:
+        return self.source
 
     def add(self, source: Source) -> None:
         _, summary, *counts = self.source
@@ -79,20 +88,22 @@ class State:
         self.slots: dict[Statistic, Any] = {}
         # What the readers want the user to know, until it has been said.
         self.doubts: set[str] = set()
-        self._name, self._allocate = name, allocate
+        self._name, self._allocate, self._is_in_graph = name, allocate, device.is_tracing()
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return [v for slot in self.slots.values() for v in (*slot.store.variables, *slot.counters)]
+        return [variable for slot in self.slots.values() for variable in slot.variables]
 
     def _a_value(self) -> Tensor:
-        return next((slot.counters[0].value for slot in self.slots.values()), np.zeros(0))
+        return next(
+            (v.value for slot in self.slots.values() for v in slot.variables[-1:]), np.zeros(0)
+        )
 
     def is_concrete(self) -> bool:
         return not device.is_tracing() and device.is_concrete(self._a_value())
 
     def suits_host(self) -> bool:
-        return device.suits_host(self._a_value())
+        return bool(self.slots) and device.suits_host(self._a_value())
 
     def takes_on_host(self, call: Call) -> bool:
         is_at_hand = belong_on_host(call.y_true, call.y_pred, call.sample_weight, call.mask)
@@ -100,11 +111,14 @@ class State:
 
     def _slot(self, statistic: Statistic, source: Source) -> Any:
         if (slot := self.slots.get(statistic)) is None:
-            slot = self.slots[statistic] = (
-                Slot(statistic, source, self._allocate)
-                if self._allocate
-                else Ledger(statistic, source)
-            )
+            try:
+                slot = self._allocate and Slot(statistic, source, self._allocate)
+            except ValueError as error:
+                # A graph may create variables only once, so a metric that each trace makes anew
+                # does without: it lives for one step.
+                if not (device.is_tracing() and "singleton" in str(error) and self._is_in_graph):
+                    raise
+            slot = self.slots[statistic] = slot or Ledger(statistic, source)
         return slot
 
     def _check(self, slot: Any, layout: Layout) -> None:

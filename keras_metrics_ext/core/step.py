@@ -27,8 +27,6 @@ class Step:
     packed: dict[str, list[str]] | None = None
     # Where a user's code does: by id, each value handed out, with its metric and its key.
     issued: dict[int, tuple[Any, Any, str]] = dataclasses.field(default_factory=dict)
-    # The metrics that were created inside the step.
-    born: list[Any] = dataclasses.field(default_factory=list)
 
     @functools.cached_property
     def _owned(self) -> set[int]:

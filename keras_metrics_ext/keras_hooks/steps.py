@@ -66,10 +66,6 @@ def _as_step(function: Callable[..., Any], model: Any, training: bool, is_stock:
     def step_function(*args: Any, **kwargs: Any) -> Any:
         with within(Step(model, training, packed=journal.packed if is_stock else None)) as step:
             outputs = function(*args, **kwargs)
-            for metric in step.born if device.is_tracing() else ():
-                # Run eagerly, each step would make it anew. A graph keeps it, so must empty it.
-                if metric._state.slots and not step.owns(metric):
-                    metric.reset_state()
         if step.issued and isinstance(logs := _logs_in(outputs), dict):
             for key, value in flat_items(logs):
                 if id(value) in step.issued:

@@ -12,14 +12,19 @@ BACKENDS = {"tf-graph": "tensorflow", "tf-xla": "tensorflow", "jax": "jax", "tor
 
 
 def run(mode, only):
-    from tests.benchmarks import footprint, speed, steps
+    from tests.benchmarks import fields, footprint, speed, steps, waiting
 
     print(f"\n{mode}: {steps.versions()}")
-    for benchmark in (*speed.BENCHMARKS, footprint.memory, footprint.importing):
+    for benchmark in (
+        *speed.BENCHMARKS,
+        *waiting.BENCHMARKS,
+        *fields.BENCHMARKS,
+        *footprint.BENCHMARKS,
+    ):
         for case, figures in benchmark(mode) if not only or benchmark.__name__ in only else ():
             first = next(iter(figures.values()))
             cells = (f"{name} {value:.4g} ({value / first:.2f})" for name, value in figures.items())
-            print(f"  {case:28}", "   ".join(cells), flush=True)
+            print(f"  {case:34}", "   ".join(cells), flush=True)
 
 
 def main():

@@ -19,20 +19,35 @@ def _status(field):
 
 def _peak(mode, contender):
     import keras
+    import numpy as np
 
     import keras_metrics_ext as kme
-    from tests.benchmarks.speed import TOKENS, classes, one_hot
+    from tests.benchmarks.fields import balls
+    from tests.benchmarks.speed import TOKENS, binary, classes, one_hot
     from tests.benchmarks.steps import metric_step
 
-    y_true, y_pred = classes(*TOKENS)
     if contender == "ours":
-        step = metric_step(mode, kme.F1Score(), y_true, y_pred)
-    else:
+        step = metric_step(mode, kme.F1Score(), *classes(*TOKENS))
+    elif contender == "built-in":
+        y_true, y_pred = classes(*TOKENS)
         step = metric_step(mode, keras.metrics.F1Score("macro"), one_hot(y_true, TOKENS[1]), y_pred)
+    elif contender == "hd95":
+        step = metric_step(mode, kme.HausdorffDistance(95), *balls(2, (128,) * 3))
+    elif contender == "functions":
+        y_true, y_pred = binary(2000)
+        lengths = iter(range(1000, 2000))
+
+        def step():
+            return [kme.f1(y_true[:n], y_pred[:n]) for n in np.fromiter(lengths, int, 300)]
+
+        kme.f1(y_true, y_pred)
+    else:
+        batch = (x.reshape(-1, 100, 1) for x in binary(int(contender) * 100))
+        step = metric_step(mode, kme.Bootstrap(kme.roc_auc), *batch)
     time.sleep(1)  # JAX copies the inputs in the background.
     pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _status("VmRSS")
-    for _ in range(3):
+    for _ in range(1 if contender.isdigit() else 3):
         step()
     return _status("VmHWM") - before
 
@@ -57,11 +72,17 @@ def _in_new_process(*arguments):
 
 
 def memory(mode):
-    """Peak MiB above the inputs in the token case, compilation included."""
-    yield (
-        "peak MiB, tokens",
-        {name: _in_new_process(mode, name)[0] for name in ("ours", "built-in")},
-    )
+    """Peak MiB above the inputs, with compilation."""
+    for case, contenders in (
+        ("tokens", ("ours", "built-in")),
+        ("2 masks of 128^3", ("hd95",)),
+        ("kme.f1 on 900 lengths", ("functions",)),
+        ("Bootstrap(roc_auc), rows of 100", ("8192",)),
+    ):
+        yield (
+            f"peak MiB, {case}",
+            {name: max(_in_new_process(mode, name)[0], 0.01) for name in contenders},
+        )
 
 
 def importing(mode):
@@ -71,6 +92,8 @@ def importing(mode):
     names = ("keras", "both", "less pauses")
     yield "import", dict(zip(names, map(statistics.median, runs), strict=True))
 
+
+BENCHMARKS = [memory, importing]
 
 if __name__ == "__main__":
     print(*([_peak(*sys.argv[1:])] if sys.argv[1:] else _import_times()))

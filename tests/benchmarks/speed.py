@@ -72,7 +72,7 @@ def large(mode):
     ):
         dense = y_true if y_true.ndim == 2 else one_hot(y_true, y_pred.shape[1])
         steps = {
-            "ours": metric_step(mode, ours, y_true, y_pred),
+            "ours": metric_step(mode, ours, y_true, y_pred, resets=case == "ROC AUC"),
             "built-in": metric_step(mode, built_in, dense, y_pred),
             "floor": compiled(mode, lambda x: ops.sum(x), y_pred),
         }
@@ -105,7 +105,11 @@ def growth(mode):
     """Ten times the samples, the classes or the room for rows."""
     for case, make, batches in (
         ("binary F1, samples", kme.F1Score, (binary(100_000), binary(1_000_000))),
-        ("ROC AUC, samples", kme.ROCAUC, (binary(100_000), binary(1_000_000))),
+        (
+            "ROC AUC, samples",
+            lambda: kme.ROCAUC(num_bins=8192),
+            (binary(100_000), binary(1_000_000)),
+        ),
         ("macro F1, samples", kme.F1Score, (classes(26_214, 21), classes(*PIXELS))),
         ("macro F1, classes", kme.F1Score, (classes(512, 3_200), classes(*TOKENS))),
     ):
@@ -133,7 +137,7 @@ def kept_rows(mode):
         layers = [keras.Input((1,)), keras.layers.Dense(1, "sigmoid")]
         model = _compiled_model(mode, layers, [kme.EpochMetric(roc_auc_score, max_samples=room)])
         steps[f"{room:.0e}"] = lambda model=model: model.fit(x, y, batch_size=48, verbose=0)
-    yield "EpochMetric, max_samples", medians(steps, rounds=25)
+    yield "EpochMetric, max_samples", medians(steps, rounds=11)
 
 
 def _twelve_built_ins():
@@ -164,7 +168,7 @@ def epoch(mode):
             layers += [keras.layers.Dense(units, "relu"), keras.layers.Dropout(0.5)]
         layers.append(keras.layers.Dense(1, "sigmoid"))
         steps[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
-    yield "epoch of the text MLP", medians(steps, rounds=41)
+    yield "epoch of the text MLP", medians(steps, rounds=21)
 
 
 def changing_lengths(mode):

@@ -1,10 +1,13 @@
 """Update plus result as a train step runs them, and a fair way to time several such steps."""
 
 import time
+import types
 
 import keras
 import numpy as np
 from keras import ops
+
+from keras_metrics_ext.core.step import Step, within
 
 
 def compiled(mode, function, *arrays):
@@ -23,24 +26,45 @@ def compiled(mode, function, *arrays):
     return lambda: graph(*tensors)
 
 
-def metric_step(mode, metric, y_true, y_pred):
+def _in_a_step(metric, x=None):
+    return within(Step(types.SimpleNamespace(metrics=[metric]), True, x=x, packed={}))
+
+
+def metric_step(mode, metric, y_true, y_pred, x=None, resets=False):
+    """With `resets`, the state is emptied after each step, so that there is always room for rows."""
+
+    def update(y_true, y_pred, column=None):
+        with _in_a_step(metric, {"column": column}):
+            result = metric(y_true, y_pred)
+        if resets:
+            metric.reset_state()
+        return result
+
+    batch = [y_true, y_pred, *([] if x is None else [x])]
     if mode != "jax":
-        return compiled(mode, lambda *batch: metric(*batch), y_true, y_pred)
+        return compiled(mode, update, *batch)
     import jax
 
-    def step(state, y_true, y_pred):
-        state = metric.stateless_update_state(state, y_true, y_pred)
-        return state, metric.stateless_result(state)
+    def step(state, *batch):
+        with keras.StatelessScope(list(zip(metric.variables, state, strict=True))) as scope:
+            result = update(*batch)
+        return [scope.get_current_value(variable) for variable in metric.variables], result
 
-    metric.update_state(y_true[:2], y_pred[:2])
+    update(*(array[:2] for array in batch))
     state = [ops.copy(variable.value) for variable in metric.variables]
-    jitted, batch = jax.jit(step, donate_argnums=0), [ops.array(y_true), ops.array(y_pred)]
+    jitted, batch = jax.jit(step, donate_argnums=0), [*map(ops.array, batch)]
 
     def run():
         state[:], result = jitted(state, *batch)
         jax.block_until_ready((state, result))
 
     return run
+
+
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
 
 
 def medians(steps, rounds=15, least_seconds=0.02):

@@ -1,0 +1,141 @@
+"""What users wait for besides a large step: large states, compiling, wrappers and plain calls."""
+
+import itertools
+
+import keras
+import numpy as np
+from scipy import stats
+from sklearn import metrics as sk
+
+import keras_metrics_ext as kme
+from tests.benchmarks.speed import binary, classes
+from tests.benchmarks.steps import medians, metric_step, seconds
+from tests.support.delong import delong, two_models
+
+
+def _model(mode, width, metrics):
+    model = keras.Sequential([keras.Input((width,)), keras.layers.Dense(width, "softmax")])
+    model.compile(
+        "sgd",
+        "sparse_categorical_crossentropy",
+        metrics=metrics,
+        jit_compile=mode in ("tf-xla", "jax"),
+    )
+    return model
+
+
+def resampling(mode):
+    """`evaluate` on 2,048 rows of 10 classes, in batches of 32."""
+    y, x = classes(2048, 10)
+    models = {
+        "plain": _model(mode, 10, [kme.ROCAUC()]),
+        "Bootstrap": _model(mode, 10, [kme.Bootstrap(kme.ROCAUC())]),
+    }
+    yield (
+        "evaluate, ROC AUC",
+        medians({k: lambda m=m: m.evaluate(x, y, 32, verbose=0) for k, m in models.items()}, 5),
+    )
+
+
+def compiling(mode):
+    """The first `evaluate` on 2,048 rows of 1,000 classes."""
+    y, x = classes(2048, 1000)
+
+    def first(average):
+        model = _model(mode, 1000, [kme.F1Score(average=average)])
+        return 1e3 * seconds(lambda: model.evaluate(x, y, 32, verbose=0))
+
+    rounds = [[first("macro"), first(None)] for _ in range(4)][1:]
+    yield (
+        "first evaluate, 1,000 classes",
+        dict(zip(("macro", "by class"), np.median(rounds, axis=0), strict=True)),
+    )
+
+
+def functions(mode):
+    """Plain functions on NumPy arrays."""
+    y_true, y_pred = (x[:, 0] for x in binary(10**6))
+
+    def on_new_lengths(function):
+        lengths = itertools.count(10_000)
+        return lambda: function(y_true[: (length := next(lengths))], y_pred[:length])
+
+    peers = {"scikit-learn": lambda y, p: sk.f1_score(y, p > 0.5), "ours": kme.f1}
+    yield "f1, about 10,000 rows", medians({name: on_new_lengths(f) for name, f in peers.items()})
+    peers = {"scikit-learn": sk.roc_auc_score, "ours": kme.roc_auc}
+    yield (
+        "roc_auc, 1 million",
+        medians({k: lambda f=f: f(y_true, y_pred) for k, f in peers.items()}, 5),
+    )
+
+
+def wrappers(mode):
+    """A step of a wrapper against its plain member."""
+    batch, steps = binary(65_536), {}
+    steps["plain"] = metric_step(mode, kme.F1Score(), *batch)
+    for count in (2, 100):
+        ids = np.random.default_rng(0).integers(0, count, 65_536, "int32")
+        steps[f"{count} groups"] = metric_step(
+            mode, kme.ByGroup(kme.f1, "column", range(count)), *batch, ids
+        )
+    yield "ByGroup(f1), 65,536", medians(steps)
+    images = [x.reshape(16, 256, 256, 1) for x in binary(2**20)]
+    peers = {"pooled": kme.Dice(), "PerExample": kme.PerExample(kme.dice)}
+    yield (
+        "Dice, 16 of 256^2",
+        medians({name: metric_step(mode, m, *images) for name, m in peers.items()}),
+    )
+    y, x = classes(2048, 10)
+    heavy = kme.ValidationOnly(kme.Bootstrap(kme.ROCAUC()))
+    models = {"none": _model(mode, 10, []), "ValidationOnly": _model(mode, 10, [heavy])}
+    yield (
+        "64 training steps",
+        medians({k: lambda m=m: m.fit(x, y, 32, verbose=0) for k, m in models.items()}),
+    )
+
+
+def verdicts(mode):
+    """NumPy does this work, whatever the backend."""
+    if mode != "torch":
+        return
+    from fairlearn.metrics import MetricFrame
+
+    (y_true, y_pred), groups = (x[:, 0] for x in binary(100_000)), np.arange(100_000) % 4
+    metric = kme.Bootstrap(kme.ByGroup(kme.f1, "group", range(4)), seed=0)
+    times = {
+        "ours": seconds(lambda: kme.evaluate([metric], y_true, y_pred, x={"group": groups})),
+        "fairlearn": seconds(
+            lambda: MetricFrame(
+                metrics=sk.f1_score,
+                y_true=y_true,
+                y_pred=y_pred > 0.5,
+                sensitive_features=groups,
+                n_boot=200,
+                ci_quantiles=[0.025, 0.975],
+            )
+        ),
+    }
+    yield "200 resamples by group", {name: 1e3 * taken for name, taken in times.items()}
+
+    def difference(y_true, a, b):
+        return sk.roc_auc_score(y_true, b) - sk.roc_auc_score(y_true, a)
+
+    rng = np.random.default_rng(0)
+    data = two_models(rng, 10_000, 0.05)
+    options = {"paired": True, "n_resamples": 2000, "method": "percentile"}
+    times = {
+        "ours": seconds(lambda: kme.compare("roc_auc", *data)),
+        "SciPy": seconds(lambda: stats.bootstrap(data, difference, **options)),
+    }
+    yield "compare, 10,000 rows", {name: 1e3 * taken for name, taken in times.items()}
+    found, (width, p_value) = kme.compare("roc_auc", *data, seed=0), delong(*data)
+    yield "its interval's width", {"DeLong": width, "ours": found.high - found.low}
+    yield "its p-value", {"DeLong": p_value, "ours": found.p_value}
+    trials = [kme.compare("roc_auc", *two_models(rng, 300), seed=seed) for seed in range(1000)]
+    yield (
+        "rejections of 1,000 equals",
+        {"nominal": 50, "ours": sum(t.p_value < 0.05 for t in trials)},
+    )
+
+
+BENCHMARKS = [resampling, compiling, functions, wrappers, verdicts]
