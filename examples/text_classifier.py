@@ -6,6 +6,7 @@ For pairs of questions:
 """
 
 import argparse
+import csv
 import math
 import sys
 
@@ -30,9 +31,11 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("csv", help="a file whose first line names its columns")
-    parser.add_argument("--text", nargs="+", default=["text"], help="the text columns")
-    parser.add_argument("--label", default="label", help="the column of 0 and 1")
-    parser.add_argument("--separator", default=",")
+    parser.add_argument(
+        "--text", nargs="+", default=["text"], type=str.lower, help="the text columns"
+    )
+    parser.add_argument("--label", default="label", type=str.lower, help="the column of 0 and 1")
+    parser.add_argument("--separator", help="by default, pandas finds it in the first line")
     parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--checkpoint", default="best_f1.keras", help="where the best model goes")
@@ -49,6 +52,7 @@ def read_table(arguments: argparse.Namespace) -> pd.DataFrame:
         table = pd.read_csv(
             arguments.csv,
             sep=arguments.separator,
+            engine="python",
             encoding=arguments.encoding,
             dtype=str,
             keep_default_na=False,
@@ -56,9 +60,9 @@ def read_table(arguments: argparse.Namespace) -> pd.DataFrame:
         )
     except OSError as error:
         sys.exit(f"error: {error}")
-    except (ValueError, LookupError) as error:
+    except (ValueError, LookupError, csv.Error) as error:
         sys.exit(f"error: {str(error).strip()} (check --separator and --encoding)")
-    table = table.rename(columns=str.strip).fillna("")
+    table = table.rename(columns=lambda name: name.strip().lower()).fillna("")
     for column in (*arguments.text, arguments.label):
         if list(table.columns).count(column) != 1:
             sys.exit(

@@ -6,6 +6,7 @@ import inspect
 import re
 
 import keras
+import numpy as np
 import pytest
 
 import keras_metrics_ext as kme
@@ -73,9 +74,22 @@ def test_shown_output_is_real(page):
     assert not failures("\n".join(blocks(page, "pycon")), {})
 
 
-@pytest.mark.parametrize("name", [n for n in kme.__all__ if ">>>" in (vars(kme)[n].__doc__ or "")])
+@pytest.mark.parametrize(
+    "name",
+    [n for n in kme.__all__ if ">>>" in (vars(kme)[n].__doc__ or "") and n not in registry.strings],
+)
 def test_docstring_examples(name):
-    assert not failures(vars(kme)[name].__doc__, {**vars(kme), "keras": keras, "__name__": name})
+    assert not failures(
+        vars(kme)[name].__doc__, {**vars(kme), "keras": keras, "np": np, "__name__": name}
+    )
+
+
+@pytest.mark.parametrize("cls", registry.classes.values())
+def test_help_shows_an_example_the_shapes_and_the_functions_options(cls):
+    function = getattr(kme, cls.key)
+    assert ">>>" in cls.__doc__ and "Shapes:" in cls.__doc__ and cls.__doc__ in function.__doc__
+    options = set(inspect.signature(function).parameters) - {"y_true", "y_pred", "sample_weight"}
+    assert options == set(inspect.signature(cls).parameters)
 
 
 def test_the_table_of_metrics_follows_the_registry():
@@ -88,7 +102,9 @@ def test_the_table_of_metrics_follows_the_registry():
         **dict.fromkeys(("regression", "outputs", "signed"), "regression"),
         **dict.fromkeys(("relevance", "right_item"), "ranking"),
         "multilabel": "multi-label",
-        "tags": "sequences",
+        **dict.fromkeys(("tags", "tokens", "frames"), "sequences"),
+        **dict.fromkeys(("quantiles", "interval"), "quantiles"),
+        **{name: name for name in ("masks", "images", "boxes", "survival")},
     }
     for name, arguments, key, tasks, better in rows:
         cls = registry.classes[key]

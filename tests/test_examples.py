@@ -59,6 +59,30 @@ def test_digits(run, tmp_path):
     assert pictures == {"confusion_matrix.png", "history.png"}
 
 
+def test_groups(run, tmp_path):
+    output = run("groups.py")
+    pairs = np.array(re.findall(r"(0\.\d{5}) +(0\.\d{5})", output), float)
+    assert len(pairs) == 3
+    assert_close([*pairs[:, 0], *after("worst:", output)], [*pairs[:, 1], pairs[:, 1].min()], 2e-5)
+    assert (tmp_path / "logs" / "groups" / "groups.png").exists()
+
+
+def test_segmentation_keeps_the_best_epoch(run):
+    output = run("segmentation.py", "--epochs", "3")
+    assert_close(after("has hd95", output), [min(after("val_hd95:", output))], 1e-4)
+    assert after("and Dice", output)[0] > 0.8
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_text_classifier_reads_other_separators_and_letter_cases(tmp_path, monkeypatch, separator):
+    table = pd.DataFrame({"Text": ["a, b; c", "d"], " LABEL": ["0", "1"]})
+    table.to_csv(tmp_path / "table.csv", sep=separator, index=False)
+    script = runpy.run_path(str(ROOT / "examples" / "text_classifier.py"))
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "table.csv")])
+    read = script["read_table"](script["parse_arguments"]())
+    assert read[["text", "label"]].to_numpy().tolist() == table.to_numpy().tolist()
+
+
 def write_pairs(folder, **changes):
     rng = np.random.default_rng(0)
     labels = rng.integers(0, 2, 400)

@@ -139,7 +139,7 @@ def test_boxes_that_are_missing_or_in_another_format():
 
 
 def soft_matrix(y_true, y_pred, weights):
-    """The data as scikit-learn takes soft counts: a row for each class, weighed by its probability."""
+    """Soft counts for scikit-learn: a row for each class, weighed by its probability."""
     chances = np.hstack([1 - y_pred, y_pred]) if y_pred.shape[1] == 1 else y_pred
     rows, chosen = np.indices(chances.shape).reshape(2, -1)
     return {"sample_weight": (chances * weights[:, None]).ravel()}, (y_true[rows], chosen)

@@ -25,7 +25,7 @@ def stop_gradient(x: Tensor) -> Tensor:
 
 
 def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return np.add.reduce(x, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def clip(x: Tensor, low: Any, high: Any) -> Tensor:

@@ -122,7 +122,7 @@ class OnJax(Portable):
         write = _write_in_place if is_ours else _write_in_place.__wrapped__
         variable.assign(write(buffer, rows, start))
 
-    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+    def counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
         # As one reduction, which reads the inputs once and stores no flags.
         axes = range(flags[0].ndim) if axis is None else [axis]
         ones = [x.astype("int32") for x in flags]

@@ -46,10 +46,10 @@ class OnNumPy(Portable):
         return super().running_least(x) if x.shape[1] > 16 else np.minimum.accumulate(x)
 
     def to_numpy(self, x: Tensor) -> np.ndarray:
-        return x if isinstance(x, np.ndarray | np.generic) else self._device.to_numpy(x)
+        return np.asarray(x) if isinstance(x, np.ndarray | np.generic) else self._device.to_numpy(x)
 
     def to_tensor(self, x: Any) -> Tensor:
-        return np.asarray(self.to_numpy(x))
+        return self.to_numpy(x)
 
     def dtype_of(self, x: Tensor) -> str:
         return str(x.dtype)

@@ -65,7 +65,7 @@ class Portable:
         return self.searches_faster_on_host()
 
     def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
-        """Call `notify` with `counts`, at least whenever any is above 0 and the host can be reached."""
+        """Call `notify` with `counts`, at least if any is above 0 and the host is in reach."""
         if self.is_concrete(counts):
             notify(self.to_numpy(counts))
 
@@ -183,7 +183,7 @@ class Portable:
         """How many flags are true, as integers."""
         return ops.sum(ops.cast(flags, "int32"), axis=axis)
 
-    def counts(self, flags: list[Tensor], axis: int | None) -> list[Tensor]:
+    def counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
         """`count` of several flags of one shape."""
         return [self.count(x, axis) for x in flags]
 
@@ -255,7 +255,7 @@ class Portable:
             ids = ops.where(x <= ops.take(table, ids + step), ids + step, ids)
         return ids
 
-    def sum_ties(self, scores: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    def sum_ties(self, scores: Tensor, weights: Any) -> tuple[Tensor, list[Tensor]]:
         """Each row's scores from the highest down, and `weights` summed over each run of ties.
 
         A run's sum stands beside one of its scores. Other places, if any, hold a weight of 0.

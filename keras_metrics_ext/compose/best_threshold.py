@@ -1,6 +1,6 @@
 """A count metric at the threshold that suits it best."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -96,12 +96,12 @@ class BestThreshold(KeepsScores, Composite):
             counts, scores = _counts_above(ranked.pooled())
             return scores, metric.defined_score(counts)[:, 0]
         counts, scores = _counts_above(ranked)
-        return scores, metric.formula(counts)
+        return scores, cast(Tensor, metric.formula(counts))
 
     def _mean_of_labels(
         self, metric: CountMetric, ranked: Ranked, average: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A label's value changes only at its own scores, so the mean is a running sum of changes."""
+        """A label's value changes only at its own scores, so the mean sums those changes."""
         support = ranked.support
         weights = support if average == "weighted" and support.any() else np.ones_like(support)
         places, changes = [], []
@@ -163,5 +163,6 @@ def _counts_above(ranked: Ranked) -> tuple[Counts, np.ndarray]:
     """One class's counts with nothing positive, then down to each distinct score; and those."""
     histogram = ranked.histogram()
     used, scores = histogram.used()
-    sides = (np.append(0.0, x[0][used])[None] for x in (histogram.positives, histogram.negatives))
-    return Histogram(ranked.layout.changed(resampled=False), *sides).counts(), scores
+    sides = histogram.positives, histogram.negatives
+    positives, negatives = (np.append(0.0, x[0][used])[None] for x in sides)
+    return Histogram(ranked.layout.changed(resampled=False), positives, negatives).counts(), scores

@@ -56,8 +56,8 @@ class GroupedWrapper(Wrapper):
             )
         if self._grouping.size > MAX_GROUPS:
             raise ValueError(
-                f"There may be {MAX_GROUPS:,} groups at most. For a mean over many, use `PerQuery`. "
-                f"Received: {self._grouping.size:,} groups"
+                f"There may be {MAX_GROUPS:,} groups at most. For a mean over many, use "
+                f"`PerQuery`. Received: {self._grouping.size:,} groups"
             )
         self._names = tuple("/".join(names) for names in itertools.product(*self._grouping.groups))
         parts = {
@@ -69,7 +69,10 @@ class GroupedWrapper(Wrapper):
             )
         for statistic in self.metric._statistics:
             if wraps(statistic, Grouped | Resampled):
-                allowed = "one with no groups or resamples: give lists for `by` and `groups`, and put `Bootstrap` outside"
+                allowed = (
+                    "one with no groups or resamples: give lists for `by` and `groups`, and put "
+                    "`Bootstrap` outside"
+                )
                 raise refusal("metric", allowed, self.metric)
         refuse_foreign(self.metric)
         super().check()

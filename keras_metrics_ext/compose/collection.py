@@ -55,7 +55,7 @@ class Collection(Composite):
             members = checked("members", list_of(Rule("", lambda x: x), _MEMBERS.allowed), members)
             members = [self._configured(member, shared) for member in members]
             refuse_unknown("Collection", shared, {n for m in members for n in _argument_names(m)})
-        vars(self).update(members=members, name=name, dtype=dtype)
+        self.__dict__.update(members=members, name=name, dtype=dtype)
         self.__post_init__()
 
     @staticmethod

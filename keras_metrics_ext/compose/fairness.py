@@ -35,7 +35,8 @@ class _Parity(DecisionMetric, GroupedWrapper):
     groups: Sequence[Any] = argument(GROUPS, ABOUT_GROUPS)
     method: str = argument(
         one_of("difference", "ratio"),
-        'The largest rate less the smallest ("difference"), or the smallest over the largest ("ratio").',
+        'The largest rate less the smallest ("difference"), or the smallest over the largest '
+        '("ratio").',
         default="difference",
     )
     _: KW_ONLY
@@ -45,7 +46,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
 
     def check(self) -> None:
         shared = {name: getattr(self, name) for name in taken_by(CountMetric, self.arguments())}
-        options = shared | {"name": None, "dtype": None, "average": "binary"}
+        options: dict[str, Any] = shared | {"name": None, "dtype": None, "average": "binary"}
         self.metric = Collection([rate(**options) for rate in self._rates])
         GroupedWrapper.check(self)
         self.direction = "min" if self.method == "difference" else "max"

@@ -130,7 +130,7 @@ class Wrapper(Composite):
         return (self.metric,)
 
     def _apart(self, readout: Readout, *size: int, **changes: Any) -> Readout:
-        """The member's statistics as they are kept, with one more leading axis if it has a `size`."""
+        """The member's statistics as they are kept, with a further leading axis of `size`."""
         leading = (*readout.leading, *size)
         return readout.through(lambda s: readout.source(self.wrap(s)), leading=leading, **changes)
 

@@ -69,7 +69,7 @@ class _ExampleSums(SumStatistic):
     inner: Statistic | None = None
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
-        return (self.inner or super()).read(call, earlier)
+        return self.inner.read(call, earlier) if self.inner else call.read(self.reader, earlier)
 
     def layout(self, batch: Batch) -> Layout:
         return self.inner.layout(batch) if self.inner else batch.layout
@@ -167,7 +167,8 @@ class PerExample(Composite):
     empty: str | float = argument(
         either(one_of("skip", "skip_truth"), number()),
         "What an example scores for a class that is in neither its labels nor its "
-        'predictions: "skip", or a number. "skip_truth" skips it whenever the labels lack the class.',
+        'predictions: "skip", or a number. "skip_truth" skips it whenever the labels lack the '
+        "class.",
         default="skip",
     )
     direction: Direction = argument(

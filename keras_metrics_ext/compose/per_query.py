@@ -47,8 +47,8 @@ class _QueryRows(KeepsRows):
     def _ids(self, batch: Batch) -> Tensor:
         if batch.layout.width > 1 or len(batch.weighing.shape) > 1:
             raise ValueError(
-                "`PerQuery` takes one item in each row. Where a row holds a query's whole list, use "
-                f"the ranking metric alone. Received: {batch.layout} in each example"
+                "`PerQuery` takes one item in each row. Where a row holds a query's whole list, "
+                f"use the ranking metric alone. Received: {batch.layout} in each example"
             )
         return one_for_each_example(_numbered(side_column(batch.x, self.by)), self.by, batch)
 
@@ -109,6 +109,10 @@ class PerQuery(RowMetric, Composite):
     def declare(self) -> tuple[Statistic, ...]:
         return (_QueryRows(self.metric._reader(RegressionReader), self.max_samples, self.by),)
 
+    @property
+    def _count(self) -> int:
+        return len(self.metric._keys())
+
     def _of_lists(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """`(queries, values)` from padded lists, in which padding weighs 0."""
         if isinstance(self.metric, RankingMetric):
@@ -131,13 +135,15 @@ class PerQuery(RowMetric, Composite):
         order = np.argsort(ids, kind="stable")
         _, starts, lengths = np.unique(ids[order], return_index=True, return_counts=True)
         # Queries of like length are padded together, so that a long one pads no short ones.
-        widths, values = 2 ** np.ceil(np.log2(np.maximum(lengths, 2))).astype(int), None
+        widths, values = (
+            2 ** np.ceil(np.log2(np.maximum(lengths, 2))).astype(int),
+            np.empty((len(lengths), self._count)),
+        )
         for width in np.unique(widths):
             own = np.flatnonzero(widths == width)
             is_item = np.arange(width) < lengths[own, None]
             rows = order[np.where(is_item, starts[own, None] + np.arange(width), 0)]
             found = self._of_lists(y_true[rows], y_pred[rows], weights[rows] * is_item)
-            values = np.empty((len(lengths), found.shape[1])) if values is None else values
             values[own] = found
         counts = np.maximum.reduceat(weights[order], starts)[:, None] * (values == values)
         totals = np.where(counts > 0, values, 0.0) * counts
@@ -151,9 +157,7 @@ class PerQuery(RowMetric, Composite):
 
     def formula(self, rows: Rows) -> Tensor | Parts:
         blank = self.blank()
-        values = self.on_repeated_rows(
-            rows, self._mean, (len(blank.names) if isinstance(blank, Parts) else 1,)
-        )
+        values = self.on_repeated_rows(rows, self._mean, (self._count,))
         return Parts(blank.names, values) if isinstance(blank, Parts) else values[..., 0]
 
     def blank(self) -> Tensor | Parts:

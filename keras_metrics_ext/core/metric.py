@@ -69,10 +69,10 @@ class Metric(Declared):
         self.dtype = "float32"
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
         # Past `__setattr__`, where Keras would track them.
-        vars(self).update(_state=State(self.name, self._allocate), _holder=None, _warned=set())
-        vars(self)["_statistics"] = self.declare()
+        self.__dict__.update(_state=State(self.name, self._allocate), _holder=None, _warned=set())
+        self.__dict__["_statistics"] = self.declare()
         for member in self._members():
-            vars(member)["_holder"] = self
+            member.__dict__["_holder"] = self
         claim(self._keys())
 
     # What a metric defines
@@ -119,7 +119,7 @@ class Metric(Declared):
         is_final = not is_running and root._state.is_concrete()
         is_on_host = is_final or root._state.suits_host()
         with on_host(is_on_host):
-            readout = self._readout(is_final, is_running, step and step.training)
+            readout = self._readout(is_final, is_running, step.training if step else None)
             results = self._explained(readout)
             keys = [key for result in results for key in result.keys]
             if (
@@ -134,7 +134,7 @@ class Metric(Declared):
                 }
             else:
                 values = keyed(results)
-        vars(self)["_logged"] = keys
+        self.__dict__["_logged"] = keys
         if is_on_host:
             values = {key: device.from_host(value) for key, value in values.items()}
         if step and step.packed is None:
@@ -364,7 +364,7 @@ class DataMetric(Metric):
 
 def restore(cls: type[Metric], attributes: dict[str, Any], sources: list[Source | None]) -> Metric:
     metric = cls.__new__(cls)
-    vars(metric).update(attributes)
+    metric.__dict__.update(attributes)
     metric.__post_init__()
     for value in attributes.values():
         if isinstance(value, keras.Variable):  # A subclass's own.

@@ -54,7 +54,7 @@ def _as_array(value: Any) -> np.ndarray:
         raise Unreadable(_RAGGED)
     if not all(hasattr(item, "__float__") for item in items):
         raise Unreadable(_TEXT)
-    is_whole = all(isinstance(item, int | np.integer) and abs(item) < 2**63 for item in items)
+    is_whole = all(isinstance(item, int | np.integer) and abs(int(item)) < 2**63 for item in items)
     return array.astype("int64" if is_whole else "float64")
 
 

@@ -53,7 +53,7 @@ class Inputs:
         if np.ma.is_masked(sample_weight):
             sample_weight = sample_weight.filled(0)
         given = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight, "mask": mask}
-        tensors = []
+        tensors: list[Tensor] = []
         for role, value in given.items():
             try:
                 is_absent = value is None and role in ("sample_weight", "mask")
@@ -113,7 +113,7 @@ class Inputs:
         weights = self._spread(weights, tuple(ops.shape(self.y_pred)), "sample_weight")
         weights, unmasked = ops.reshape(weights, (-1, columns)), self._unmasked(leading)
         known = both(known, None if unmasked is None else ops.expand_dims(unmasked, 1))
-        faults: Faults = {Fault.WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, known)}
+        faults = {Fault.WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, known)}
         known = both(known, weights > 0)
         weighing = Weighing(leading, ops.any(known, axis=1), ops.where(known, weights, 0.0))
         return weighing, known, faults

@@ -127,7 +127,8 @@ def _refuse_clashes(entries: list[Compiled]) -> None:
             continue
         if taken := keys[index] & losses:
             raise ValueError(
-                f"A metric would overwrite the loss. Give it another `name=`. Received: {sorted(taken)}"
+                "A metric would overwrite the loss. Give it another `name=`. Received: "
+                f"{sorted(taken)}"
             )
         for other, other_keys in (
             pair for i, pair in enumerate(zip(entries, keys, strict=True)) if i != index

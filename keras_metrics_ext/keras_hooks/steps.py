@@ -126,7 +126,9 @@ def _compute_in_step(
 ) -> Any:
     outer = current_step()
     # An outer model's step may call an inner model's `compute_metrics`.
-    outer = outer if outer and outer.model is model else Step(model, outer and outer.training)
+    outer = (
+        outer if outer and outer.model is model else Step(model, outer.training if outer else None)
+    )
     with within(dataclasses.replace(outer, x=x, calls={})):
         return compute(model, x, *args, **kwargs)
 

@@ -19,7 +19,7 @@ ABOUT_ROOM = "How many rows to make room for: by default 1,048,576, or fewer if 
 
 
 class RowMetric(Metric):
-    """A metric that keeps the epoch's rows. It is NaN in a model's steps, and computed at the end."""
+    """A metric that keeps the epoch's rows. It is NaN in a model's steps, and final after."""
 
     _: KW_ONLY
     max_samples: int | None = argument(
@@ -47,7 +47,10 @@ class RowMetric(Metric):
             self._warn_once(needed, f"{message} Pass `max_samples={needed}` or more.")
         step = current_step()
         if not backend.can_call_host() and not (step and step.owns(self._root())):
-            message = f"NaN in `{self.name}`: XLA cannot reach the host. Ask for its value outside the compiled function, or pass `jit_compile=False`."
+            message = (
+                f"NaN in `{self.name}`: XLA cannot reach the host. Ask for its value outside the "
+                "compiled function, or pass `jit_compile=False`."
+            )
             self._warn_once("xla", message, UndefinedMetricWarning)
             rows = rows._replace(are_withheld=True)
         return rows.apply(function, shape)

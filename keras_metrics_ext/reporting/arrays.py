@@ -36,7 +36,8 @@ def _rows(data: Any, rows: slice, count: int) -> Any:
         return data
     if length_of(data) != count:
         raise ValueError(
-            f"All inputs must hold the same number of examples. Received: {count} and {length_of(data)}"
+            f"All inputs must hold the same number of examples. Received: {count} and "
+            f"{length_of(data)}"
         )
     return getattr(data, "iloc", data)[rows]
 

@@ -163,7 +163,7 @@ def _of_arrays(
         names, (true, pred) = names.tolist(), np.split(ids, [true.size])
         if options.get("labels") is not None:
             options["labels"] = [names.index(label) for label in options["labels"]]
-        options = {"class_names": names} | options
+        options.setdefault("class_names", names)
     true, pred = as_array(true, "y_true"), as_array(pred, "y_pred")
     if true.shape == pred.shape and (pred == pred.round()).all() and not options.get("from_logits"):
         # Decisions, as scikit-learn takes them.
@@ -171,12 +171,12 @@ def _of_arrays(
             options.setdefault("task", "multilabel")
         else:
             count = max(true.max(), pred.max(), 1, *options.get("labels") or ()) + 1
-            options = {"task": "multiclass", "num_classes": int(count)} | options
-            occurring, names = np.union1d(true, pred).astype(int), options.get("class_names")
-            if names is not None and len(names) == len(occurring):
+            options = {"task": "multiclass", "num_classes": int(count), **options}
+            occurring, given = np.union1d(true, pred).astype(int), options.get("class_names")
+            if given is not None and len(given) == len(occurring):
                 options.setdefault("labels", occurring[occurring >= 0])
-            elif names is not None:
-                options["num_classes"] = max(options["num_classes"], len(names))
+            elif given is not None:
+                options["num_classes"] = max(options["num_classes"], len(given))
             pred = pred.astype("int64")
     metric = F1Score(**options)
     readout, (statistic,) = readout_of(metric, true, pred, sample_weight, None), metric._statistics
@@ -196,7 +196,8 @@ def classification_report(
 
     `classification_report(y_true, y_pred)` takes classes as scikit-learn's does, or scores.
 
-    >>> classification_report(["ham", "spam", "spam"], ["ham", "spam", "ham"]).to_dict()["spam"]["recall"]
+    >>> table = classification_report(["ham", "spam", "spam"], ["ham", "spam", "ham"])
+    >>> table.to_dict()["spam"]["recall"]
     0.5
 
     Args:
@@ -204,7 +205,7 @@ def classification_report(
         *given: With `y_true`, `y_pred`.
         digits: Decimals to print.
         sample_weight: With predictions, as in `update_state`.
-        **options: With predictions, the arguments of `F1Score`, and `target_names` for its `class_names`.
+        **options: With predictions, `F1Score`'s arguments, or scikit-learn's `target_names`.
     """
     if isinstance(metric, Metric):
         refuse_unknown("classification_report", options, ["digits"])

@@ -78,6 +78,7 @@ class Evaluator(keras.callbacks.Callback):
             values = {key: float(value) for key, value in self.metrics.result().items()}
         if taken := {f"val_{key}" for key in values} & logs.keys():
             raise ValueError(
-                f"Evaluator would overwrite a key. Give its metric another `name=`. Received: {sorted(taken)}"
+                "Evaluator would overwrite a key. Give its metric another `name=`. Received: "
+                f"{sorted(taken)}"
             )
         logs.update({f"val_{key}": value for key, value in values.items()})

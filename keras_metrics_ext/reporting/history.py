@@ -146,7 +146,8 @@ def draw_history(history: Any, showable: bool) -> "Figure":
 def plot_history(history: Mapping[str, Any] | Any) -> "Figure":
     """One panel for each metric: training against validation, with the best epoch marked.
 
-    Classes share a panel, as do groups, and a `Bootstrap`'s interval is shaded. Epochs count from 1.
+    Classes share a panel, as do groups, and a `Bootstrap`'s interval is shaded.
+    Epochs count from 1.
 
     Args:
         history: What `fit` returned, its `.history`, or a CSVLogger file read by pandas.

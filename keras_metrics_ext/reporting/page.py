@@ -6,7 +6,7 @@ import io
 import os
 import pathlib
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,13 +55,14 @@ def paragraph(text: str, style: str = "") -> str:
     return _cell("p", Cell(text, style=style))
 
 
-def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Cell | str]]) -> str:
+def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Any]]) -> str:
     head = "".join(_cell("th", cell) for cell in header)
     body = "".join(
         f"<tr>{_cell('th', row[0])}{''.join(_cell('td', c) for c in row[1:])}</tr>\n"
         for row in rows
     )
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f'<div class="scroll">{whole}</div>'
 
 
 def figures(drawn: Iterable["Figure"]) -> str:
@@ -99,4 +100,7 @@ class Page:
 
     def _repr_html_(self) -> str:
         # In a frame, so that its style and the notebook's leave each other alone.
-        return f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width: 100%; height: 720px; border: 0"></iframe>'
+        return (
+            f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width: 100%; height: 720px; '
+            'border: 0"></iframe>'
+        )

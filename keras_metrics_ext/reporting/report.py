@@ -128,8 +128,8 @@ class _Review:
         for name, other in others:
             yield page.heading(f"{name} against {first}")
             yield page.paragraph(
-                f"Each difference is {name} less {first}, on the same resamples. The p-values do not "
-                "allow for there being several."
+                f"Each difference is {name} less {first}, on the same resamples. The p-values do "
+                "not allow for there being several."
             )
             lines = []
             for c in (paired(key, base[key], other[key], _CONFIDENCE) for key in base):
@@ -331,9 +331,9 @@ def report(
     for message, category in notes.items():
         warnings.warn(message, category, stacklevel=2)
     summary = (
-        f"{len(y_true):,} examples, {task.replace('multi', 'multi-')}. Beside each value is its 95% "
-        f"interval from {replicates:,} resamples of the examples, which covers the luck of the data "
-        "and not that of training."
+        f"{len(y_true):,} examples, {task.replace('multi', 'multi-')}. Beside each value is its "
+        f"95% interval from {replicates:,} resamples of the examples, which covers the luck of the "
+        "data and not that of training."
     )
     ours = (message for message, category in notes.items() if issubclass(category, UserWarning))
     return page.Page(

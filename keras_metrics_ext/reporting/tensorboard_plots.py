@@ -41,7 +41,8 @@ class TensorBoardPlots(keras.callbacks.Callback):
 
     Count metrics give a per-class table and picture, `ConfusionMatrix` its matrix, curve metrics
     ROC and precision-recall curves, `CalibrationError` a reliability diagram, `Bootstrap` its
-    interval as a band, and `ByGroup` its groups side by side. All come from the metrics' state, with no second pass over the data.
+    interval as a band, and `ByGroup` its groups side by side. All come from
+    the metrics' state, with no second pass over the data.
 
     Args:
         log_dir: The folder given to `keras.callbacks.TensorBoard`, which writes the scalars.

@@ -128,4 +128,4 @@ class Prepared(Wrapped):
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
         prepared = self.prepare(call)
-        return prepared and self.inner.read(prepared, earlier)
+        return self.inner.read(prepared, earlier) if prepared else None

@@ -12,7 +12,7 @@ def edit_distances(true: Tokens, predicted: Tokens, substitution: int) -> Tensor
     """The least edits for each pair, where inserting or deleting costs 1, as `(sequences, 1)`."""
 
     def of_tensors(true_ids: Tensor, true_lengths: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
-        # A row of the table, less each column's number: a run of insertions is then a running least.
+        # A row of the table, less each column's number: insertions are then a running least.
         true_ids, ids = ops.transpose(true_ids), ops.transpose(ids)
 
         def next_row(index: Any, row: Tensor) -> Tensor:

@@ -107,7 +107,7 @@ class Rows(NamedTuple):
         )
 
     def apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()) -> Tensor:
-        """`function(blocks, repeats)` in NumPy at each place along the axes; NaN where no row is."""
+        """`function(blocks, repeats)` in NumPy at each place along the axes; NaN with no row."""
         if self.are_withheld:
             return ops.full((*self.leading(), *shape), NAN, "float32")
 

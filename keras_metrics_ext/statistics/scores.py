@@ -71,8 +71,10 @@ class Ranked:
 
     def histogram(self) -> Histogram:
         """With a bin for each distinct score."""
-        scores, sums = backend.sum_ties(self.scores, (self.positives, self.negatives))
-        return Histogram(self.layout, *sums, scores=scores, are_logits=self.are_logits)
+        scores, (positives, negatives) = backend.sum_ties(
+            self.scores, (self.positives, self.negatives)
+        )
+        return Histogram(self.layout, positives, negatives, scores, self.are_logits)
 
 
 class KeptScores(NamedTuple):

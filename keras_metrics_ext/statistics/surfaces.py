@@ -63,7 +63,7 @@ def _boundary(masks: Tensor) -> Tensor:
 # On the host, only the boundary's own pixels are searched from.
 
 
-def _at_boundaries(truth: np.ndarray, guess: np.ndarray, gauge: Gauge) -> list[float]:
+def _at_boundaries(truth: np.ndarray, guess: np.ndarray, gauge: Gauge) -> list[Any]:
     if not (truth.any() and guess.any()):
         return [0.0] * 3
     either, axes = truth | guess, set(range(truth.ndim))

@@ -31,7 +31,7 @@ def _in_a_step(metric, x=None):
 
 
 def metric_step(mode, metric, y_true, y_pred, x=None, resets=False):
-    """With `resets`, the state is emptied after each step, so that there is always room for rows."""
+    """With `resets`, the state is emptied after each step, so that rows always have room."""
 
     def update(y_true, y_pred, column=None):
         with _in_a_step(metric, {"column": column}):

@@ -30,9 +30,9 @@ def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
         )
     try:
         boxes, *columns = (as_float(as_tensor(given[name])) for name in names)
-    except Unreadable as problem:
+    except Unreadable:
         raise ValueError(
-            f"`{role}` {problem.args[0].replace('the filler as `ignore_class=`', '-1 as the class of padding')}"
+            f"`{role}` must hold numbers, padded to one length with class -1."
         ) from None
     if "num_detections" in given:
         counts = ops.reshape(ops.cast(as_tensor(given["num_detections"]), "int32"), (-1, 1))
@@ -62,9 +62,9 @@ class BoxReader(Reader):
         true, pred = inputs.true_shape, inputs.pred_shape
         if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6)):
             raise inputs.misfit(
-                "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth column "
-                "for crowds if there are any. `y_pred` must be (images, detections, 6): the corners, "
-                "the class and the score."
+                "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth "
+                "column for crowds if there are any. `y_pred` must be (images, detections, 6): the "
+                "corners, the class and the score."
             )
         truths, found = as_float(inputs.y_true), as_float(inputs.y_pred)
         nothing = ops.zeros_like(truths[..., :1])

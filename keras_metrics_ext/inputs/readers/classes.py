@@ -127,7 +127,7 @@ class ClassReader(Reader):
             batch = read_ids(inputs, form, labels, y_pred)
             if form.layout == BINARY:
                 batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
-                batch.soft_labels = batch.soft_labels[:, 1:] if form.dense_labels else None
+                batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
         batch.doubt = self._doubt(inputs, form)
         return self.predictions(batch, form, inputs)
 

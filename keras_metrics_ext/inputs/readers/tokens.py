@@ -83,7 +83,7 @@ class TokenReader(Reader):
             strays.append(weighing.count(as_float(ids) != values, kept))
             sides.append(_packed(ids, kept, filler))
         faults[Fault.TOKEN] = strays[0] + strays[1]
-        return Batch(Layout("tokens", 1), *sides, weighing, faults)
+        return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults)
 
     def _kept(
         self, inputs: Inputs, ids: Tensor, blank: int | None, unmasked: Tensor | None

@@ -70,7 +70,8 @@ class QuantileReader(RegressionReader):
         is_single = fits_column(true, tuple(leading))
         if count is None or self.count not in (None, count) or not (is_single or fits(true, pred)):
             raise inputs.misfit(
-                f"The last axis of `y_pred` must hold {self.count or 'the'} quantiles of each target."
+                f"The last axis of `y_pred` must hold {self.count or 'the'} quantiles of each "
+                "target."
             )
         y_true, y_pred = widest(inputs)
         y_true, y_pred = (

@@ -30,7 +30,14 @@ from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
 
 
 class Accuracy(DecisionMetric):
-    """The share of samples that are right; with several labels, right in all of them."""
+    """The share of samples that are right; with several labels, right in all of them.
+
+    Formula: right / all.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(accuracy(y_true, y_pred)), 3)
+    0.714
+    """
 
     key = "accuracy"
 
@@ -46,6 +53,12 @@ class TopKAccuracy(DataMetric):
     """The share of samples whose class is among the `k` highest scores.
 
     Of equal scores, the higher class id ranks first, as in scikit-learn.
+
+    Formula: the mean of [rank of the true class <= k].
+
+    >>> y_true, y_pred = [0, 1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1], [0.6, 0.3, 0.1]]
+    >>> round(float(top_k_accuracy(y_true, y_pred, k=2)), 3)
+    0.667
     """
 
     key = "top_k_accuracy"
@@ -69,7 +82,14 @@ class TopKAccuracy(DataMetric):
 
 
 class BalancedAccuracy(OverallMetric):
-    """The mean recall of the classes that occur in the labels."""
+    """The mean recall of the classes that occur in the labels.
+
+    Formula: the mean over classes of tp / (tp + fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(balanced_accuracy(y_true, y_pred)), 3)
+    0.708
+    """
 
     key = "balanced_accuracy"
 
@@ -92,7 +112,14 @@ class BalancedAccuracy(OverallMetric):
 
 
 class HammingLoss(OverallMetric):
-    """The share of labels that are wrong."""
+    """The share of labels that are wrong.
+
+    Formula: (fp + fn) / (tp + fp + fn + tn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(hamming_loss(y_true, y_pred)), 3)
+    0.286
+    """
 
     key = "hamming_loss"
     direction = "min"
@@ -106,7 +133,14 @@ class HammingLoss(OverallMetric):
 
 
 class ConfusionMatrix(DecisionMetric):
-    """Keeps the full matrix, for at most 2,048 classes, and logs accuracy."""
+    """Keeps the full matrix, for at most 2,048 classes, and logs accuracy.
+
+    Formula: the sum of the diagonal / the sum of all cells.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(confusion_matrix(y_true, y_pred)), 3)
+    0.714
+    """
 
     key = "confusion_matrix"
 

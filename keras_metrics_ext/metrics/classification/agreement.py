@@ -26,7 +26,14 @@ def _covariance(counts: Counts) -> Tensor:
 
 
 class MatthewsCorrelation(OverallMetric):
-    """The correlation between labels and predictions, from -1 to 1."""
+    """The correlation between labels and predictions, from -1 to 1.
+
+    Formula: (tp tn - fp fn) / sqrt((tp + fp) (tp + fn) (tn + fp) (tn + fn)).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(mcc(y_true, y_pred)), 3)
+    0.417
+    """
 
     key = "mcc"
 
@@ -52,6 +59,12 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     them occur. That is scikit-learn's value with `labels=range(num_classes)`. With `labels` and no
     `average`, as in scikit-learn, only samples whose true and predicted class are both among them
     count, and a distance is one of places in `labels`.
+
+    Formula: 1 - the observed disagreement / that expected by chance.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(kappa(y_true, y_pred)), 3)
+    0.417
     """
 
     key = "kappa"

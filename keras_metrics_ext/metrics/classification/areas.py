@@ -30,7 +30,14 @@ def _over_bins(x: Tensor) -> Tensor:
 
 
 class ROCAUC(CurveMetric):
-    """The area under the ROC curve: the chance that a positive outscores a negative."""
+    """The area under the ROC curve: the chance that a positive outscores a negative.
+
+    Formula: P(positive's score > negative's) + P(equal) / 2.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(roc_auc(y_true, y_pred)), 3)
+    0.917
+    """
 
     key = "roc_auc"
     averages = WITH_SAMPLES
@@ -85,7 +92,14 @@ class ROCAUC(CurveMetric):
 
 
 class AveragePrecision(CurveMetric):
-    """The mean of the precision at each positive: the area under the precision-recall steps."""
+    """The mean of the precision at each positive: the area under the precision-recall steps.
+
+    Formula: the sum over thresholds of (the rise in recall) times precision.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(average_precision(y_true, y_pred)), 3)
+    0.917
+    """
 
     key = "average_precision"
     averages = WITH_SAMPLES
@@ -109,7 +123,12 @@ class AveragePrecision(CurveMetric):
 
 
 class EqualErrorRate(CurveMetric):
-    """The false positive rate where the ROC curve makes it equal the false negative rate."""
+    """The false positive rate where the ROC curve makes it equal the false negative rate.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(eer(y_true, y_pred)), 3)
+    0.25
+    """
 
     key = "eer"
     direction = "min"
@@ -121,7 +140,14 @@ class EqualErrorRate(CurveMetric):
 
 
 class KolmogorovSmirnov(CurveMetric):
-    """The widest gap between the score distributions of positives and negatives."""
+    """The widest gap between the score distributions of positives and negatives.
+
+    Formula: the maximum over thresholds of |recall - fpr|.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(ks(y_true, y_pred)), 3)
+    0.75
+    """
 
     key = "ks"
 

@@ -128,7 +128,8 @@ class Averaged(DataMetric):
             raise ValueError(
                 'average="samples" scores each row of labels, so it needs task="multilabel" and '
                 "rows that are not pixels. For a mean over images or sentences, use "
-                f"`PerExample({type(self).__name__}())`. Received: average='samples' on {batch.layout}"
+                f"`PerExample({type(self).__name__}())`. Received: average='samples' on "
+                f"{batch.layout}"
             )
         self.check_classes(batch.layout.width)
         if len(batch.weighing.shape) > 2:

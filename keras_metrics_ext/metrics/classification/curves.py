@@ -4,6 +4,7 @@ Scores are kept, so the epoch's value is exact. Bins beside them give a step's r
 the epoch's if there was no room for the scores.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
@@ -90,8 +91,8 @@ def exact(kept: KeptScores | None) -> KeptScores | None:
 
 
 def largest_gap(value: Any, *others: Any) -> float:
-    value, *others = (x.values if isinstance(x, Parts) else x for x in (value, *others))
-    return float(np.nan_to_num(np.abs(np.array(others) - value)).max())
+    values = np.array([x.values if isinstance(x, Parts) else x for x in (value, *others)])
+    return float(np.nan_to_num(np.abs(values - values[0])).max())
 
 
 class CurveMetric(KeepsScores, ScoreMetric, Averaged):
@@ -120,8 +121,12 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         self.check_samples(batch)
         sides = (as_float(both(side, batch.known)) for side in (batch.y_true, ~batch.y_true))
         scores = batch.y_pred if batch.known is None else ops.where(batch.known, batch.y_pred, 0.0)
-        rows = (take_columns(x, self.labels) if self.labels else x for x in (scores, *sides))
-        values = ops.expand_dims(self.defined_score(Ranked(batch.layout, *rows, False)), 1)
+        scores, positives, negatives = (
+            take_columns(x, self.labels) if self.labels else x for x in (scores, *sides)
+        )
+        values = ops.expand_dims(
+            self.defined_score(Ranked(batch.layout, scores, positives, negatives, False)), 1
+        )
         return Terms([values], values == values)
 
     def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
@@ -144,16 +149,19 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         """The scores that the best and the worst order inside the bins would get."""
         return [self.defined_score(histogram.untied(first)) for first in (True, False)]
 
+    def _extreme(self, end: int, histogram: Histogram) -> Tensor:
+        return self.extremes(histogram)[end]
+
     def _binning_error(self, bins: Any) -> float:
-        ends = (self._combined(bins, lambda h, end=end: self.extremes(h)[end]) for end in (0, 1))
+        ends = (self._combined(bins, functools.partial(self._extreme, end)) for end in (0, 1))
         return largest_gap(self._combined(bins, self.defined_score), *ends)
 
     def _by_class(self) -> Histogram | Ranked:
         """The scores so far, exact if they can be."""
-        bins, kept = [*final_views(self), None][:2]
+        bins, *rows = final_views(self)
         if isinstance(bins, Sums):
             raise refusal("average", "another than 'samples' for a curve", self.average)
-        if kept := exact(kept):
+        if rows and (kept := exact(rows[0])):
             return kept.ranked(kept.rows.values)
         return (
             bins.against_each(1 - np.eye(bins.layout.width))

@@ -29,7 +29,12 @@ class _SpelledAsInKeras(CountMetric):
 
 
 class Precision(_SpelledAsInKeras):
-    """The share of predicted positives that are right: tp / (tp + fp)."""
+    """The share of predicted positives that are right: tp / (tp + fp).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(precision(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "precision"
 
@@ -38,7 +43,12 @@ class Precision(_SpelledAsInKeras):
 
 
 class Recall(_SpelledAsInKeras):
-    """The share of true positives that are found: tp / (tp + fn)."""
+    """The share of true positives that are found: tp / (tp + fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(recall(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "recall"
 
@@ -63,7 +73,14 @@ class F1Score(CountMetric):
 
 
 class FBetaScore(CountMetric):
-    """The F-score in which recall matters `beta` times as much as precision."""
+    """The F-score in which recall matters `beta` times as much as precision.
+
+    Formula: (1 + beta²) tp / ((1 + beta²) tp + beta² fn + fp).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(fbeta(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "fbeta"
     averages = WITH_SAMPLES
@@ -80,7 +97,14 @@ class FBetaScore(CountMetric):
 
 
 class FowlkesMallows(CountMetric):
-    """The geometric mean of precision and recall (not the clustering index of that name)."""
+    """The geometric mean of precision and recall (not the clustering index of that name).
+
+    Formula: tp / sqrt((tp + fp) (tp + fn)).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(fowlkes_mallows(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "fowlkes_mallows"
 
@@ -89,7 +113,12 @@ class FowlkesMallows(CountMetric):
 
 
 class Jaccard(CountMetric):
-    """Intersection over union, over all pixels of the epoch: tp / (tp + fp + fn)."""
+    """Intersection over union, over all pixels of the epoch: tp / (tp + fp + fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(jaccard(y_true, y_pred)), 3)
+    0.5
+    """
 
     key = "jaccard"
     averages = WITH_SAMPLES
@@ -99,13 +128,25 @@ class Jaccard(CountMetric):
 
 
 class Dice(F1Score):
-    """The Dice coefficient over all pixels of the epoch, which is F1 by another name."""
+    """The Dice coefficient over all pixels of the epoch, which is F1 by another name.
+
+    Formula: 2 tp / (2 tp + fp + fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(dice(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "dice"
 
 
 class Tversky(CountMetric):
-    """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn)."""
+    """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(tversky(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "tversky"
     averages = WITH_SAMPLES

@@ -68,15 +68,23 @@ def cut_between(
     cut = below if np.float32(cut) == above and np.float32(below) < above else cut
     if as_logit:
         return float(cut if are_logits else np.log(cut) - np.log1p(-cut))
-    chance = float(as_probabilities(np.float64(cut))) if are_logits else float(cut)
+    chance = float(as_probabilities(np.array(cut))) if are_logits else float(cut)
     if are_logits and below < above and not below <= np.log(chance) - np.log1p(-chance) < above:
-        message = f"The threshold of `{metric.name}` is the logit {cut:.9g}, which no probability can stand for."
+        message = (
+            f"The threshold of `{metric.name}` is the logit {cut:.9g}, which no probability can "
+            "stand for."
+        )
         metric._warn_once("saturated", f"{message} Compare the logits with that.", UserWarning)
     return chance
 
 
 class RecallAtPrecision(_OperatingPoint):
-    """The highest recall at which precision is at least `precision`; 0 if there is none."""
+    """The highest recall at which precision is at least `precision`; 0 if there is none.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(recall_at_precision(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "recall_at_precision"
     curve_kind = "precision_recall"
@@ -88,7 +96,12 @@ class RecallAtPrecision(_OperatingPoint):
 
 
 class PrecisionAtRecall(_OperatingPoint):
-    """The highest precision at which recall is at least `recall`."""
+    """The highest precision at which recall is at least `recall`.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(precision_at_recall(y_true, y_pred)), 3)
+    0.75
+    """
 
     key = "precision_at_recall"
     curve_kind = "precision_recall"
@@ -100,7 +113,12 @@ class PrecisionAtRecall(_OperatingPoint):
 
 
 class RecallAtFPR(_OperatingPoint):
-    """The highest recall at which the false positive rate is at most `fpr`."""
+    """The highest recall at which the false positive rate is at most `fpr`.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(recall_at_fpr(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "recall_at_fpr"
 
@@ -111,7 +129,12 @@ class RecallAtFPR(_OperatingPoint):
 
 
 class SpecificityAtSensitivity(_OperatingPoint):
-    """The highest specificity at which recall is at least `sensitivity`."""
+    """The highest specificity at which recall is at least `sensitivity`.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(specificity_at_sensitivity(y_true, y_pred)), 3)
+    0.75
+    """
 
     key = "specificity_at_sensitivity"
 

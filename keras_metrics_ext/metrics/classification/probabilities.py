@@ -53,7 +53,14 @@ class _MeanLoss(ScoreMetric):
 
 
 class BrierScore(_MeanLoss):
-    """The mean squared error of the probabilities, summed over classes if there are over two."""
+    """The mean squared error of the probabilities, summed over classes if there are over two.
+
+    Formula: the mean of (probability - label)².
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(brier(y_true, y_pred)), 3)
+    0.13
+    """
 
     key = "brier"
 
@@ -95,7 +102,14 @@ def _surprise(batch: Batch, from_logits: bool, most: float) -> Tensor:
 
 
 class LogLoss(_MeanLoss):
-    """Cross-entropy in nats. Probabilities are clipped as in scikit-learn; logits are not."""
+    """Cross-entropy in nats. Probabilities are clipped as in scikit-learn; logits are not.
+
+    Formula: the mean of -log(the probability of the true class).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(log_loss(y_true, y_pred)), 3)
+    0.407
+    """
 
     key = "log_loss"
 
@@ -106,7 +120,12 @@ class LogLoss(_MeanLoss):
 
 
 class Perplexity(_MeanLoss):
-    """The exponential of the mean cross-entropy over all tokens of the epoch, unclipped."""
+    """The exponential of the mean cross-entropy over all tokens of the epoch, unclipped.
+
+    >>> y_true, y_pred = [0, 1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1], [0.6, 0.3, 0.1]]
+    >>> round(float(perplexity(y_true, y_pred)), 3)
+    4.055
+    """
 
     key = "perplexity"
     _undefined_when = "a true class was given a probability of 0"
@@ -146,7 +165,14 @@ class _Skill(_MeanLoss):
 
 
 class D2LogLoss(_Skill, LogLoss):
-    """The share of the log loss of a constant prediction that the model does away with."""
+    """The share of the log loss of a constant prediction that the model does away with.
+
+    Formula: 1 - log loss / the log loss of the classes' shares.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(d2_log_loss(y_true, y_pred)), 3)
+    0.405
+    """
 
     key = "d2_log_loss"
 
@@ -156,7 +182,14 @@ class D2LogLoss(_Skill, LogLoss):
 
 
 class D2Brier(_Skill, BrierScore):
-    """The Brier skill score: the share of a constant prediction's error that the model removes."""
+    """The Brier skill score: the share of a constant prediction's error that the model removes.
+
+    Formula: 1 - Brier score / the Brier score of the classes' shares.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(d2_brier(y_true, y_pred)), 3)
+    0.469
+    """
 
     key = "d2_brier"
 

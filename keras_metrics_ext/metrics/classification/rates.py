@@ -8,7 +8,12 @@ from keras_metrics_ext.statistics.counts import Counts
 
 
 class Specificity(CountMetric):
-    """The share of true negatives that are found: tn / (tn + fp)."""
+    """The share of true negatives that are found: tn / (tn + fp).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(specificity(y_true, y_pred)), 3)
+    0.75
+    """
 
     key = "specificity"
 
@@ -17,7 +22,12 @@ class Specificity(CountMetric):
 
 
 class NegativePredictiveValue(CountMetric):
-    """The share of predicted negatives that are right: tn / (tn + fn)."""
+    """The share of predicted negatives that are right: tn / (tn + fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(npv(y_true, y_pred)), 3)
+    0.75
+    """
 
     key = "npv"
 
@@ -26,7 +36,12 @@ class NegativePredictiveValue(CountMetric):
 
 
 class FalsePositiveRate(CountMetric):
-    """The share of negatives that raise an alarm: fp / (fp + tn)."""
+    """The share of negatives that raise an alarm: fp / (fp + tn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(fpr(y_true, y_pred)), 3)
+    0.25
+    """
 
     key = "fpr"
     direction = "min"
@@ -36,7 +51,12 @@ class FalsePositiveRate(CountMetric):
 
 
 class FalseNegativeRate(CountMetric):
-    """The share of positives that are missed: fn / (fn + tp)."""
+    """The share of positives that are missed: fn / (fn + tp).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(fnr(y_true, y_pred)), 3)
+    0.333
+    """
 
     key = "fnr"
     direction = "min"
@@ -46,7 +66,12 @@ class FalseNegativeRate(CountMetric):
 
 
 class FalseDiscoveryRate(CountMetric):
-    """The share of predicted positives that are wrong: fp / (fp + tp)."""
+    """The share of predicted positives that are wrong: fp / (fp + tp).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(fdr(y_true, y_pred)), 3)
+    0.333
+    """
 
     key = "fdr"
     direction = "min"
@@ -56,7 +81,12 @@ class FalseDiscoveryRate(CountMetric):
 
 
 class FalseOmissionRate(CountMetric):
-    """The share of predicted negatives that are wrong: fn / (fn + tn)."""
+    """The share of predicted negatives that are wrong: fn / (fn + tn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(false_omission_rate(y_true, y_pred)), 3)
+    0.25
+    """
 
     key = "false_omission_rate"
     direction = "min"
@@ -66,7 +96,12 @@ class FalseOmissionRate(CountMetric):
 
 
 class Informedness(CountMetric):
-    """Youden's J: recall + specificity - 1."""
+    """Youden's J: recall + specificity - 1.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(informedness(y_true, y_pred)), 3)
+    0.417
+    """
 
     key = "informedness"
 
@@ -75,7 +110,12 @@ class Informedness(CountMetric):
 
 
 class Markedness(CountMetric):
-    """Precision + negative predictive value - 1."""
+    """Precision + negative predictive value - 1.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(markedness(y_true, y_pred)), 3)
+    0.417
+    """
 
     key = "markedness"
 
@@ -84,7 +124,12 @@ class Markedness(CountMetric):
 
 
 class GeometricMean(CountMetric):
-    """The square root of recall times specificity, for each class against the rest."""
+    """The square root of recall times specificity, for each class against the rest.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(geometric_mean(y_true, y_pred)), 3)
+    0.707
+    """
 
     key = "geometric_mean"
 
@@ -93,7 +138,12 @@ class GeometricMean(CountMetric):
 
 
 class PositiveLikelihoodRatio(UndefinedAsNaN):
-    """Recall over the false positive rate."""
+    """Recall over the false positive rate.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(positive_likelihood_ratio(y_true, y_pred)), 3)
+    2.667
+    """
 
     key = "positive_likelihood_ratio"
 
@@ -102,7 +152,12 @@ class PositiveLikelihoodRatio(UndefinedAsNaN):
 
 
 class NegativeLikelihoodRatio(UndefinedAsNaN):
-    """The false negative rate over specificity."""
+    """The false negative rate over specificity.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(negative_likelihood_ratio(y_true, y_pred)), 3)
+    0.444
+    """
 
     key = "negative_likelihood_ratio"
     direction = "min"
@@ -112,7 +167,12 @@ class NegativeLikelihoodRatio(UndefinedAsNaN):
 
 
 class DiagnosticOddsRatio(UndefinedAsNaN):
-    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn)."""
+    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(diagnostic_odds_ratio(y_true, y_pred)), 3)
+    6.0
+    """
 
     key = "diagnostic_odds_ratio"
 
@@ -121,7 +181,14 @@ class DiagnosticOddsRatio(UndefinedAsNaN):
 
 
 class Prevalence(CountMetric):
-    """The share of labels that are positive."""
+    """The share of labels that are positive.
+
+    Formula: (tp + fn) / (tp + fp + fn + tn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(prevalence(y_true, y_pred)), 3)
+    0.429
+    """
 
     key = "prevalence"
     direction = None
@@ -131,7 +198,12 @@ class Prevalence(CountMetric):
 
 
 class PrevalenceThreshold(UndefinedAsNaN):
-    """The prevalence below which precision drops: sqrt(fpr) / (sqrt(recall) + sqrt(fpr))."""
+    """The prevalence below which precision drops: sqrt(fpr) / (sqrt(recall) + sqrt(fpr)).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(prevalence_threshold(y_true, y_pred)), 3)
+    0.38
+    """
 
     key = "prevalence_threshold"
     direction = "min"
@@ -141,7 +213,14 @@ class PrevalenceThreshold(UndefinedAsNaN):
 
 
 class PredictedPositiveRate(CountMetric):
-    """The share of predictions that are positive."""
+    """The share of predictions that are positive.
+
+    Formula: (tp + fp) / (tp + fp + fn + tn).
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(predicted_positive_rate(y_true, y_pred)), 3)
+    0.429
+    """
 
     key = "predicted_positive_rate"
     direction = None

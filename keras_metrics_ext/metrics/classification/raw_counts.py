@@ -11,7 +11,12 @@ class _Count(CountMetric):
 
 
 class TruePositives(_Count):
-    """The number, or weight, of positives that are found."""
+    """The number, or weight, of positives that are found.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(true_positives(y_true, y_pred)), 3)
+    2.0
+    """
 
     key = "true_positives"
 
@@ -20,7 +25,12 @@ class TruePositives(_Count):
 
 
 class FalsePositives(_Count):
-    """The number, or weight, of negatives that raise an alarm."""
+    """The number, or weight, of negatives that raise an alarm.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(false_positives(y_true, y_pred)), 3)
+    1.0
+    """
 
     key = "false_positives"
     direction = "min"
@@ -30,7 +40,12 @@ class FalsePositives(_Count):
 
 
 class FalseNegatives(_Count):
-    """The number, or weight, of positives that are missed."""
+    """The number, or weight, of positives that are missed.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(false_negatives(y_true, y_pred)), 3)
+    1.0
+    """
 
     key = "false_negatives"
     direction = "min"
@@ -40,7 +55,12 @@ class FalseNegatives(_Count):
 
 
 class TrueNegatives(_Count):
-    """The number, or weight, of negatives that are left alone."""
+    """The number, or weight, of negatives that are left alone.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(true_negatives(y_true, y_pred)), 3)
+    3.0
+    """
 
     key = "true_negatives"
 

@@ -28,8 +28,8 @@ class RankingMetric(DataMetric):
     """Subclasses give `score`, as `(queries, 1)`."""
 
     _shapes = (
-        "`y_pred` is `(queries, items)` scores, and `y_true` each item's relevance, or the id of the "
-        "one right item as `(queries,)`."
+        "`y_pred` is `(queries, items)` scores, and `y_true` each item's relevance, or the id of "
+        "the one right item as `(queries,)`."
     )
 
     k: int | tuple[int, ...] | None = argument(
@@ -58,7 +58,14 @@ class RankingMetric(DataMetric):
 
 
 class NDCG(RankingMetric):
-    """Normalized discounted cumulative gain. As in scikit-learn, ties share their gain."""
+    """Normalized discounted cumulative gain. As in scikit-learn, ties share their gain.
+
+    Formula: the sum of gain / log2(1 + rank), over that of the best order.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(ndcg(y_true, y_pred, k=2)), 3)
+    0.24
+    """
 
     key = "ndcg"
 
@@ -81,7 +88,12 @@ class NDCG(RankingMetric):
 
 
 class MeanReciprocalRank(RankingMetric):
-    """One over the rank of the first relevant item; in a tie, relevant items rank last."""
+    """One over the rank of the first relevant item; in a tie, relevant items rank last.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(mrr(y_true, y_pred, k=2)), 3)
+    0.25
+    """
 
     key = "mrr"
 
@@ -94,6 +106,10 @@ class MeanAveragePrecision(RankingMetric):
     """The mean precision at the relevant items, of which at most `k` can be expected.
 
     As in scikit-learn, tied items all take the precision at the end of their tie.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(mean_ap(y_true, y_pred, k=2)), 3)
+    0.125
     """
 
     key = "mean_ap"
@@ -112,7 +128,12 @@ class _AtK(RankingMetric):
 
 
 class PrecisionAtK(_AtK):
-    """Relevant items in the top `k`, over `k`; in a tie, relevant items rank last."""
+    """Relevant items in the top `k`, over `k`; in a tie, relevant items rank last.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(precision_at_k(y_true, y_pred, k=2)), 3)
+    0.25
+    """
 
     key = "precision_at_k"
 
@@ -121,7 +142,12 @@ class PrecisionAtK(_AtK):
 
 
 class RecallAtK(_AtK):
-    """The share of relevant items that are in the top `k`; in a tie, they rank last."""
+    """The share of relevant items that are in the top `k`; in a tie, they rank last.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(recall_at_k(y_true, y_pred, k=2)), 3)
+    0.25
+    """
 
     key = "recall_at_k"
 
@@ -130,7 +156,12 @@ class RecallAtK(_AtK):
 
 
 class HitRate(_AtK):
-    """The share of queries with a relevant item in the top `k`; in a tie, those rank last."""
+    """The share of queries with a relevant item in the top `k`; in a tie, those rank last.
+
+    >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
+    >>> round(float(hit_rate(y_true, y_pred, k=2)), 3)
+    0.5
+    """
 
     key = "hit_rate"
 

@@ -45,7 +45,12 @@ class MeanOfTerms(RegressionMetric):
 
 
 class MeanAbsoluteError(MeanOfTerms):
-    """The mean of |y_pred - y_true|."""
+    """The mean of |y_pred - y_true|.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mae(y_true, y_pred)), 3)
+    1.25
+    """
 
     key = "mae"
 
@@ -54,7 +59,12 @@ class MeanAbsoluteError(MeanOfTerms):
 
 
 class MeanSquaredError(MeanOfTerms):
-    """The mean of (y_pred - y_true) squared."""
+    """The mean of (y_pred - y_true) squared.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mse(y_true, y_pred)), 3)
+    1.75
+    """
 
     key = "mse"
 
@@ -63,7 +73,14 @@ class MeanSquaredError(MeanOfTerms):
 
 
 class RootMeanSquaredError(MeanSquaredError):
-    """The square root of the whole epoch's mean squared error, taken for each output."""
+    """The square root of the whole epoch's mean squared error, taken for each output.
+
+    Formula: sqrt(mean((y_pred - y_true)²)).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(rmse(y_true, y_pred)), 3)
+    1.323
+    """
 
     key = "rmse"
 
@@ -90,7 +107,14 @@ def _log_ratio(top: Tensor, bottom: Tensor, gap: Tensor) -> Tensor:
 
 
 class RootMeanSquaredLogError(RootMeanSquaredError):
-    """The root mean squared error of log(1 + y). Targets and predictions must be above -1."""
+    """The root mean squared error of log(1 + y). Targets and predictions must be above -1.
+
+    Formula: sqrt(mean((log(1 + y_pred) - log(1 + y_true))²)).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(rmsle(y_true, y_pred)), 3)
+    0.326
+    """
 
     key = "rmsle"
 
@@ -102,7 +126,14 @@ class RootMeanSquaredLogError(RootMeanSquaredError):
 
 
 class NormalizedRMSE(RegressionMetric):
-    """The root mean squared error as a share of the targets' scale."""
+    """The root mean squared error as a share of the targets' scale.
+
+    Formula: RMSE / scale.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(nrmse(y_true, y_pred)), 3)
+    0.353
+    """
 
     key = "nrmse"
     _undefined_when = "the targets' scale is 0"
@@ -126,7 +157,12 @@ class NormalizedRMSE(RegressionMetric):
 
 
 class MeanError(MeanOfTerms):
-    """The mean of y_pred - y_true: above 0 if the model predicts too much."""
+    """The mean of y_pred - y_true: above 0 if the model predicts too much.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(bias(y_true, y_pred)), 3)
+    -0.25
+    """
 
     key = "bias"
     direction = None
@@ -136,7 +172,14 @@ class MeanError(MeanOfTerms):
 
 
 class MaxError(RegressionMetric):
-    """The largest absolute error among the samples whose weight is not 0."""
+    """The largest absolute error among the samples whose weight is not 0.
+
+    Formula: max |y_pred - y_true|.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(max_error(y_true, y_pred)), 3)
+    2.0
+    """
 
     key = "max_error"
     direction = "min"
@@ -149,7 +192,14 @@ class MaxError(RegressionMetric):
 
 
 class WAPE(MeanOfTerms):
-    """The sum of absolute errors over the sum of absolute targets, as a fraction."""
+    """The sum of absolute errors over the sum of absolute targets, as a fraction.
+
+    Formula: sum |y_pred - y_true| / sum |y_true|.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(wape(y_true, y_pred)), 3)
+    0.333
+    """
 
     key = "wape"
     _undefined_when = 'all targets of an output are 0; multioutput="pooled" scores outputs as one'
@@ -162,7 +212,12 @@ class WAPE(MeanOfTerms):
 
 
 class SMAPE(MeanOfTerms):
-    """The mean of 2 |error| / (|y_true| + |y_pred|), from 0 to 2. Two zeros are no error."""
+    """The mean of 2 |error| / (|y_true| + |y_pred|), from 0 to 2. Two zeros are no error.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(smape(y_true, y_pred)), 3)
+    0.46
+    """
 
     key = "smape"
 
@@ -185,6 +240,13 @@ class TweedieDeviance(MeanOfTerms):
 
     Unless `power` is 0, predictions must be above 0. Targets must be at least 0 from a power of
     1, and above 0 from a power of 2.
+
+    Formula: the mean of 2 (y^(2-p) / ((1-p) (2-p)) - y m^(1-p) / (1-p) + m^(2-p) / (2-p)), for the
+    target y, the prediction m and the power p.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(tweedie_deviance(y_true, y_pred)), 3)
+    1.75
     """
 
     key = "tweedie_deviance"
@@ -227,7 +289,12 @@ class TweedieDeviance(MeanOfTerms):
 
 
 class PositiveMeanSquaredError(TargetMetric):
-    """The mean squared error over the targets that are above 0, with all outputs pooled."""
+    """The mean squared error over the targets that are above 0, with all outputs pooled.
+
+    >>> y_true, y_pred = [0, 2, 4], [9, 1, 6]
+    >>> round(float(positive_mse(y_true, y_pred)), 3)
+    2.5
+    """
 
     key = "positive_mse"
     _undefined_when = "no target is above 0"

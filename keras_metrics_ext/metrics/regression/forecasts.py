@@ -31,6 +31,10 @@ class PinballLoss(MeanOfTerms):
 
     The error e is y_true - y_pred. With a list for `alpha`, `y_pred` has one output for each
     quantile, and `y_true` one target for them all.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(pinball_loss(y_true, y_pred)), 3)
+    0.625
     """
 
     key = "pinball_loss"
@@ -71,7 +75,12 @@ class _OfQuantiles(DataMetric):
 
 
 class CRPS(_OfQuantiles):
-    """The continuous ranked probability score from quantiles: twice their mean pinball loss."""
+    """The continuous ranked probability score from quantiles: twice their mean pinball loss.
+
+    >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
+    >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
+    0.833
+    """
 
     key = "crps"
     _shapes = _QUANTILE_SHAPES
@@ -93,7 +102,10 @@ class CRPS(_OfQuantiles):
         count = batch.layout.width
         levels = self.alpha or tuple((k + 1) / (count + 1) for k in range(count))
         if self.alpha is None and count > 1:
-            message = f"`{self.name}` takes its {count} outputs for the quantiles from {levels[0]:.3g} to {levels[-1]:.3g}"
+            message = (
+                f"`{self.name}` takes its {count} outputs for the quantiles from {levels[0]:.3g} "
+                f"to {levels[-1]:.3g}"
+            )
             self._warn_once(
                 "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
             )
@@ -104,7 +116,12 @@ class CRPS(_OfQuantiles):
 
 
 class IntervalCoverage(_OfQuantiles):
-    """The share of targets for which lower <= y_true <= upper. It should be what was promised."""
+    """The share of targets for which lower <= y_true <= upper. It should be what was promised.
+
+    >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
+    >>> round(float(interval_coverage(y_true, y_pred)), 3)
+    0.5
+    """
 
     key = "interval_coverage"
     direction = None
@@ -119,7 +136,12 @@ class IntervalCoverage(_OfQuantiles):
 
 
 class IntervalWidth(_OfQuantiles):
-    """The mean of |upper - lower|."""
+    """The mean of |upper - lower|.
+
+    >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
+    >>> round(float(interval_width(y_true, y_pred)), 3)
+    2.5
+    """
 
     key = "interval_width"
 
@@ -130,7 +152,12 @@ class IntervalWidth(_OfQuantiles):
 
 
 class MASE(MeanOfTerms):
-    """The mean of |y_pred - y_true| / scale: below 1 beats the naive forecast that set the scale."""
+    """The mean of |y_pred - y_true| / scale: below 1 beats the naive forecast that set the scale.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mase(y_true, y_pred, scale=2)), 3)
+    0.625
+    """
 
     key = "mase"
 
@@ -164,7 +191,12 @@ class MASE(MeanOfTerms):
 
 
 class MeanAbsolutePercentageError(MeanOfTerms):
-    """The mean of |y_pred - y_true| / |y_true|, as a fraction. No target may be 0."""
+    """The mean of |y_pred - y_true| / |y_true|, as a fraction. No target may be 0.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mape(y_true, y_pred)), 3)
+    0.5
+    """
 
     key = "mape"
 

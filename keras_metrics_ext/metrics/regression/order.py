@@ -53,7 +53,12 @@ def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 class SpearmanCorrelation(_OrderMetric):
-    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant."""
+    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(spearman(y_true, y_pred)), 3)
+    0.8
+    """
 
     key = "spearman"
 
@@ -63,7 +68,14 @@ class SpearmanCorrelation(_OrderMetric):
 
 
 class KendallTau(_OrderMetric):
-    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties."""
+    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties.
+
+    Formula: (concordant - discordant) / sqrt(pairs untied in y_true times pairs untied in y_pred).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(kendall_tau(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "kendall_tau"
 
@@ -84,7 +96,12 @@ class KendallTau(_OrderMetric):
 
 
 class MedianAbsoluteError(_OrderMetric):
-    """The median of |y_pred - y_true|."""
+    """The median of |y_pred - y_true|.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(median_absolute_error(y_true, y_pred)), 3)
+    1.0
+    """
 
     key = "median_absolute_error"
     direction = "min"
@@ -117,7 +134,14 @@ class _Skill(_OrderMetric):
 
 
 class D2Pinball(_Skill):
-    """The share of the pinball loss of the targets' own quantile that the model removes."""
+    """The share of the pinball loss of the targets' own quantile that the model removes.
+
+    Formula: 1 - pinball loss / the pinball loss of the targets' quantile.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(d2_pinball(y_true, y_pred)), 3)
+    0.444
+    """
 
     key = "d2_pinball"
 
@@ -133,7 +157,14 @@ class D2Pinball(_Skill):
 
 
 class D2Tweedie(_Skill):
-    """The share of the Tweedie deviance of the targets' mean that the model removes."""
+    """The share of the Tweedie deviance of the targets' mean that the model removes.
+
+    Formula: 1 - deviance / the deviance of the targets' mean.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(d2_tweedie(y_true, y_pred)), 3)
+    0.757
+    """
 
     key = "d2_tweedie"
 

@@ -40,7 +40,14 @@ class _Explained(_MomentMetric):
 
 
 class R2Score(_Explained):
-    """The coefficient of determination. It is NaN with fewer than `num_regressors` + 2 samples."""
+    """The coefficient of determination. It is NaN with fewer than `num_regressors` + 2 samples.
+
+    Formula: 1 - sum((y_pred - y_true)²) / sum((y_true - its mean)²).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(r2(y_true, y_pred)), 3)
+    0.757
+    """
 
     key = "r2"
 
@@ -66,7 +73,14 @@ class R2Score(_Explained):
 
 
 class ExplainedVariance(_Explained):
-    """One less the variance of the errors over that of the targets: R² that forgives a bias."""
+    """One less the variance of the errors over that of the targets: R² that forgives a bias.
+
+    Formula: 1 - var(y_pred - y_true) / var(y_true).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(explained_variance(y_true, y_pred)), 3)
+    0.765
+    """
 
     key = "explained_variance"
 
@@ -75,7 +89,14 @@ class ExplainedVariance(_Explained):
 
 
 class PearsonCorrelation(_MomentMetric):
-    """The linear correlation over the whole epoch; NaN if either side is constant."""
+    """The linear correlation over the whole epoch; NaN if either side is constant.
+
+    Formula: cov(y_true, y_pred) / (std(y_true) std(y_pred)).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(pearson(y_true, y_pred)), 3)
+    0.882
+    """
 
     key = "pearson"
     _undefined_when = CONSTANT
@@ -89,6 +110,12 @@ class ConcordanceCorrelation(_MomentMetric):
     """Lin's concordance: a correlation that also asks for the right offset and scale.
 
     For Harrell's concordance index of survival times, see `ConcordanceIndex`.
+
+    Formula: 2 cov / (var(y_true) + var(y_pred) + bias²).
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(concordance(y_true, y_pred)), 3)
+    0.848
     """
 
     key = "concordance"

@@ -34,6 +34,10 @@ class CalibrationError(RowMetric, ScoreMetric):
     With two classes or several labels it judges the probability of a positive, and with more
     classes that of the top label. For rare events use `strategy="quantile"`: even bins would put
     nearly all rows into one, where any model with the right mean looks calibrated.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(ece(y_true, y_pred, num_bins=2)), 3)
+    0.043
     """
 
     key = "ece"
@@ -48,7 +52,8 @@ class CalibrationError(RowMetric, ScoreMetric):
     )
     strategy: str = argument(
         one_of("uniform", "quantile"),
-        'Bins of equal width ("uniform"), or with equally many rows ("quantile"), which keeps the rows.',
+        'Bins of equal width ("uniform"), or with equally many rows ("quantile"), which keeps the '
+        "rows.",
         default="uniform",
         later=True,
     )
@@ -109,7 +114,12 @@ class RiskMetric(ScoreMetric):
 
 
 class ObservedExpectedRatio(RiskMetric):
-    """The number of events over the sum of their predicted probabilities. It should be 1."""
+    """The number of events over the sum of their predicted probabilities. It should be 1.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(observed_expected_ratio(y_true, y_pred)), 3)
+    0.909
+    """
 
     key = "observed_expected_ratio"
     _is_smooth = True
@@ -129,6 +139,10 @@ class CalibrationSlope(RowMetric, RiskMetric):
     """The slope b of the logistic regression logit P(event) = a + b logit(y_pred).
 
     It should be 1. Below that, the predictions are too extreme.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(calibration_slope(y_true, y_pred)), 3)
+    1.625
     """
 
     key = "calibration_slope"

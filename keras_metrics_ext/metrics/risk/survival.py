@@ -55,11 +55,18 @@ class ConcordanceIndex(RowMetric, DataMetric):
     A pair is comparable if one had its event before the other's time, or at the time when the other
     was censored. Equal scores count half, as in lifelines, which takes the negated score. For Lin's
     concordance of two measurements, see `ConcordanceCorrelation` (`concordance`).
+
+    >>> y_true, y_pred = [[5, 1], [8, 1], [9, 0]], [0.9, 0.2, 0.4]
+    >>> round(float(c_index(y_true, y_pred)), 3)
+    0.667
     """
 
     key = "c_index"
     _undefined_when = "no event comes before another subject's time"
-    _shapes = "`y_true` is `(N, 2)`: the time, and 1 for an event or 0 if censored. `y_pred` is `(N, 1)` or `(N,)`."
+    _shapes = (
+        "`y_true` is `(N, 2)`: the time, and 1 for an event or 0 if censored. `y_pred` is `(N, 1)` "
+        "or `(N,)`."
+    )
 
     def declare(self) -> tuple[Statistic, ...]:
         return (RowStatistic(self._reader(_SurvivalReader), self.max_samples),)

@@ -18,9 +18,9 @@ from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 class TokenMetric(DataMetric):
     _is_per_example = True
     _shapes = (
-        "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is ids "
-        "too, of any length, or `(sequences, positions, tokens)` scores. A score on sub-word ids is "
-        "not comparable with a published score on words."
+        "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is "
+        "ids too, of any length, or `(sequences, positions, tokens)` scores. A score on sub-word "
+        "ids is not comparable with a published score on words."
     )
 
     _: KW_ONLY
@@ -47,6 +47,10 @@ class ErrorRate(TokenMetric):
 
     On word ids it is the word error rate, and on character ids the character error rate. If every
     reference is empty, it is the number of insertions.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(error_rate(y_true, y_pred)), 3)
+    0.167
     """
 
     key = "error_rate"
@@ -65,6 +69,10 @@ class BLEU(TokenMetric):
 
     It is the geometric mean of the n-gram precisions, times exp(1 - reference length / length) if
     that is below 1. An order with no match is smoothed as in sacreBLEU.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(bleu(y_true, y_pred)), 3)
+    0.579
     """
 
     key = "bleu"
@@ -103,7 +111,12 @@ class _Rouge(TokenMetric):
 
 
 class RougeN(_Rouge):
-    """The mean over pairs of 2 shared n-grams / (true + predicted n-grams), as in rouge-score."""
+    """The mean over pairs of 2 shared n-grams / (true + predicted n-grams), as in rouge-score.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(rouge_n(y_true, y_pred)), 3)
+    0.667
+    """
 
     key = "rouge_n"
 
@@ -115,7 +128,12 @@ class RougeN(_Rouge):
 
 
 class RougeL(_Rouge):
-    """The mean over pairs of 2 longest common subsequence / (both lengths), as in rouge-score."""
+    """The mean over pairs of 2 longest common subsequence / (both lengths), as in rouge-score.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(rouge_l(y_true, y_pred)), 3)
+    0.909
+    """
 
     key = "rouge_l"
 

@@ -77,7 +77,14 @@ class EntityMetric(Averaged):
 
 
 class EntityF1(EntityMetric):
-    """F1 on entities, as the CoNLL scorer counts: type, start and end must all be right."""
+    """F1 on entities, as the CoNLL scorer counts: type, start and end must all be right.
+
+    Formula: 2 tp / (2 tp + fp + fn), counted in entities.
+
+    >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
+    >>> round(float(entity_f1(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    0.8
+    """
 
     key = "entity_f1"
 
@@ -86,7 +93,14 @@ class EntityF1(EntityMetric):
 
 
 class EntityPrecision(EntityMetric):
-    """The share of predicted entities that are exactly right, as the CoNLL scorer counts."""
+    """The share of predicted entities that are exactly right, as the CoNLL scorer counts.
+
+    Formula: tp / (tp + fp), counted in entities.
+
+    >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
+    >>> round(float(entity_precision(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    0.667
+    """
 
     key = "entity_precision"
 
@@ -95,7 +109,14 @@ class EntityPrecision(EntityMetric):
 
 
 class EntityRecall(EntityMetric):
-    """The share of true entities that are found exactly, as the CoNLL scorer counts."""
+    """The share of true entities that are found exactly, as the CoNLL scorer counts.
+
+    Formula: tp / (tp + fn), counted in entities.
+
+    >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
+    >>> round(float(entity_recall(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    1.0
+    """
 
     key = "entity_recall"
 
@@ -107,6 +128,10 @@ class SequenceAccuracy(DecisionMetric):
     """The share of sequences that are right at every unpadded position.
 
     With weights for each position, a sequence weighs what its heaviest position does.
+
+    >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
+    >>> round(float(sequence_accuracy(y_true, y_pred)), 3)
+    0.5
     """
 
     key = "sequence_accuracy"

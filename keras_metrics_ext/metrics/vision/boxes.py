@@ -40,6 +40,10 @@ class BoxMAP(RowMetric, DataMetric):
     Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
     `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
     that no true box has is NaN, where pycocotools gives -1. The function gives the headline.
+
+    >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
+    >>> round(float(box_map(y_true, y_pred)), 3)
+    0.7
     """
 
     key = "box_map"
@@ -48,9 +52,9 @@ class BoxMAP(RowMetric, DataMetric):
         "no true box has that size or class. Sizes are in pixels: under 32², up to 96², and more"
     )
     _shapes = (
-        "`y_true` is `(images, boxes, 5)`: corners and class, with a sixth column for crowds if there "
-        "are any. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 pads. "
-        "Either may be keras-hub's dict of `boxes`, `labels` and `confidence`."
+        "`y_true` is `(images, boxes, 5)`: corners and class, with a sixth column for crowds if "
+        "there are any. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 "
+        "pads. Either may be keras-hub's dict of `boxes`, `labels` and `confidence`."
     )
 
     num_classes: int | None = argument(

@@ -50,7 +50,10 @@ class _ImageReader(Reader):
 
 class _ImageMetric(DataMetric):
     _is_smooth = _is_per_example = True
-    _shapes = "Both are `(images, height, width, channels)` or `(images, height, width)`; volumes have a depth before the height."
+    _shapes = (
+        "Both are `(images, height, width, channels)` or `(images, height, width)`; volumes have a "
+        "depth before the height."
+    )
 
     max_value: float = argument(
         POSITIVE, "The top of the range, which starts at 0: 1 or 255.", default=1.0
@@ -64,7 +67,12 @@ class _ImageMetric(DataMetric):
 
 
 class PSNR(_ImageMetric):
-    """The peak signal-to-noise ratio of each image in decibels: 10 log10(max_value² / MSE)."""
+    """The peak signal-to-noise ratio of each image in decibels: 10 log10(max_value² / MSE).
+
+    >>> y_true, y_pred = np.full((1, 11, 11, 1), 0.5), np.full((1, 11, 11, 1), 0.4)
+    >>> round(float(psnr(y_true, y_pred)), 3)
+    20.0
+    """
 
     key = "psnr"
     _undefined_when = "an image is predicted without any error"
@@ -111,6 +119,10 @@ class SSIM(_ImageMetric):
     It is the mean over windows and channels of
     (2 μx μy + c1) (2 cov + c2) / ((μx² + μy² + c1) (var x + var y + c2)),
     where c1 is (0.01 max_value)² and c2 is (0.03 max_value)². Windows on masked pixels are skipped.
+
+    >>> y_true, y_pred = np.full((1, 11, 11, 1), 0.5), np.full((1, 11, 11, 1), 0.4)
+    >>> round(float(ssim(y_true, y_pred)), 3)
+    0.976
     """
 
     key = "ssim"

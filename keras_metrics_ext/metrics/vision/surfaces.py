@@ -37,9 +37,9 @@ class SurfaceMetric(DecisionMetric, Averaged):
     _is_per_example = True
     _undefined_when = "a class is in no mask, true or predicted"
     _shapes = (
-        "`y_pred` is `(images, height, width, classes)`, with a depth before the height for volumes, "
-        "and `y_true` class ids or the same shape. Of several classes, class 0 is the background "
-        "and is left out unless `labels` names it."
+        "`y_pred` is `(images, height, width, classes)`, with a depth before the height for "
+        "volumes, and `y_true` class ids or the same shape. Of several classes, class 0 is the "
+        "background and is left out unless `labels` names it."
     )
 
     _: KW_ONLY
@@ -116,6 +116,10 @@ class HausdorffDistance(SurfaceMetric):
 
     It is the larger of the two directions' `percentile` of the distances from each boundary pixel
     to the nearest on the other boundary. A class in only one mask scores the image's diagonal.
+
+    >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
+    >>> round(float(hausdorff(y_true, y_pred)), 3)
+    2.0
     """
 
     key = "hausdorff"
@@ -132,6 +136,10 @@ class AverageSurfaceDistance(SurfaceMetric):
     """The mean distance from the pixels of both boundaries to the other one, as in MONAI.
 
     A class in only one mask scores the image's diagonal.
+
+    >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
+    >>> round(float(assd(y_true, y_pred)), 3)
+    0.736
     """
 
     key = "assd"
@@ -142,6 +150,10 @@ class SurfaceDice(SurfaceMetric):
     """The share of both boundaries' pixels that lie within `tolerance` of the other, as in MONAI.
 
     A class in only one mask scores 0.
+
+    >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
+    >>> round(float(surface_dice(y_true, y_pred)), 3)
+    0.667
     """
 
     key = "surface_dice"

@@ -1,0 +1,41 @@
+"""Makes the API reference's pages from what the package exports, one for each of its folders."""
+
+import inspect
+from collections import defaultdict
+
+from mkdocs.structure.files import File
+
+import keras_metrics_ext as kme
+
+
+def _page_of(item):
+    folders = getattr(item, "metric_class", item).__module__.split(".")[1:]
+    return {"metrics": folders[1], "reporting": "reporting"}.get(folders[0], "building blocks")
+
+
+def on_files(files, config):
+    pages = defaultdict(list)
+    for name in kme.__all__:
+        item = getattr(kme, name)
+        if not hasattr(item, "metric_class"):
+            functions = (n for n in kme.__all__ if getattr(vars(kme)[n], "metric_class", 0) is item)
+            spellings = ", ".join(f"`{function}`" for function in functions)
+            entry = f"::: {item.__module__}.{name}\n    options:\n      members: {_methods(item)}\n"
+            pages[_page_of(item)].append(
+                entry + f"\nAs a function: {spellings}.\n" * bool(spellings)
+            )
+    for title, entries in pages.items():
+        content = f"# {title.capitalize()}\n\n" + "\n".join(entries)
+        files.append(File.generated(config, f"{title.replace(' ', '-')}.md", content=content))
+    return files
+
+
+def _methods(item):
+    """Those that users call, beyond Keras's own."""
+    if item is kme.SumMetric:
+        return ["terms", "formula"]
+    if item is kme.Metric:
+        return ["update_state", "result", "reset_state", "merge_state", "build"]
+    return [
+        n for n in ("curve", "matrix", "threshold") if inspect.isfunction(getattr(item, n, None))
+    ]
