@@ -1,5 +1,6 @@
 """Runs before any test imports a backend."""
 
+import gc
 import os
 import random
 import sys
@@ -7,6 +8,8 @@ from unittest import mock
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("MPLBACKEND", "agg")
+# Compiling takes most of the time, and the data is too small to repay optimized machine code.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 import hypothesis  # noqa: E402
 import keras  # noqa: E402
@@ -19,6 +22,23 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-test", action="store_true", help="run `any_backend` tests here too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if keras.backend.backend() != "tensorflow" and not config.getoption("--every-test"):
+        items[:] = [item for item in items if not item.get_closest_marker("any_backend")]
+    gc.freeze()  # Or each full collection would walk the frameworks' modules.
+
+
+@pytest.fixture
+def little_room(monkeypatch):
+    """Default buffers that are quick to allocate, for tests that make hundreds."""
+    monkeypatch.setattr("keras_metrics_ext.statistics.scores.DEFAULT_SCORES", 2**13)
+    monkeypatch.setattr("keras_metrics_ext.statistics.row_store.DEFAULT_ROWS", 2**13)
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from tests.support.data import SCORE_KINDS, realistic_scores
-from tests.support.helpers import assert_close, echo_model, feed, number
+from tests.support.helpers import assert_close, echo_model, feed, in_one_step, number, on_device
 from tests.support.other_references import concordance
 
 
@@ -33,16 +33,18 @@ def test_weighted_kappa_counts_the_distance_across_absent_classes():
 
 @pytest.mark.parametrize("logits", [False, True])
 @pytest.mark.parametrize("kind", SCORE_KINDS)
+@pytest.mark.filterwarnings("ignore:.*binned scores")
 def test_binned_areas(kind, logits):
     data = realistic_scores(kind, logits)
+    assert_close(kme.roc_auc(*data, from_logits=logits), sk.roc_auc_score(*data), 1e-6)
     assert_close(
-        kme.roc_auc(*data, from_logits=logits),
+        kme.roc_auc(*data, from_logits=logits, num_bins=8192),
         sk.roc_auc_score(*data),
         1e-3 if kind == "untrained" else 1e-4,
     )
-    if kind != "untrained":  # No bound is promised there; docs/performance.md has the figure.
+    if kind != "untrained":  # Its scores crowd into a few bins.
         assert_close(
-            kme.average_precision(*data, from_logits=logits),
+            kme.average_precision(*data, from_logits=logits, num_bins=8192),
             sk.average_precision_score(*data),
             1e-3,
         )
@@ -149,6 +151,7 @@ def test_one_large_weighted_batch_does_not_drift():
     weights = np.full(2**20, 0.1, "float32")
     hits = (y_true == y_pred.argmax(1)).sum() * float(weights[0])
     assert_close(kme.true_positives(y_true, y_pred, sample_weight=weights), hits, 1e-6)
+    assert_close(on_device(kme.TruePositives(), y_true, y_pred, weights).result(), hits, 1e-6)
 
 
 def test_a_certain_mistake_makes_perplexity_infinite():
@@ -164,3 +167,18 @@ def test_the_last_class_counts_where_ids_fill_a_narrow_integer(count):
     y_pred = np.array([count - 1, count - 1, 0, count - 1, 1])
     value = kme.f1(y_true, y_pred, num_classes=count, average="weighted")
     assert_close(value, sk.f1_score(y_true, y_pred, average="weighted"), 1e-6)
+    value = in_one_step(kme.F1Score(num_classes=count, average="weighted"), y_true, y_pred)
+    assert_close(value, sk.f1_score(y_true, y_pred, average="weighted"), 1e-6)
+
+
+def test_a_large_batch_of_flags_and_its_one_bad_score():
+    y_true, y_pred = realistic_scores("balanced", count=140_001)
+    y_true, y_pred[0] = y_true.astype("float32"), -0.0
+    assert_close(
+        in_one_step(kme.MatthewsCorrelation(), y_true, y_pred),
+        sk.matthews_corrcoef(y_true, y_pred > 0.5),
+        1e-6,
+    )
+    for bad in (-1e-3, 1.001, np.nan):
+        with pytest.warns(kme.InvalidInputWarning, match="got 1 predictions"):
+            in_one_step(kme.F1Score(), y_true, np.append(y_pred[1:], np.float32(bad)))

@@ -128,6 +128,7 @@ def test_the_interval_of_a_mean_has_the_width_that_theory_gives():
     )
 
 
+@pytest.mark.any_backend
 def test_the_interval_for_f1_covers_the_truth():
     rng, prevalence, recall, fpr = np.random.default_rng(0), 0.2, 0.7, 0.08
     truth = 2 * prevalence * recall / (prevalence * (1 + recall) + (1 - prevalence) * fpr)
@@ -135,7 +136,7 @@ def test_the_interval_for_f1_covers_the_truth():
     for seed in range(400):
         y_true = rng.random(1000) < prevalence
         y_pred = rng.random(1000) < np.where(y_true, recall, fpr)
-        _, low, high = interval("f1", y_true, y_pred, batch_size=1000, seed=seed)
+        _, low, high = kme.evaluate(kme.Bootstrap("f1", seed=seed), y_true, y_pred).values()
         covered.append(low <= truth <= high)
     assert 0.92 <= np.mean(covered) <= 0.98
 

@@ -2,14 +2,17 @@
 
 import concurrent.futures
 import json
+import os
 import pickle
 
+import keras
+import numpy as np
 import pytest
 from scipy import special, stats
 from sklearn import metrics as sk
 
 from tests.support.helpers import BACKEND, assert_close, run_python
-from tests.support.on_devices import LABELS, SCORES, TWIN_ERRORS, make_metrics
+from tests.support.on_devices import GROUPS, LABELS, SCORES, TWIN_ERRORS, make_metrics
 
 EXPECTED = {
     "f1": sk.f1_score(LABELS, SCORES > 0.5),
@@ -20,11 +23,21 @@ EXPECTED = {
     "roc_auc_score": sk.roc_auc_score(LABELS, SCORES),
     "mcc": sk.matthews_corrcoef(LABELS, SCORES > 0.5),
 }
+_HALVES = [(LABELS[GROUPS == g], SCORES[GROUPS == g, 0]) for g in (0, 1)]
+_RATES = [sk.confusion_matrix(y, p > 0.5, normalize="true")[:, 1] for y, p in _HALVES]
+BY_SIDE = {
+    "roc_auc/b": sk.roc_auc_score(*_HALVES[1]),
+    "equalized_odds": np.ptp(_RATES, axis=0).max(),
+    "per_query_ndcg": sk.ndcg_score(*(x.reshape(-1, 6).T for x in (LABELS, SCORES)), k=3),
+    "per_example_mae": sk.mean_absolute_error(LABELS, SCORES),
+}
 
 
 def launch(*arguments):
     flags = "--xla_force_host_platform_device_count=2" if BACKEND == "jax" else ""
-    return run_python("-m", "tests.support.on_devices", *arguments, XLA_FLAGS=flags).stdout
+    return run_python(
+        "-m", "tests.support.on_devices", *arguments, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {flags}"
+    )
 
 
 def test_two_devices(tmp_path):
@@ -36,7 +49,13 @@ def test_two_devices(tmp_path):
     with concurrent.futures.ThreadPoolExecutor() as pool:
         outputs = list(pool.map(lambda arguments: launch(*arguments), launches[BACKEND]))
     for output in outputs:
-        logs = json.loads(output.splitlines()[-1])
+        needed = {"tensorflow": (3, 10), "torch": (3, 16)}.get(BACKEND, (3, 0))
+        if tuple(map(int, keras.__version__.split(".")[:2])) < needed:
+            assert "`f1` will be wrong" in output.stderr and "Upgrade to Keras 3." in output.stderr
+            continue
+        assert "Warning: `" not in output.stderr.replace("`roc_auc` comes from binned", "")
+        logs = json.loads(output.stdout.splitlines()[-1])
+        assert_close([logs[f"side_{key}"] for key in BY_SIDE], list(BY_SIDE.values()), 1e-6)
         for prefix in ("", "val_"):
             assert_close([logs[prefix + key] for key in EXPECTED], list(EXPECTED.values()), 1e-6)
         # Replicas that drew alike would give an interval 1.41 times as wide.

@@ -78,6 +78,7 @@ def test_shown_output_is_real(page):
     "name",
     [n for n in kme.__all__ if ">>>" in (vars(kme)[n].__doc__ or "") and n not in registry.strings],
 )
+@pytest.mark.any_backend
 def test_docstring_examples(name):
     assert not failures(
         vars(kme)[name].__doc__, {**vars(kme), "keras": keras, "np": np, "__name__": name}

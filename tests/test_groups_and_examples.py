@@ -13,11 +13,18 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from tests.support.data import DATA, FRACTIONS
 from tests.support.events import read_events, read_scalars
-from tests.support.helpers import JIT_MODES, assert_close, echo_model, number, only_on, with_mask
+from tests.support.helpers import (
+    JIT_MODES,
+    assert_close,
+    echo_model,
+    model_with_columns,
+    number,
+    only_on,
+    with_mask,
+)
 from tests.support.peers import monai_dice, shapes
 from tests.support.users_module import doubled, worst_error
 from tests.support.wrappers import GROUP_IDS, NAMES, X
-from tests.test_wrapper_invariants import model_with_columns
 
 LABELS, SCORES = DATA["binary"]
 CHOSEN = (SCORES[:, 0] > 0.5).astype(int)

@@ -18,9 +18,12 @@ from tests.support.helpers import (
     BACKEND,
     assert_close,
     classifier,
+    framework_kernels,
     number,
+    on_device,
     only_on,
     problem,
+    tensor,
     with_mask,
 )
 
@@ -91,14 +94,16 @@ def test_arg_max_takes_any_scale_and_the_first_of_equals():
 
 
 @pytest.mark.parametrize(("samples", "count"), [(40, 3), (70_001, 21), (40, 300), (40, 4099)])
-def test_arg_max_of_narrow_and_wide_rows(samples, count):
+@pytest.mark.parametrize("hold", [np.asarray, tensor])
+@framework_kernels()
+def test_arg_max_of_narrow_and_wide_rows(samples, count, hold):
     rng = np.random.default_rng(count)
     rows = rng.integers(0, max(count // 3, 2), (samples, count)).astype("float32")
     rows[3] = -np.inf
-    assert kme.accuracy(rows.argmax(1), rows) == 1
+    assert kme.accuracy(hold(rows.argmax(1)), hold(rows.copy())) == 1
     rows[7, count // 2] = np.nan
     with pytest.warns(kme.InvalidInputWarning, match="got 1 NaN"):
-        kme.accuracy(rows.argmax(1), rows)
+        kme.accuracy(hold(rows.argmax(1)), hold(rows))
 
 
 @pytest.mark.parametrize("key", ["f1", "roc_auc", "brier", "log_loss", "ece"])
@@ -107,8 +112,12 @@ def test_logits_equal_their_probabilities(key, data):
     y_true, _ = DATA[data]
     logits = np.random.default_rng(0).normal(0, 2, DATA[data][1].shape).astype("float32")
     chances = special.expit(logits) if data == "binary" else special.softmax(logits, axis=1)
-    function = getattr(kme, key)
-    assert_close(function(y_true, logits, from_logits=True), number(function(y_true, chances)))
+    expected = REFERENCES[key](y_true, chances, None)
+    assert_close(getattr(kme, key)(y_true, logits, from_logits=True), expected)
+    assert_close(
+        on_device(getattr(kme, key).metric_class(from_logits=True), y_true, logits).result(),
+        expected,
+    )
 
 
 @pytest.mark.parametrize(
@@ -205,7 +214,7 @@ def test_functions_are_pure(key):
     function = getattr(kme, key)
     framework = __import__(BACKEND)
     traced = framework.jit(function) if BACKEND == "jax" else framework.function(function)
-    assert_close(traced(LABELS, SCORES), number(function(LABELS, SCORES)))
+    assert_close(traced(LABELS, SCORES), REFERENCES[key](LABELS, SCORES, None))
 
 
 @only_on("tensorflow")
@@ -234,6 +243,9 @@ def test_unknown_batch_and_time_axes(jit_compile):
     for batch in ((labels[:30], rows[:30]), (labels[30:, :4], rows[30:, :4])):
         result, expected = step(*batch), eager(*batch)
     assert_close({key: result[key] for key in expected}, number(expected))
+    seen = (np.arange(96)[:, None] < 30) | (np.arange(7) < 4)
+    for key in ("f1", "roc_auc", "perplexity"):
+        assert_close(result[key], REFERENCES[key](labels[seen], rows[seen], None))
 
 
 def test_stateless_use():

@@ -22,6 +22,7 @@ from tests.support.helpers import (
     with_mask,
 )
 
+pytestmark = pytest.mark.usefixtures("little_room")
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
 
@@ -51,12 +52,14 @@ def test_batch_split_and_order_make_no_difference(case):
     assert_close(metric.result(), case.expected())
 
 
+@pytest.mark.any_backend
 @every_case
 def test_weights_equal_repetition(case):
     metric = feed(case.metric(), *case.arrays, REPEATS)
     assert_close(metric.result(), case.expected(np.repeat(np.arange(N), REPEATS)))
 
 
+@pytest.mark.any_backend
 @every_metric
 def test_fractional_weights(case):
     # Some references take no weights, so quarters are checked as repeats.
@@ -111,6 +114,7 @@ def test_empty_state_and_reset(case):
     assert_close(feed(metric, y_true, y_pred).result(), case.expected())
 
 
+@pytest.mark.any_backend
 @every_case
 def test_config_round_trip(case):
     metric = case.metric()
@@ -182,6 +186,7 @@ _CLASSES = [
 ]
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("case", _CLASSES, ids=str)
 def test_relabelling_the_classes_only_reorders_their_values(case):
     y_true, y_pred = case.arrays
@@ -193,6 +198,7 @@ def test_relabelling_the_classes_only_reorders_their_values(case):
     assert_close(value, expected[order] if np.ndim(expected) else expected)
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     "case", [c for c in CASES if c.data in ("binary", "regression", "images")], ids=str
 )

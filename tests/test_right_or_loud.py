@@ -28,6 +28,7 @@ from tests.support.helpers import (
     tensor,
 )
 
+pytestmark = pytest.mark.usefixtures("little_room")
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
 every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
@@ -255,6 +256,7 @@ def test_rows_that_are_no_distribution(function):
         assert np.isnan(number(function([0, 1], np.full((2, 4), 0.99))))
 
 
+@pytest.mark.any_backend
 @metrics_on_positions
 def test_what_a_masked_array_hides_is_left_out(case):
     kept = np.arange(96) % 3 > 0

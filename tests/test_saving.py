@@ -135,6 +135,7 @@ RELEASED = sorted(p for p in (ROOT / "tests" / "saved_models").glob("*/*") if p.
 
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.name}")
 @pytest.mark.filterwarnings("ignore:Two metrics")
+@pytest.mark.usefixtures("little_room")
 def test_released_models_load_with_their_keys_and_values(path):
     recorded = json.loads((path.parent / "values.json").read_text())[path.stem]
     model = keras.models.load_model(path)

@@ -4,6 +4,7 @@ import html
 import io
 import warnings
 
+import keras
 import numpy as np
 import pytest
 from matplotlib import image
@@ -76,3 +77,18 @@ def test_bad_input_or_one_class_does_not_end_the_run(tmp_path):
     assert read_events(tmp_path / "bad" / "validation", "images")
     fit(tmp_path / "one", ["roc_auc", "f1"], labels=0 * LABELS, validate=False)
     assert "roc_auc/roc" in read_events(tmp_path / "one" / "train", "images")
+
+
+def test_a_live_loader_sees_scalars_and_pictures_of_every_epoch(tmp_path):
+    """TensorBoard's Python loader follows one file in each folder."""
+    from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+    loaders = [EventAccumulator(str(tmp_path / split)) for split in SPLITS]
+    reload = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: [x.Reload() for x in loaders])
+    callbacks = [kme.TensorBoardPlots(tmp_path), keras.callbacks.TensorBoard(tmp_path), reload]
+    echo_model((1,), ["ece"]).fit(
+        SCORES, LABELS, validation_data=(SCORES, LABELS), epochs=3, callbacks=callbacks, verbose=0
+    )
+    for loader in loaders:
+        for tag in ("epoch_ece", "ece/reliability"):
+            assert [event.step for event in loader.Reload().Tensors(tag)] == [0, 1, 2]

@@ -7,13 +7,14 @@ from sklearn import metrics as sk
 from sklearn.model_selection import GridSearchCV
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.core import registry
+from tests.support.cases import ONE_EACH, REFERENCES, cases_of
 from tests.support.data import DATA
 from tests.support.helpers import assert_close, classifier, no_loss, problem
 
 keras_tuner = pytest.importorskip("keras_tuner")
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("key", "direction"),
     [
@@ -25,12 +26,40 @@ keras_tuner = pytest.importorskip("keras_tuner")
         ("val_f1_score", "max"),
         ("val_r2_score", "max"),
         ("val_loss", "min"),
-        *((f"val_{key}", cls.direction) for key, cls in registry.classes.items() if cls.direction),
+        ("val_f1/gap", "min"),
+        ("val_out_f1/gap/high", "min"),
+        ("val_rmse/worst", "min"),
     ],
 )
 def test_objective_direction(key, direction):
     objective = kme.objective(key)
     assert (objective.name, objective.direction) == (key, direction)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("case", [case for case in ONE_EACH if case.metric().direction], ids=str)
+def test_objective_prefers_what_the_reference_gives_for_better_predictions(case):
+    """Rows swap predictions with those whose labels differ most, which can only do harm."""
+    (y_true, y_pred), case = cases_of(case.key)[0].arrays, cases_of(case.key)[0]
+    order = np.argsort(y_true.reshape(96, -1)[:, 0] + np.arange(96) / 1000)
+    muddled = np.empty_like(y_pred)
+    muddled[order] = y_pred[order[::-1]]
+    good, bad = (
+        np.ravel(REFERENCES[case.key](y_true, p, None, **case.options))[0]
+        for p in (y_pred, muddled)
+    )
+    assert good != bad and kme.objective(f"val_{case.key}").direction == (
+        "max" if good > bad else "min"
+    )
+
+
+def test_a_users_metric_of_the_same_name_does_not_change_a_direction():
+    kme.EpochMetric(sk.f1_score, name="f1")
+    assert kme.objective("val_f1").direction == "max"
+    for direction in ("max", "min"):
+        kme.EpochMetric(sk.f1_score, name="score", direction=direction)
+    with pytest.raises(ValueError, match="direction="):
+        kme.objective("val_score")
 
 
 @pytest.mark.parametrize("key", ["val_bias", "val_best_f1/threshold", "val_unheard_of"])

@@ -14,23 +14,21 @@ from keras_metrics_ext.reporting import scoring
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, FRACTIONS
 from tests.support.delong import delong, two_models
-from tests.support.helpers import assert_close, number, only_on, tensor
+from tests.support.helpers import assert_close, number, tensor
 from tests.support.wrappers import GROUP_IDS, WRAPPED, X
 
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
-# NumPy does all of this work.
-on_one_backend = only_on("tensorflow")
 
 
-@on_one_backend
+@pytest.mark.any_backend
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
 def test_evaluate_in_pieces_equals_the_reference(case, monkeypatch):
     monkeypatch.setattr(scoring, "_PIECE", 40 * case.arrays[1][0].size)
     assert_close(kme.evaluate([case.metric()], *case.arrays), np.atleast_1d(case.expected()))
 
 
-@on_one_backend
+@pytest.mark.any_backend
 @pytest.mark.filterwarnings("ignore:.*binned scores")
 @pytest.mark.parametrize(
     "case", [case for case in WRAPPED if "Bootstrap-ByGroup" in case.label], ids=str
@@ -61,7 +59,7 @@ def test_evaluate_gives_python_floats_in_float64():
         kme.evaluate(["f1"], LABELS[:50], SCORES)
 
 
-@on_one_backend
+@pytest.mark.any_backend
 @pytest.mark.parametrize("lead", [0, 0.1, 0.3])
 def test_compare_agrees_with_delong(lead):
     data = two_models(np.random.default_rng(1), 1500, lead)
@@ -73,7 +71,7 @@ def test_compare_agrees_with_delong(lead):
     assert str(found).endswith("b is better." if p_value < 0.05 else "could be chance.")
 
 
-@on_one_backend
+@pytest.mark.any_backend
 def test_equally_good_models_are_told_apart_one_time_in_twenty():
     rng = np.random.default_rng(0)
     trials = [
@@ -83,7 +81,7 @@ def test_equally_good_models_are_told_apart_one_time_in_twenty():
     assert 0.02 <= np.mean([trial.p_value < 0.05 for trial in trials]) <= 0.08
 
 
-@on_one_backend
+@pytest.mark.any_backend
 def test_compare_keeps_examples_whole_and_takes_any_key():
     other = SCORES[::-1]
     tokens = [np.repeat(x[:, None], 20, axis=1) for x in (LABELS, SCORES, other)]
@@ -110,7 +108,7 @@ def rows_of(page):
     return [[html.unescape(cell) for cell in row] for row in rows]
 
 
-@on_one_backend
+@pytest.mark.any_backend
 def test_a_report_holds_the_references_values_and_keeps_names_as_text(tmp_path):
     evil, other = '<script src="x">$', 1 - SCORES
     groups = np.array(["low", evil, "c"])[GROUP_IDS]
@@ -139,7 +137,7 @@ def test_a_report_holds_the_references_values_and_keeps_names_as_text(tmp_path):
     assert rows[-1][:3] == [evil, str(LABELS.sum()), f"{sk.f1_score(LABELS, other > 0.5):.3f}"]
 
 
-@on_one_backend
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("y_true", "y_pred", "key", "expected", "pictures"),
     [
@@ -156,7 +154,7 @@ def test_a_report_suits_its_task(y_true, y_pred, key, expected, pictures):
     assert [key, f"{expected:.3f}"] in rows_of(page) and page.html.count("<img") == pictures
 
 
-@on_one_backend
+@pytest.mark.any_backend
 def test_a_report_says_why_a_value_is_missing():
     with pytest.warns(kme.InvalidInputWarning, match="from_logits"):
         assert (

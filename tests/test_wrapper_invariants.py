@@ -10,10 +10,13 @@ import pytest
 import keras_metrics_ext as kme
 from keras_metrics_ext.inputs import axes
 from tests.support.data import DATA, REPEATS, N
-from tests.support.helpers import JIT_MODES, Echo, assert_close, no_loss, number
+from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number
 from tests.support.wrappers import KINDS, WRAPPED, X
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*binned scores")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*binned scores"),
+    pytest.mark.usefixtures("little_room"),
+]
 every_wrapper = pytest.mark.parametrize("case", WRAPPED, ids=str)
 ALL = np.arange(N)
 
@@ -52,21 +55,13 @@ def test_any_split_merge_copy_and_reload(case):
     assert_logs(metric.result(), expected)
 
 
+@pytest.mark.any_backend
 @every_wrapper
 def test_what_weighs_nothing_has_no_effect(case):
     kept = ALL % 4 > 0
     arrays = [np.where(kept.reshape(-1, *[1] * (a.ndim - 1)), a, np.nan) for a in case.arrays]
     metric = fed(case.make("m"), arrays, np.split(ALL, 2), kept)
     assert_logs(metric.result(), case.expected("m", ALL[kept]))
-
-
-def model_with_columns(shape, metrics, **options):
-    inputs = {name: keras.Input((), dtype="int32", name=name) for name in X} | {
-        "y_pred": keras.Input(shape, name="y_pred")
-    }
-    model = keras.Model(inputs, Echo()(inputs["y_pred"]))
-    model.compile("sgd", no_loss, weighted_metrics=metrics, **options)
-    return model
 
 
 @pytest.mark.parametrize("data", dict.fromkeys(case.data for case in WRAPPED))

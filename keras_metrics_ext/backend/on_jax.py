@@ -46,7 +46,7 @@ def _first_largest(
 
 @functools.partial(jax.jit, donate_argnums=0)
 def _write_in_place(buffer: Tensor, rows: Tensor, start: Tensor) -> Tensor:
-    return jax.lax.dynamic_update_slice(buffer, rows, (start, 0))
+    return jax.lax.dynamic_update_slice_in_dim(buffer, rows, start, 0)
 
 
 class OnJax(Portable):
@@ -122,7 +122,10 @@ class OnJax(Portable):
         write = _write_in_place if is_ours else _write_in_place.__wrapped__
         variable.assign(write(buffer, rows, start))
 
-    def counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
+    def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
+        return self._counts([first & second, first, second], axis)
+
+    def _counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
         # As one reduction, which reads the inputs once and stores no flags.
         axes = range(flags[0].ndim) if axis is None else [axis]
         ones = [x.astype("int32") for x in flags]
@@ -130,7 +133,7 @@ class OnJax(Portable):
 
     def count_outside(self, x: Tensor, low: float, high: float, only: Tensor | None) -> Tensor:
         sides = [side if only is None else side & only for side in (~(x >= low), x > high)]
-        return sum(self.counts(sides, None))
+        return sum(self._counts(sides, None))
 
     def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         entries = jax.lax.broadcasted_iota("int32", x.shape, 1), x

@@ -27,6 +27,20 @@ def _in_xla() -> bool:
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
 
 
+def _are_many(flags: Tensor) -> bool:
+    return (flags.shape.num_elements() or _MANY_FLAGS) >= _MANY_FLAGS
+
+
+def _as_words(flags: Tensor) -> Tensor:
+    """Eight flags to a word, and 128 words to a sum, so that no byte overflows."""
+    padded = tf.pad(tf.cast(tf.reshape(flags, [-1]), tf.uint8), [[0, -tf.size(flags) % 1024]])
+    return tf.bitcast(tf.reshape(padded, [-1, 128, 8]), tf.int64)
+
+
+def _count_bytes(words: Tensor) -> Tensor:
+    return tf.reduce_sum(tf.cast(tf.bitcast(tf.reduce_sum(words, axis=1), tf.uint8), tf.int32))
+
+
 class OnTensorFlow(Portable):
     ops = tensorflow_ops
     # TensorFlow pins int32 variables to the host, where a compiled GPU step cannot reach them.
@@ -154,7 +168,8 @@ class OnTensorFlow(Portable):
         if _in_xla():
             from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_dynamic_update_slice
 
-            variable.assign(xla_dynamic_update_slice(self.read(variable), rows, [start, 0]))
+            corner = [start, 0][: len(rows.shape)]
+            variable.assign(xla_dynamic_update_slice(self.read(variable), rows, corner))
         else:
             tf.raw_ops.ResourceStridedSliceAssign(
                 ref=variable.value.handle,
@@ -175,13 +190,15 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
-        if axis is None and (flags.shape.num_elements() or _MANY_FLAGS) >= _MANY_FLAGS:
-            # Eight flags to a word, and 128 words to a sum, so that no byte overflows.
-            padding = [[0, -tf.size(flags) % 1024]]
-            padded = tf.pad(tf.cast(tf.reshape(flags, [-1]), tf.uint8), padding)
-            words = tf.bitcast(tf.reshape(padded, [-1, 128, 8]), tf.int64)
-            flags = tf.bitcast(tf.reduce_sum(words, axis=1), tf.uint8)
+        if axis is None and _are_many(flags):
+            return _count_bytes(_as_words(flags))
         return tf.reduce_sum(tf.cast(flags, tf.int32), axis)
+
+    def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
+        if axis is not None or not _are_many(first) or _in_xla():
+            return super().count_overlap(first, second, axis)
+        first, second = _as_words(first), _as_words(second)
+        return [_count_bytes(words) for words in (first & second, first, second)]
 
     def count_outside(
         self, x: Tensor, low: float, high: float, only: Tensor | None
@@ -191,6 +208,10 @@ class OnTensorFlow(Portable):
             return count()
         if self.is_small(x):
             return tf.reduce_sum(tf.where((x >= low) & (x <= high), 0.0, 1.0))
+        if low == 0 and x.dtype == tf.float32 and not _in_xla():
+            # As unsigned integers, NaN and negative floats lie above all others.
+            top = tf.reduce_max(tf.bitcast(x, tf.uint32))
+            return tf.cond(top <= np.float32(high).view("uint32"), lambda: 0, count)
         # Reductions of floats are vectorized and flags are not, so these clear most batches first.
         is_clean = (tf.reduce_min(x) >= low) & (tf.reduce_max(x) <= high)
         return tf.cond(is_clean & tf.math.is_finite(tf.reduce_sum(x)), lambda: 0, count)

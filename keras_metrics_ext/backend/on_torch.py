@@ -39,13 +39,6 @@ def _has_float64(x: Tensor) -> bool:
     return x.device.type in ("cpu", "cuda")
 
 
-def _in_place(variable: keras.Variable) -> Tensor | None:
-    """The variable's own memory, if it is on the CPU and may be written to."""
-    held = variable.value
-    is_own = type(held) is torch.nn.Parameter and held.is_cpu and not in_stateless_scope()
-    return held.data if is_own else None
-
-
 class OnTorch(Portable):
     ops = torch_ops
     sums_replicas_since = (3, 16)
@@ -129,21 +122,29 @@ class OnTorch(Portable):
         if not value.is_meta:
             variable.assign(value)
 
+    def arrays_in_place(self, variables: Sequence[keras.Variable]) -> list[np.ndarray] | None:
+        held = [variable.value for variable in variables]
+        is_own = type(held[0]) is torch.nn.Parameter and held[0].is_cpu and not in_stateless_scope()
+        return [x.detach().numpy() for x in held] if is_own else None
+
     def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
-        if (held := _in_place(variable)) is None:
-            variable.assign(value)
+        if held := self.arrays_in_place([variable]):
+            held[0][...] = value
         else:
-            held.numpy()[...] = value
+            variable.assign(value)
+
+    def clear(self, variable: keras.Variable) -> None:
+        self.assign_array(variable, np.zeros(tuple(variable.shape), variable.dtype))
 
     def write_array(self, variable: keras.Variable, start: int, rows: np.ndarray) -> None:
-        if (held := _in_place(variable)) is not None:
-            held.numpy()[start : start + len(rows)] = rows
+        if held := self.arrays_in_place([variable]):
+            held[0][start : start + len(rows)] = rows
         else:
             super().write_array(variable, start, rows)
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
-        if rows.is_cpu and (held := _in_place(variable)) is not None:
-            room = held[int(start) :]
+        if rows.is_cpu and (held := self.arrays_in_place([variable])):
+            room = torch.from_numpy(held[0][int(start) :])
             room[: len(rows)] = rows[: len(room)]
         else:
             super().write_run(variable, start, rows)

@@ -154,6 +154,10 @@ class Portable:
         """Set this replica's copy, from inside an update."""
         variable.assign(value)
 
+    def arrays_in_place(self, variables: Sequence[keras.Variable]) -> list[np.ndarray] | None:
+        """The variables' own memory, if NumPy may write to it."""
+        return None
+
     def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
         variable.assign(value)
 
@@ -183,9 +187,9 @@ class Portable:
         """How many flags are true, as integers."""
         return ops.sum(ops.cast(flags, "int32"), axis=axis)
 
-    def counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
-        """`count` of several flags of one shape."""
-        return [self.count(x, axis) for x in flags]
+    def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
+        """`count` of where both are true, and of each."""
+        return [self.count(x, axis) for x in (first & second, first, second)]
 
     def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
         return x > threshold

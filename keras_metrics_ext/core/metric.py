@@ -265,8 +265,9 @@ class Metric(Declared):
                 r._replace(value=ops.broadcast_to(r.value, (*readout.leading, *r.value.shape)))
                 for r in results
             ]
-        for statistic in self._statistics:
-            results = [r._replace(value=readout.spoiled(r.value, statistic)) for r in results]
+        for spoiler in map(readout.spoiler, self._statistics):
+            if spoiler is not None:
+                results = [r._replace(value=r.value + spoiler) for r in results]
         if readout.blanks_empty:
             has_data = readout.has_data(self._statistics[0])
             results = [r.where(has_data) for r in results]

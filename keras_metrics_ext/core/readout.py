@@ -45,10 +45,9 @@ class Readout:
     _found: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def _once(self, make: Callable[[Statistic], Any], statistic: Statistic) -> Any:
-        key = (make, statistic)
-        if key not in self._found:
-            self._found[key] = make(statistic)
-        return self._found[key]
+        if (found := self._found.get(key := (make, statistic), self)) is self:
+            found = self._found[key] = make(statistic)
+        return found
 
     def through(self, fetch: Callable[[Statistic], Source | None], **changes: Any) -> Self:
         """The readout that a wrapper hands to its member."""
@@ -71,10 +70,9 @@ class Readout:
             return source is not None
         return statistic.has_data(source.summary, len(self.leading))
 
-    def spoiled(self, value: Tensor, statistic: Statistic) -> Tensor:
-        """`value`, or NaN if the statistic has seen a bad one."""
-        spoiler = self._once(self._spoiler, statistic)
-        return value if spoiler is None else value + spoiler
+    def spoiler(self, statistic: Statistic) -> Tensor | None:
+        """To add to a value: NaN if the statistic has seen a bad one, and otherwise 0 or None."""
+        return self._once(self._spoiler, statistic)
 
     def _spoiler(self, statistic: Statistic) -> Tensor | None:
         faults = self.source(statistic).faults

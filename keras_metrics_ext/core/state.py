@@ -95,15 +95,14 @@ class State:
         return [variable for slot in self.slots.values() for variable in slot.variables]
 
     def _a_value(self) -> Tensor:
-        return next(
-            (v.value for slot in self.slots.values() for v in slot.variables[-1:]), np.zeros(0)
-        )
+        slot = next(iter(self.slots.values()), None)
+        return slot.counters[0].value if isinstance(slot, Slot) else None
 
     def is_concrete(self) -> bool:
         return not device.is_tracing() and device.is_concrete(self._a_value())
 
     def suits_host(self) -> bool:
-        return bool(self.slots) and device.suits_host(self._a_value())
+        return device.suits_host(self._a_value())
 
     def takes_on_host(self, call: Call) -> bool:
         is_at_hand = belong_on_host(call.y_true, call.y_pred, call.sample_weight, call.mask)

@@ -65,15 +65,13 @@ class Axes:
             return backend.bincount(ops.reshape(ids, (-1,)), size)
         return backend.bincount(ops.reshape(ops.where(counted, ids, size), (-1,)), size + 1)[:-1]
 
-    def count_flags(self, shape: Sizes, flags: Sequence[Tensor]) -> list[Tensor]:
-        """The true entries in each column of each of `flags`, as integers."""
-        axis = None if flags[0].shape[1] == 1 else 0
-        counts = [*backend.counts(flags[:3], axis), *(backend.count(x, axis) for x in flags[3:])]
-        return [ops.reshape(count, (-1,)) for count in counts]
-
-    def positions(self, shape: Sizes) -> Any:
-        """How many positions there are behind each result of `count_flags`."""
-        return math.prod(shape)
+    def overlap(
+        self, shape: Sizes, truth: Tensor, guess: Tensor, counted: Tensor | None
+    ) -> list[Any]:
+        """In each column, as integers: the count of both flags, of each, and of what counts."""
+        axis = None if truth.shape[1] == 1 else 0
+        counts = [ops.reshape(x, (-1,)) for x in backend.count_overlap(truth, guess, axis)]
+        return [*counts, math.prod(shape) if counted is None else backend.count(counted, axis)]
 
 
 def at_positions(shape: Sizes, x: Tensor) -> Tensor:
@@ -147,12 +145,13 @@ class Examples(Groups):
     def largest(self, shape: Sizes, values: Tensor) -> Tensor:
         return ops.max(by_example(shape, values), axis=1, initial=-FLOAT_MAX)
 
-    def count_flags(self, shape: Sizes, flags: Sequence[Tensor]) -> list[Tensor]:
-        flags = [by_example(shape, x) for x in flags]
-        return [*backend.counts(flags[:3], 1), *(backend.count(x, 1) for x in flags[3:])]
-
-    def positions(self, shape: Sizes) -> Any:
-        return math.prod(shape[1:])
+    def overlap(
+        self, shape: Sizes, truth: Tensor, guess: Tensor, counted: Tensor | None
+    ) -> list[Any]:
+        counts = backend.count_overlap(by_example(shape, truth), by_example(shape, guess), 1)
+        if counted is None:
+            return [*counts, math.prod(shape[1:])]
+        return [*counts, backend.count(by_example(shape, counted), 1)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

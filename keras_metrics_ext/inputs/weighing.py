@@ -127,8 +127,7 @@ class Weighing:
         counted = self.counted(truth, only)
         if counted is not None:
             truth, guess = truth & counted, guess & counted
-        flags = (truth & guess, truth, guess, *([] if counted is None else [counted]))
         # Integers, so that the subtractions are exact.
-        tp, actual, predicted, *rows = self.axes.count_flags(self.shape, flags)
-        fp, rest = predicted - tp, (rows[0] if rows else self.axes.positions(self.shape)) - actual
-        return as_float(ops.stack([tp, fp, actual - tp, rest - fp], axis=-2))
+        tp, actual, predicted, rows = self.axes.overlap(self.shape, truth, guess, counted)
+        fp = predicted - tp
+        return as_float(ops.stack([tp, fp, actual - tp, rows - actual - fp], axis=-2))

@@ -241,10 +241,8 @@ class _Review:
             yield page.figures(
                 [*drawn, *([calibration_overlay(calibrations)] if calibrations else [])]
             )
-        is_small = (
-            self.shared.get("num_classes", next(iter(self.models.values())).shape[-1])
-            <= MAX_CLASSES
-        )
+        count = self.shared.get("num_classes") or next(iter(self.models.values())).shape[-1]
+        is_small = count <= MAX_CLASSES
         if self.task != "multilabel" and is_small:
             views = self._views(ConfusionMatrix())
             yield page.heading("Confusion matrices")
@@ -335,6 +333,8 @@ def report(
         f"95% interval from {replicates:,} resamples of the examples, which covers the luck of the "
         "data and not that of training."
     )
+    if task in ("binary", "multilabel"):
+        summary += f" Decisions are taken at a probability of {shared.get('threshold', 0.5)}."
     ours = (message for message, category in notes.items() if issubclass(category, UserWarning))
     return page.Page(
         title, [page.paragraph(summary), *(page.paragraph(m, "warning") for m in ours), *parts]

@@ -1,7 +1,7 @@
 """Statistics that keep rows, and the buffer that holds them."""
 
 import dataclasses
-import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.statistics.rows import Resampling, Rows
 
 DEFAULT_ROWS = 2**20
@@ -45,7 +46,7 @@ def in_words(x: Tensor, count: int) -> list[Tensor]:
 
 
 class RowStore:
-    """A buffer that is written in place: one part for each replica, with a spare row at its end.
+    """Buffers that are written in place: one part for each replica, with a spare row at its end.
 
     The spare row takes what is masked or past the capacity, so that every write has a static shape.
     """
@@ -56,87 +57,92 @@ class RowStore:
         labels = [3 if isinstance(axis, Resampling) else 1 for axis in first.axes]
         self.words = [*statistic.words(first.values), *labels]
         self.capacity = statistic.capacity(self.widths[: len(first.values)])
-        width = int(np.dot(self.widths, self.words))
+        sizes = np.multiply(self.widths, self.words).tolist()
+        width = sum(sizes)
         if self.capacity * 4 * width > MAX_BYTES:
             raise ValueError(
                 f"Kept rows are limited to {MAX_BYTES >> 30} GiB, which is `max_samples="
                 f"{MAX_BYTES // (4 * width)}` for rows this wide. "
                 f"Received: max_samples={statistic.max_samples}"
             )
-        self.variables = [
-            allocate((self.replicas * (self.capacity + 1), width), "float32"),
-            allocate((self.replicas,), device.counter_dtype),
-        ]
+        # A buffer for each block, as interleaving them would cost more than the rest of a step.
+        rows = self.replicas * (self.capacity + 1)
+        shapes = [(rows, size) if size > 1 else (rows,) for size in sizes]
+        self.buffers = [allocate(shape, "float32") for shape in shapes]
+        self.counter = allocate((self.replicas,), device.counter_dtype)
+        self.variables = [*self.buffers, self.counter]
 
-    def _table(self, rows: Rows) -> Tensor:
-        pairs = zip(rows.blocks, self.words, strict=True)
-        return ops.concatenate([word for x, count in pairs for word in in_words(x, count)], axis=1)
+    def _tables(self, rows: Rows) -> list[Tensor]:
+        words = (in_words(x, count) for x, count in zip(rows.blocks, self.words, strict=True))
+        tables = (x[0] if len(x) == 1 else ops.concatenate(x, axis=1) for x in words)
+        return [ops.reshape(x, (-1,)) if x.shape[1] == 1 else x for x in tables]
 
-    def _blocks(self, table: Tensor) -> tuple[Tensor, ...]:
-        blocks, start = [], 0
-        for width, count in zip(self.widths, self.words, strict=True):
-            words = [table[:, start + i * width : start + (i + 1) * width] for i in range(count)]
-            blocks.append(words[0] if count == 1 else sum(map(as_float, words)))
-            start += width * count
-        return tuple(blocks)
+    def _blocks(self, tables: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(
+            ops.reshape(x, (-1, width))
+            if count == 1
+            else ops.sum(as_float(ops.reshape(x, (-1, count, width))), axis=1)
+            for x, width, count in zip(tables, self.widths, self.words, strict=True)
+        )
 
     def add(self, summary: Rows) -> None:
-        buffer, counter = self.variables
         summary = summary.counted() if backend.is_host else summary
-        replica, seen = backend.replica_id(), ops.cast(backend.read(counter), "int32")
-        table, start = self._table(summary), replica * (self.capacity + 1)
+        replica, seen = backend.replica_id(), ops.cast(backend.read(self.counter), "int32")
+        tables, start = self._tables(summary), replica * (self.capacity + 1)
         if summary.live is None and (self.replicas == 1 or backend.is_host):
             # Rows that do not fit may land anywhere: none of the rows will be read then.
-            added = ops.shape(table)[0]
-            held = ops.minimum(seen[replica], self.capacity)
-            fitting = table[: self.capacity + 1 - held] if backend.is_host else table
-            backend.write_run(buffer, start + held, fitting)
+            added, held = ops.shape(tables[0])[0], ops.minimum(seen[replica], self.capacity)
+            for buffer, table in zip(self.buffers, tables, strict=True):
+                fitting = table[: self.capacity + 1 - held] if backend.is_host else table
+                backend.write_run(buffer, start + held, fitting)
         else:
-            live = table[:, 0] != NAN if summary.live is None else summary.live
+            live = both(summary.live, ops.ones_like(summary.blocks[0][:, 0], "bool"))
             taken = ops.cast(live, "int32")
             places = ops.minimum(seen[replica] + ops.cumsum(taken) - 1, self.capacity)
-            backend.write_rows(buffer, ops.where(live, places, self.capacity) + start, table)
-            added = ops.sum(taken)
+            places, added = ops.where(live, places, self.capacity) + start, ops.sum(taken)
+            for buffer, table in zip(self.buffers, tables, strict=True):
+                backend.write_rows(buffer, places, table)
         own = ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
         seen = ops.minimum(seen + own * added, _MOST_SEEN)
-        backend.assign(counter, ops.cast(seen, counter.dtype))
+        backend.assign(self.counter, ops.cast(seen, self.counter.dtype))
 
     def read(self, running: bool) -> Rows | None:
         if running or not backend.can_call_host():
             blocks = tuple(np.zeros((0, width)) for width in self.widths)
             return Rows(blocks, None, self.axes, are_withheld=True)
-        table, seen = (backend.read(variable) for variable in self.variables)
-        seen = ops.cast(seen, "int32")
+        seen = ops.cast(backend.read(self.counter), "int32")
         places = ops.arange(self.capacity + 1, dtype="int32")
         live = (places < ops.expand_dims(seen, 1)) & (ops.sum(seen) <= self.capacity)
-        return Rows(self._blocks(table), ops.reshape(live, (-1,)), self.axes)
+        return Rows(
+            self._blocks(map(backend.read, self.buffers)), ops.reshape(live, (-1,)), self.axes
+        )
 
     def export(self) -> Rows:
-        buffer, seen = device.read(self.variables[0]), backend.read(self.variables[1]).tolist()
+        seen = backend.read(self.counter).tolist()
         needed = sum(seen) if sum(seen) > self.capacity else None
-        starts = itertools.count(0, self.capacity + 1)
-        parts = [
-            device.some_rows(buffer, start, 0 if needed else count)
-            for start, count in zip(starts, seen, strict=False)
-        ]
-        return Rows(self._blocks(np.concatenate(parts)), None, self.axes, needed)
+        spans = [(i * (self.capacity + 1), 0 if needed else count) for i, count in enumerate(seen)]
+        tables = (
+            np.concatenate([device.some_rows(x, *span) for span in spans])
+            for x in map(device.read, self.buffers)
+        )
+        return Rows(self._blocks(tables), None, self.axes, needed)
 
     def replace(self, exported: Rows) -> None:
-        buffer, counter = self.variables
-        seen = exported.needed or len(exported.blocks[0])
-        if exported.needed:
-            seen = max(seen, self.capacity + 1)
-        elif seen <= self.capacity:
-            table = np.zeros(tuple(buffer.shape), "float32")
-            table[:seen] = self._table(exported)
-            device.assign_total(buffer, table)
-        counts = np.zeros(self.replicas, counter.dtype)
+        seen = (
+            max(exported.needed, self.capacity + 1) if exported.needed else len(exported.blocks[0])
+        )
+        if seen <= self.capacity:
+            for buffer, table in zip(self.buffers, self._tables(exported), strict=True):
+                whole = np.zeros(tuple(buffer.shape), "float32")
+                whole[:seen] = table
+                device.assign_total(buffer, whole)
+        counts = np.zeros(self.replicas, self.counter.dtype)
         counts[0] = min(seen, _MOST_SEEN)
-        device.assign_total(counter, counts)
+        device.assign_total(self.counter, counts)
 
     def reset(self) -> None:
         # Rows past the count are never read, so the buffer can stay as it is.
-        device.clear(self.variables[1])
+        device.clear(self.counter)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,8 @@ from keras_metrics_ext.inputs.axes import Examples, Groups, Replicates, at_posit
 from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
 from keras_metrics_ext.inputs.weighing import Weighing
 
-# Resamples are taken this many numbers at a time, so that they stay in a cache.
+# Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
+# at once if 32 times as many numbers allow it, since each turn sorts anew.
 _WORKSPACE = 2**17
 
 
@@ -34,7 +35,8 @@ class Repeats:
         keys = replicate_keys(self.resampling.seed, self.resampling.replicates)
         numbers, streams = self.examples.astype("int64").astype("int32").T
         streams = streams if streams.any() else 0
-        step = max(_WORKSPACE // (len(numbers) * width), 1)
+        size = len(numbers) * width
+        step = max(_WORKSPACE // size, min(32 * _WORKSPACE // size, 16), 1)
         return np.concatenate(
             [
                 function(poisson_draws(keys[start : start + step], streams, numbers))

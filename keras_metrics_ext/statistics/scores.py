@@ -86,7 +86,9 @@ class KeptScores(NamedTuple):
         if blocks[0].shape[-2] == 0:  # One row that weighs nothing stands for none.
             blocks = tuple(ops.zeros((*x.shape[:-2], 1, x.shape[-1]), "float32") for x in blocks)
         scores, signed = blocks
-        if self.layout.kind == "multiclass":
+        if self.layout.kind != "multiclass":
+            signed = signed + signed
+        else:
             is_own = signed[..., :1] == as_float(ops.arange(self.layout.width, dtype="int32"))
             signed = ops.where(is_own, signed[..., 1:], -signed[..., 1:])
             if self.from_logits:
@@ -116,7 +118,7 @@ class _ScoreStore(RowStore):
 
 @dataclasses.dataclass(frozen=True)
 class ScoreStatistic(KeepsRows):
-    """Keeps scores, beside each row's class and weight, or weights whose sign is the label."""
+    """Keeps scores, beside each row's class and weight, or half weights signed by the label."""
 
     reader: ScoreReader
 
@@ -140,7 +142,7 @@ class ScoreStatistic(KeepsRows):
             ids = ops.expand_dims(as_float(batch.y_true), 1)
             labels = ops.concatenate([ids, batch.weighing.weighted(ops.ones_like(ids))], axis=1)
         else:
-            labels = batch.weighing.weighted(2.0 * as_float(batch.y_true) - 1.0, batch.known)
+            labels = batch.weighing.weighted(as_float(batch.y_true) - 0.5, batch.known)
         return Rows.of(batch.weighing, batch.y_pred, labels)
 
     def view(self, layout: Layout, summary: Rows) -> KeptScores:

@@ -40,6 +40,10 @@ class SumStore(_DenseStore):
     """Sums that keep growing past 2^24, where a float32 stops and JAX has no float64."""
 
     def add(self, summary: Tensor) -> None:
+        if backend.is_host and (held := device.arrays_in_place(self.variables)):
+            held[0][...] = total = summary + held[1] + held[0]
+            held[1][...] = total - held[0]
+            return
         high, low = map(backend.read, self.variables)
         pair = _split(summary + low + high) if backend.is_host else wide_add(high, low, summary)
         for variable, value in zip(self.variables, pair, strict=True):

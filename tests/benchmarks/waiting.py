@@ -1,6 +1,7 @@
 """What users wait for besides a large step: large states, compiling, wrappers and plain calls."""
 
 import itertools
+import time
 
 import keras
 import numpy as np
@@ -88,10 +89,17 @@ def wrappers(mode):
     y, x = classes(2048, 10)
     heavy = kme.ValidationOnly(kme.Bootstrap(kme.ROCAUC()))
     models = {"none": _model(mode, 10, []), "ValidationOnly": _model(mode, 10, [heavy])}
-    yield (
-        "64 training steps",
-        medians({k: lambda m=m: m.fit(x, y, 32, verbose=0) for k, m in models.items()}),
-    )
+
+    def step_of(model):
+        ends = []
+        clock = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda *_: ends.append(time.perf_counter())
+        )
+        model.fit(x, y, 32, verbose=0, callbacks=[clock])
+        return 1e3 * np.median(np.diff(ends))
+
+    rounds = [[step_of(model) for model in models.values()] for _ in range(15)]
+    yield "a training step", dict(zip(models, np.median(rounds, axis=0), strict=True))
 
 
 def verdicts(mode):

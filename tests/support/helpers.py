@@ -111,6 +111,15 @@ def no_loss(y_true, y_pred):
     return 0 * keras.ops.sum(y_pred)
 
 
+def model_with_columns(shape, metrics, **options):
+    inputs = {name: keras.Input((), dtype="int32", name=name) for name in ("group", "query")} | {
+        "y_pred": keras.Input(shape, name="y_pred")
+    }
+    model = keras.Model(inputs, Echo()(inputs["y_pred"]))
+    model.compile("sgd", no_loss, weighted_metrics=metrics, **options)
+    return model
+
+
 def classifier(metrics=None, outputs=1, **options):
     layers = [
         keras.Input((6,)),

@@ -16,6 +16,7 @@ BATCH, COUNT = 32, 102
 _rng = np.random.default_rng(0)
 SCORES = np.sort(_rng.integers(1, 64, (COUNT, 1)), axis=0).astype("float32") / 64
 LABELS = (_rng.random(COUNT) < SCORES[:, 0]).astype("float32")
+GROUPS, QUERIES = np.arange(COUNT) // 3 % 2, np.arange(COUNT) % 6
 # Each pair of rows is alike, and so is each half of a batch: equal draws would narrow nothing.
 TWIN_ERRORS = (
     np.tile(np.repeat(_rng.normal(size=(20, 1, 8, 1)), 2, axis=2), (1, 2, 1, 1))
@@ -37,6 +38,24 @@ def make_metrics():
     ]
 
 
+def by_side_columns(rows, batch_size):
+    """Wrappers that see the example, its group and its query."""
+    import keras_metrics_ext as kme
+    from tests.support.helpers import model_with_columns
+
+    metrics = [
+        kme.Bootstrap(kme.ByGroup(kme.ROCAUC(max_samples=200), "group", ["a", "b"]), replicates=8),
+        kme.EqualizedOdds("group", ["a", "b"]),
+        kme.PerQuery(kme.NDCG(3), "query", max_samples=200),
+        kme.PerExample(kme.MeanAbsoluteError()),
+    ]
+    x = {"y_pred": SCORES[rows], "group": GROUPS[rows], "query": QUERIES[rows]}
+    logs = model_with_columns((1,), metrics).evaluate(
+        x, LABELS[rows], batch_size, verbose=0, return_dict=True
+    )
+    return {f"side_{key}": value for key, value in logs.items()}
+
+
 def run(rows=slice(None), batch_size=BATCH):
     import keras_metrics_ext as kme
     from tests.support.helpers import echo_model
@@ -49,6 +68,7 @@ def run(rows=slice(None), batch_size=BATCH):
     twins = echo_model((1,), [kme.Bootstrap(kme.bias, replicates=2000, seed=0)])
     errors = TWIN_ERRORS[rows]
     logs = twins.evaluate(errors, 0 * errors, batch_size, verbose=0, return_dict=True)
+    logs |= by_side_columns(rows, batch_size)
     print(json.dumps({key: values[-1] for key, values in history.items()} | logs))
 
 
