@@ -15,6 +15,7 @@ plugins:
           options:
             # Arguments, shapes and functions are made when the package is imported.
             force_inspection: true
+            extensions: ["site_hooks.py:FencedExamples"]
             show_source: false
             inherited_members: true
             show_bases: false

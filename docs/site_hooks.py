@@ -1,11 +1,22 @@
 """Makes the API reference's pages from what the package exports, one for each of its folders."""
 
 import inspect
+import re
 from collections import defaultdict
 
+import griffe
 from mkdocs.structure.files import File
 
 import keras_metrics_ext as kme
+
+
+class FencedExamples(griffe.Extension):
+    """Markdown would take a docstring's `>>>` for a quotation."""
+
+    def on_instance(self, *, obj, **_):
+        if obj.docstring:
+            example = re.compile(r"^>>>.*?(?=\n\n|\Z)", re.MULTILINE | re.DOTALL)
+            obj.docstring.value = example.sub("```pycon\n\\g<0>\n```", obj.docstring.value)
 
 
 def _page_of(item):

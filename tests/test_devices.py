@@ -23,7 +23,7 @@ EXPECTED = {
     "roc_auc_score": sk.roc_auc_score(LABELS, SCORES),
     "mcc": sk.matthews_corrcoef(LABELS, SCORES > 0.5),
 }
-_HALVES = [(LABELS[GROUPS == g], SCORES[GROUPS == g, 0]) for g in (0, 1)]
+_HALVES = [(LABELS[g == GROUPS], SCORES[g == GROUPS, 0]) for g in (0, 1)]
 _RATES = [sk.confusion_matrix(y, p > 0.5, normalize="true")[:, 1] for y, p in _HALVES]
 BY_SIDE = {
     "roc_auc/b": sk.roc_auc_score(*_HALVES[1]),

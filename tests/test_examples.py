@@ -4,6 +4,7 @@ import re
 import runpy
 import sys
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +52,9 @@ def test_regression(run):
     assert_close(pairs[:, 0], pairs[:, 1], 2e-5)  # Five decimals are printed.
 
 
-def test_digits(run, tmp_path):
+def test_digits(run, tmp_path, monkeypatch):
+    fit = keras.Sequential.fit  # Each epoch draws the same dozen pictures, so two are enough.
+    monkeypatch.setattr(keras.Sequential, "fit", lambda *a, **k: fit(*a, **k | {"epochs": 2}))
     output = run("digits.py")
     eight = re.search(r"eight +\S+ +\S+ +(\S+)", output)[1]
     assert after("'eight':", output) == pytest.approx([float(eight)], abs=0.006)

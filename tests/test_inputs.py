@@ -13,6 +13,7 @@ from scipy import sparse, special
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from tests.support.cases import REFERENCES
 from tests.support.data import DATA, FRACTIONS
 from tests.support.helpers import (
     BACKEND,

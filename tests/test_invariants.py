@@ -144,6 +144,8 @@ def test_compiled_steps(data):
     cases = {f"case{i}": case for i, case in enumerate(CASES) if case.data == data}
     y_true, y_pred = DATA[data]
     metrics = [case.metric(name=name) for name, case in cases.items()]
+    for metric in metrics:  # TensorFlow traces a step twice if it creates variables.
+        metric.build(y_true.shape, y_pred.shape)
     jit = True in JIT_MODES or data == "two_units"
     model = echo_model(y_pred.shape[1:], weighted_metrics=metrics, jit_compile=jit)
     logs = model.evaluate(

@@ -37,7 +37,11 @@ def test_objective_direction(key, direction):
 
 
 @pytest.mark.any_backend
-@pytest.mark.parametrize("case", [case for case in ONE_EACH if case.metric().direction], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [case for case in ONE_EACH if case.metric().direction and case.key != "interval_width"],
+    ids=str,
+)
 def test_objective_prefers_what_the_reference_gives_for_better_predictions(case):
     """Rows swap predictions with those whose labels differ most, which can only do harm."""
     (y_true, y_pred), case = cases_of(case.key)[0].arrays, cases_of(case.key)[0]
@@ -60,6 +64,10 @@ def test_a_users_metric_of_the_same_name_does_not_change_a_direction():
         kme.EpochMetric(sk.f1_score, name="score", direction=direction)
     with pytest.raises(ValueError, match="direction="):
         kme.objective("val_score")
+
+
+def test_a_narrower_interval_is_better():
+    assert kme.objective("val_interval_width").direction == "min"
 
 
 @pytest.mark.parametrize("key", ["val_bias", "val_best_f1/threshold", "val_unheard_of"])

@@ -178,3 +178,12 @@ def test_classification_report_of_predictions(y_true, y_pred, options):
     found = kme.classification_report(y_true, y_pred, **options).to_dict()
     assert list(found) == list(expected)
     assert all(found[name] == pytest.approx(row) for name, row in expected.items())
+
+
+@pytest.mark.any_backend
+def test_images_stay_paired_where_only_one_model_finds_a_box():
+    y_true, a = DATA["boxes"]
+    b = a.copy()
+    b[0, 0] = [0, 0, 9, 9, 0, 0]  # Scored below all others, in an image that had no box at all.
+    found = kme.compare("box_map", y_true, a, b, replicates=20)
+    assert found.low == found.high == 0

@@ -72,6 +72,8 @@ def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
     ]
     y_true, y_pred = DATA[data]
     metrics = [case.make(f"m{i}") for i, case in enumerate(cases)]
+    for metric in metrics:  # TensorFlow traces a step twice if it creates variables.
+        metric.build(y_true.shape, y_pred.shape, x=X)
     model = model_with_columns(y_pred.shape[1:], metrics, jit_compile=JIT_MODES[-1])
     logs = model.evaluate(
         X | {"y_pred": y_pred}, y_true, 48, sample_weight=REPEATS, verbose=0, return_dict=True

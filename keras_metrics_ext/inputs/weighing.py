@@ -39,6 +39,8 @@ class Weighing:
     axes: Axes = Axes()
     # How many live examples came before this batch, for a statistic that numbers them.
     examples_before: Any = 0
+    # `live_examples`, where `live` depends on the predictions: two models must be numbered alike.
+    numbered: Tensor | None = None
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -65,6 +67,8 @@ class Weighing:
 
     def live_examples(self) -> Tensor:
         """1 for each example in which anything counts, else 0."""
+        if self.numbered is not None:
+            return self.numbered
         live = self.changed(weights=None).of_examples().live
         return ops.ones((self.shape[0],), "int32") if live is None else ops.cast(live, "int32")
 

@@ -78,15 +78,14 @@ class BoxReader(Reader):
             [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
         ]
         table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)
-        images, shape = inputs.weigh(1), tuple(ops.shape(table)[:2])
-        table, (weighing, faults) = ops.reshape(table, (-1, 7)), images
+        (weighing, faults), shape = inputs.weigh(1), tuple(ops.shape(table)[:2])
+        table = ops.reshape(table, (-1, 7))
         labels = table[:, 4]
         live, weights = (
             None if x is None else at_positions(shape, x) for x in (weighing.live, weighing.weights)
         )
-        weighing = Weighing(
-            shape, both(live, both(labels != -1, self.kept(inputs, labels))), weights
-        )
+        live = both(live, both(labels != -1, self.kept(inputs, labels)))
+        weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
         boxes = self._as_xywh(table[:, :4])
         faults[Fault.CLASS_LABEL] = weighing.count(
             as_float(class_ids(labels, self.num_classes or 2**24)) != labels

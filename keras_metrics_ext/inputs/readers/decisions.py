@@ -90,7 +90,8 @@ class SubsetReader(DecisionReader):
             return batch
         places, weighing = places_among(self.labels, batch.layout.width), batch.weighing
         is_among = (ops.take(places, batch.y_true) >= 0) & (ops.take(places, batch.y_pred) >= 0)
-        return batch.changed(weighing=weighing.changed(live=both(weighing.live, is_among)))
+        live, numbered = both(weighing.live, is_among), weighing.live_examples()
+        return batch.changed(weighing=weighing.changed(live=live, numbered=numbered))
 
 
 @dataclasses.dataclass(frozen=True)
