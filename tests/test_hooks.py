@@ -177,8 +177,6 @@ def without(monkeypatch, name):
     holders = {base for owner in owners for base in owner.__mro__ if name in vars(base)}
     if name == "ALL_OBJECTS_DICT":
         holders = {sys.modules["keras.src.metrics"]}
-    if name == "_is_improvement":
-        holders |= {keras.callbacks.ModelCheckpoint, keras.callbacks.ReduceLROnPlateau}
     for holder in holders:
         monkeypatch.delattr(holder, name)
     if name == "_compile_metrics":
@@ -203,7 +201,7 @@ def without(monkeypatch, name):
         ("_set_monitor_op", "need `mode=`"),
         ("_is_improvement", "NaN as their best"),
         ("_train_writer", "live TensorBoard"),
-        *([("_update_metrics_variables", "lose the mask")] * (BACKEND == "jax")),
+        *([("compute_loss_and_updates", "lose the mask")] * (BACKEND == "jax")),
     ],
 )
 def test_a_private_name_that_keras_changes_gets_one_warning(monkeypatch, name, lost):

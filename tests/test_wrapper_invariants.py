@@ -9,8 +9,9 @@ import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.inputs import axes
+from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, REPEATS, N
-from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number
+from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on
 from tests.support.wrappers import KINDS, WRAPPED, X
 
 pytestmark = [
@@ -97,3 +98,14 @@ def test_an_interval_is_that_of_the_reference_on_the_same_resamples(case, monkey
     result = fed(metric, case.arrays, np.split(ALL, [50])).result()
     ends = {key: value for key, value in result.items() if key.endswith(("low", "high"))}
     assert_close(ends, np.quantile(values, [0.25, 0.75], axis=0).T.ravel())
+
+
+@only_on("torch")
+def test_every_metric_runs_on_the_device_that_keras_builds_on():
+    """Keras would start over on a real one, which breaks its own metrics in older releases."""
+    for case in (*ONE_EACH, *WRAPPED):
+        metric = case.make("m") if case in WRAPPED else case.metric()
+        model = model_with_columns(case.arrays[1].shape[1:], [metric])
+        with keras.StatelessScope(), keras.device("meta"):
+            y_true, y_pred, ids = (keras.ops.ones(a.shape) for a in (*case.arrays, ALL))
+            assert len(model.compute_metrics(dict.fromkeys(X, ids), y_true, y_pred)) > 1

@@ -36,7 +36,7 @@ class _Watched(torch.autograd.Function):
 
 
 def _has_float64(x: Tensor) -> bool:
-    return x.device.type in ("cpu", "cuda")
+    return x.device.type in ("cpu", "cuda", "meta")
 
 
 class OnTorch(Portable):

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import torch
 
-from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.backend.types import INF, Tensor
 
 abs, exp, log, sqrt, square = torch.abs, torch.exp, torch.log, torch.sqrt, torch.square
 reshape, swapaxes, where = torch.reshape, torch.swapaxes, torch.where
@@ -91,3 +91,17 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def segment_sum(values: Tensor, ids: Tensor, size: int) -> Tensor:
     return values.new_zeros((size, *values.shape[1:])).index_add_(0, ids, values)
+
+
+# Keras's own versions of these two fail on the meta device, where it builds a model's metrics.
+
+
+def segment_max(values: Tensor, ids: Tensor, size: int) -> Tensor:
+    places = ids.long().reshape(-1, *[1] * (values.ndim - 1)).expand_as(values)
+    return values.new_full((size, *values.shape[1:]), -INF).scatter_reduce(
+        0, places, values, "amax"
+    )
+
+
+def full(shape: tuple[int, ...], value: float, dtype: str = "float32") -> Tensor:
+    return keras.ops.zeros(shape, dtype).fill_(value)

@@ -196,7 +196,9 @@ class PerExample(Composite):
             reader = _ScoringReader(None, _Guarded(metric, self))
             return (
                 _ExampleSums(
-                    reader, (type(self), ""), lambda b: Terms([b.y_pred], b.y_pred == b.y_pred)
+                    reader,
+                    (type(self), ""),
+                    lambda b: Terms([b.y_pred], b.y_pred == b.y_pred, skips=True),
                 ),
             )
         identity = type(metric), f"{metric.arguments() | {'name': None}} {self.empty}"
@@ -244,7 +246,7 @@ class PerExample(Composite):
         if (by_class := self._by_class(batch.layout)) is None:
             value = self.metric._value(*views)
             values = value.values if isinstance(value, Parts) else ops.expand_dims(value, 1)
-            return Terms([values], values == values, examples)
+            return Terms([values], values == values, examples, skips=True)
         view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
         view = view.select(by_class[1])
         view = view.pooled() if by_class[0] == "micro" else view
@@ -253,7 +255,7 @@ class PerExample(Composite):
             values = ops.where(view.support > 0, values, NAN)
         else:
             values = ops.where(view.present, values, NAN if self.empty == "skip" else self.empty)
-        return Terms([values, view.support], values == values, examples)
+        return Terms([values, view.support], values == values, examples, skips=True)
 
     def formula(self, sums: Sums) -> Tensor | Parts:
         blank, means = self.blank(), sums.mean

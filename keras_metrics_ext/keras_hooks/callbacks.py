@@ -81,12 +81,10 @@ def _aim_late(on_epoch_end: Callable[..., None], callback: Any, *args: Any, **kw
 def install() -> None:
     for name in ("EarlyStopping", "ModelCheckpoint", "ReduceLROnPlateau"):
         callback = getattr(keras.callbacks, name)
-        if "MonitorCallback" in [base.__name__ for base in callback.__mro__]:
+        if name == "EarlyStopping" or "MonitorCallback" in [b.__name__ for b in callback.__mro__]:
             # Keras finds a direction only for a key that is a compiled metric's bare name.
             patching.around(callback, "_set_monitor_op", _aim)
             patching.around(callback, "_is_improvement", _unless_nan)
-        elif name == "EarlyStopping":
-            patching.around(callback, "_set_monitor_op", _aim)
         else:
             # Older releases go by the key's spelling, and would keep the lowest F1.
             patching.around(callback, "__init__", _note_mode)

@@ -4,6 +4,7 @@ Keras keeps a JAX array's mask by the array's identity, which differentiation do
 """
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,7 +25,11 @@ def _train_step(train_step: Callable[..., Any], model: Any, *args: Any, **kwargs
     step = current_step()
     if step is None or step.model is not model:
         return train_step(model, *args, **kwargs)
-    with within(dataclasses.replace(step, masks={})):
+    deliver = functools.partial(_deliver, model.compute_metrics)
+    with (
+        within(dataclasses.replace(step, masks={})),
+        patching.shadowed(model, "compute_metrics", deliver),
+    ):
         return train_step(model, *args, **kwargs)
 
 
@@ -51,19 +56,17 @@ def _carry(compute: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -
     return outputs
 
 
-def _deliver(update: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-    def unpacked(value: Any) -> Any:
-        if not isinstance(value, _Carried) or not (step := current_step()):
-            return value
-        step.masks = dict(zip(map(id, keras.tree.flatten(value.y_pred)), value.masks, strict=True))
-        return value.y_pred
-
-    return update(model, *map(unpacked, args), **{name: unpacked(x) for name, x in kwargs.items()})
+def _deliver(
+    compute_metrics: Callable[..., Any], x: Any, y: Any, y_pred: Any, *args: Any, **kwargs: Any
+) -> Any:
+    if isinstance(y_pred, _Carried) and (step := current_step()):
+        y_pred, masks = y_pred
+        step.masks = dict(zip(map(id, keras.tree.flatten(y_pred)), masks, strict=True))
+    return compute_metrics(x, y, y_pred, *args, **kwargs)
 
 
 def install() -> None:
     if keras.backend.backend() == "jax":
-        patching.require(keras.Model, "compute_loss_and_updates", "_update_metrics_variables")
+        patching.require(keras.Model, "compute_loss_and_updates")
         patching.around(keras.Model, "train_step", _train_step)
         patching.around(keras.Model, "compute_loss_and_updates", _carry)
-        patching.around(keras.Model, "_update_metrics_variables", _deliver)

@@ -1,7 +1,8 @@
 """How a hook is put around a function of Keras."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -20,3 +21,15 @@ def require(owner: Any, *names: str) -> None:
     """Raise AttributeError now for what a hook would miss later."""
     for name in names:
         getattr(owner, name)
+
+
+@contextlib.contextmanager
+def shadowed(model: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    """Give one model another method for a while."""
+    own = {name: vars(model)[name]} if name in vars(model) else {}
+    vars(model)[name] = method
+    try:
+        yield
+    finally:
+        del vars(model)[name]
+        vars(model).update(own)

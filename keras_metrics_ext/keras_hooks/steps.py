@@ -89,14 +89,11 @@ def _make_function(
     )
     # What is traced is wrapped too: replicas run in threads of their own, and only inside a trace
     # can a value in the logs be told by its identity.
-    own = dict(vars(model))
+    step = getattr(model, step_name)
     if keras.backend.backend() != "torch":
-        vars(model)[step_name] = _as_step(getattr(model, step_name), model, training, is_stock)
-    try:
+        step = _as_step(step, model, training, is_stock)
+    with patching.shadowed(model, step_name, step):
         made = make(model, *args, **kwargs)
-    finally:
-        vars(model).pop(step_name, None)
-        vars(model).update({step_name: own[step_name]} if step_name in own else {})
     if getattr(model, name) is before:
         return made
     run = _as_step(getattr(model, name), model, training, is_stock)

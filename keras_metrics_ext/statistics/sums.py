@@ -25,6 +25,8 @@ class Terms(NamedTuple):
     only: Tensor | None = None
     # In place of the batch's, where the terms are not per position.
     weighing: Weighing | None = None
+    # Whether `only` skips valid data that has no value. A last total then shows that some came.
+    skips: bool = False
 
 
 class Sums(NamedTuple):
@@ -71,9 +73,11 @@ class SumStatistic(Summed):
         return cls(reader, identity_of(metric), terms, faults)
 
     def summarize(self, batch: Batch) -> Tensor:
-        values, only, weighing = self.terms(batch)
+        values, only, weighing, skips = self.terms(batch)
         total = (weighing or batch.weighing).total
-        return ops.stack([total(x, only) for x in (ops.ones_like(values[0]), *values)], axis=-2)
+        ones = ops.ones_like(values[0])
+        totals = [total(x, only) for x in (ones, *values)]
+        return ops.stack([*totals, total(ones)] if skips else totals, axis=-2)
 
     def faults(self, batch: Batch) -> Faults:
         return batch.faults | self.extra_faults(batch) if self.extra_faults else batch.faults

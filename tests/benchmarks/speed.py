@@ -79,7 +79,7 @@ def large(mode):
         times = medians(steps, rounds=21)
         if mode == "torch":
             peer = {"ours": steps["ours"], "peer": _torchmetrics_step(case, y_true, y_pred)}
-            paired = medians(peer, rounds=3)
+            paired = medians(peer, rounds=1)
             times["torchmetrics"] = times["ours"] * paired["peer"] / paired["ours"]
         yield case, times
 
@@ -168,7 +168,7 @@ def epoch(mode):
             layers += [keras.layers.Dense(units, "relu"), keras.layers.Dropout(0.5)]
         layers.append(keras.layers.Dense(1, "sigmoid"))
         steps[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
-    yield "epoch of the text MLP", medians(steps, rounds=21)
+    yield "epoch of the text MLP", medians(steps, rounds=13)
 
 
 def changing_lengths(mode):

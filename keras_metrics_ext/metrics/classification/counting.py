@@ -115,7 +115,7 @@ class CountMetric(DecisionMetric, Averaged):
         ]
         cells = [take_columns(cell, self.labels) if self.labels else cell for cell in cells]
         scores = self.defined_score(Counts(batch.layout, *cells).pooled())
-        return Terms([scores], scores == scores)
+        return Terms([scores], scores == scores, skips=True)
 
 
 class UndefinedAsNaN(CountMetric):

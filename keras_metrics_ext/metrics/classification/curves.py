@@ -127,7 +127,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         values = ops.expand_dims(
             self.defined_score(Ranked(batch.layout, scores, positives, negatives, False)), 1
         )
-        return Terms([values], values == values)
+        return Terms([values], values == values, skips=True)
 
     def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
         return self.averaged(view, score)

@@ -158,14 +158,17 @@ class SSIM(_ImageMetric):
             1.0 - gap_spread / (spread + 9e-4)
         )
         if weighing.live is None:
-            return Terms([by_image(similarity)], weighing=weighing.of_examples())
+            return Terms([by_image(similarity)], None, weighing.of_examples(), skips=True)
         left_out = as_float(ops.expand_dims(~weighing.live, 1)) + as_float(
             ops.zeros_like(batch.y_true)
         )
         is_whole = as_float(_windowed(as_maps(left_out)) == 0)
         whole = by_image(is_whole)
         return Terms(
-            [share(by_image(similarity * is_whole), whole)], whole > 0, weighing.of_examples()
+            [share(by_image(similarity * is_whole), whole)],
+            whole > 0,
+            weighing.of_examples(),
+            skips=True,
         )
 
     def formula(self, sums: Sums) -> Tensor:

@@ -95,7 +95,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         )
         columns = (-1, len(self._classes(batch.layout)))
         only = ops.reshape(has_truth | has_guess, columns)
-        return Terms([ops.reshape(values, columns)], only, batch.weighing.of_examples())
+        return Terms([ops.reshape(values, columns)], only, batch.weighing.of_examples(), skips=True)
 
     def declare(self) -> tuple[Statistic, ...]:
         return (SumStatistic.of(self, self.reader(), self._terms),)
