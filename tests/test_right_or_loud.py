@@ -72,6 +72,12 @@ def test_channels_first_maps(channels_first):
     assert_close(kme.f1(CLASSES.reshape(6, 4, 4), ROWS.reshape(6, 4, 4, 4), axis=-1), expected)
 
 
+def test_a_volume_with_no_channel_axis_keeps_its_spacing(channels_first):
+    y_true, y_pred = np.zeros((2, 1, 4, 5, 6))
+    y_true[0, 0, 0, 0] = y_pred[0, 3, 0, 0] = 1
+    assert_close(kme.hausdorff(y_true, y_pred, task="binary", spacing=(5, 1, 1)), 15)
+
+
 @metrics_on_positions
 def test_axis_names_the_classes_or_outputs(case):
     y_true, y_pred = case.arrays

@@ -111,9 +111,11 @@ class OnJax(Portable):
             x = x.astype("int32" if fits else "float32")
         return super().to_tensor(x)
 
-    def some_rows(self, x: Tensor, start: int, count: int) -> np.ndarray:
-        # A slice on the device would be compiled for each count; on a CPU this copies nothing.
-        return np.asarray(x)[start : start + count]
+    def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
+        # A slice is compiled for each length, so few are used. NumPy must not see the buffer
+        # itself, or the next step could not write to it in place.
+        length = 4 ** max((count.bit_length() + 1) // 2, 5)
+        return np.array(variable.value[start : start + length])[:count]
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
         buffer, rows = variable.value, rows[: variable.shape[0]]

@@ -146,6 +146,17 @@ class OnTensorFlow(Portable):
     def read(self, variable: keras.Variable) -> Tensor:
         return tf.convert_to_tensor(variable.value)
 
+    def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
+        # Once an op has written a part of a variable, TensorFlow copies all of it for a plain
+        # read. Gathering switches to that mode too, so it must not be done to XLA's variables.
+        if (
+            getattr(variable, "_is_written_in_parts", False)
+            and not hasattr(variable.value, "values")
+            and isinstance(variable.value, tf.Variable)
+        ):
+            return variable.value.sparse_read(np.arange(start, start + count)).numpy()
+        return super().some_rows(variable, start, count)
+
     def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
         first, *others = getattr(variable.value, "values", [variable.value])
         first.assign(value)
@@ -155,6 +166,7 @@ class OnTensorFlow(Portable):
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
         if not isinstance(variable.value, tf.Variable):  # A stateless call.
             return super().write_rows(variable, indices, rows)
+        variable._is_written_in_parts = not _in_xla()
         # The raw op, because a mirrored variable has no scatter method.
         tf.raw_ops.ResourceScatterNdUpdate(
             ref=variable.value.handle, indices=indices[:, None], updates=rows
@@ -171,6 +183,7 @@ class OnTensorFlow(Portable):
             corner = [start, 0][: len(rows.shape)]
             variable.assign(xla_dynamic_update_slice(self.read(variable), rows, corner))
         else:
+            variable._is_written_in_parts = True
             tf.raw_ops.ResourceStridedSliceAssign(
                 ref=variable.value.handle,
                 begin=[start],

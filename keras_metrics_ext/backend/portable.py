@@ -147,8 +147,8 @@ class Portable:
         """The variable as an array that may share its memory."""
         return self.to_numpy(self.read(variable))
 
-    def some_rows(self, x: Tensor, start: int, count: int) -> np.ndarray:
-        return self.to_numpy(x[start : start + count])
+    def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
+        return self.to_numpy(self.read(variable)[start : start + count])
 
     def assign(self, variable: keras.Variable, value: Tensor) -> None:
         """Set this replica's copy, from inside an update."""

@@ -72,11 +72,15 @@ class Reader:
     axis: int | None = dataclasses.field(default=None, kw_only=True)
 
     def take(self, call: "Call", earlier: Layout | None) -> Batch:
-        inputs = Inputs(
-            call.y_true, call.y_pred, call.sample_weight, call.mask, self.axis, call.differentiable
-        )
-        inputs.was_flat = earlier is not None and earlier.flat_rank == len(inputs.pred_shape)
-        return self.read(inputs)
+        def read_along(axis: int | None) -> tuple[Batch, bool]:
+            given = call.y_true, call.y_pred, call.sample_weight, call.mask
+            inputs = Inputs(*given, axis, call.differentiable)
+            inputs.was_flat = earlier is not None and earlier.flat_rank == len(inputs.pred_shape)
+            return self.read(inputs), inputs.is_moved
+
+        batch, is_moved = read_along(self.axis)
+        # A map that turns out to have no channel axis keeps its axes in their order.
+        return read_along(-1)[0] if is_moved and batch.layout.flat_rank else batch
 
     def read(self, inputs: Inputs) -> Batch:
         raise NotImplementedError

@@ -68,7 +68,9 @@ class Inputs:
             tensors[:3] = (x if x is None else ops.stop_gradient(x) for x in tensors[:3])
         self._given_shapes = [tuple(x.shape) for x in tensors[:2]]
         rank = len(self._given_shapes[1])
-        if (axis := _channel_axis(axis, self._given_shapes[1])) != rank - 1:
+        axis = _channel_axis(axis, self._given_shapes[1])
+        self.is_moved = axis != rank - 1
+        if self.is_moved:
             tensors = [
                 x if x is None or len(x.shape) != rank else ops.moveaxis(x, axis, -1)
                 for x in tensors

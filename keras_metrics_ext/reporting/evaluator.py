@@ -53,7 +53,7 @@ class Evaluator(keras.callbacks.Callback):
     def set_model(self, model: Any) -> None:
         super().set_model(model)
         known = logged_by_callbacks.setdefault(model, [])
-        known[:] = [self.metrics, *(metric for metric in known if metric is not self.metrics)]
+        known[:] = [*(metric for metric in known if metric is not self.metrics), self.metrics]
 
     def _batches(self) -> Iterable[Any]:
         data = self.data

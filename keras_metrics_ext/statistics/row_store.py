@@ -122,8 +122,7 @@ class RowStore:
         needed = sum(seen) if sum(seen) > self.capacity else None
         spans = [(i * (self.capacity + 1), 0 if needed else count) for i, count in enumerate(seen)]
         tables = (
-            np.concatenate([device.some_rows(x, *span) for span in spans])
-            for x in map(device.read, self.buffers)
+            np.concatenate([device.some_rows(x, *span) for span in spans]) for x in self.buffers
         )
         return Rows(self._blocks(tables), None, self.axes, needed)
 

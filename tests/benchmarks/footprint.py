@@ -77,7 +77,7 @@ def memory(mode):
         ("tokens", ("ours", "built-in")),
         ("2 masks of 128^3", ("hd95",)),
         ("kme.f1 on 900 lengths", ("functions",)),
-        ("Bootstrap(roc_auc), rows of 100", ("8192",)),
+        ("Bootstrap(roc_auc), rows of 100", ("8192", "81920")),
     ):
         yield (
             f"peak MiB, {case}",

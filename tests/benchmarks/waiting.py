@@ -93,7 +93,7 @@ def wrappers(mode):
     def step_of(model):
         ends = []
         clock = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_: ends.append(time.perf_counter())
+            on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
         )
         model.fit(x, y, 32, verbose=0, callbacks=[clock])
         return 1e3 * np.median(np.diff(ends))
