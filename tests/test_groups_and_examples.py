@@ -20,6 +20,7 @@ from tests.support.helpers import (
     model_with_columns,
     number,
     only_on,
+    tensor,
     with_mask,
 )
 from tests.support.peers import monai_dice, shapes
@@ -71,6 +72,31 @@ def test_intersections_names_and_empty_groups():
     assert np.isnan(number(result["f1/x/old"])) and number(result["f1/worst"]) > 0
     by_number = kme.ByGroup("f1", 1, ["young", "old"])(LABELS, SCORES, x=np.c_[SCORES, table.age])
     assert_close(by_number["f1/old"], sk.f1_score(LABELS[table.age == 1], CHOSEN[table.age == 1]))
+
+
+@pytest.mark.parametrize("groups", [2, 9])
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint8", "float32"])
+def test_large_batches_by_group(groups, dtype):
+    rng = np.random.default_rng(0)
+    (y_true, y_pred), ids = rng.integers(0, 2, (2, 20_000, 1)), rng.integers(0, groups, 20_000)
+    metric, batch = kme.ByGroup("f1", "id", range(groups)), (tensor(y_true), tensor(y_pred * 0.9))
+    result = metric(*batch, x={"id": tensor(ids.astype(dtype))})
+    for group in range(groups):
+        assert_close(result[f"f1/{group}"], sk.f1_score(y_true[ids == group], y_pred[ids == group]))
+    ids[:3] = groups, 200, 2**32 if dtype == "int64" else 100
+    with pytest.warns(kme.InvalidInputWarning, match="3 group or query ids"):
+        assert np.isnan(number(metric(*batch, x={"id": tensor(ids.astype(dtype))}))).all()
+
+
+@pytest.mark.parametrize("hold", [np.asarray, tensor])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_large_images_one_at_a_time(hold, channels):
+    rng = np.random.default_rng(0)
+    shares = np.reshape([0.1, 0.5, 0.9], (3, 1, 1, 1))
+    y_true, y_pred = (rng.random((2, 3, 80, 80, channels)) < shares).astype("float32")
+    pairs = zip(*(np.moveaxis(x, 3, 1).reshape(-1, 6400) for x in (y_true, y_pred)), strict=True)
+    metric = kme.PerExample(kme.Dice(task="multilabel" if channels > 1 else None))
+    assert_close(metric(hold(y_true), hold(y_pred)), np.mean([sk.f1_score(*x) for x in pairs]))
 
 
 def test_bad_groups():

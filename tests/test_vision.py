@@ -72,10 +72,9 @@ def test_binary_and_multilabel_masks_and_void_pixels():
 
 def test_images_in_bytes_in_volumes_and_with_masks():
     rng = np.random.default_rng(0)
-    for shape in ((3, 50, 45), (2, 12, 13, 14, 1)):
-        y_true = rng.integers(250, 256, shape).astype(
-            "uint8"
-        )  # Flat and bright, where float32 cancels.
+    for shape in ((3, 50, 45), (2, 12, 333), (2, 12, 13, 14, 1)):
+        # Flat and bright, where float32 cancels.
+        y_true = rng.integers(250, 256, shape).astype("uint8")
         y_pred = np.clip(y_true + rng.normal(0, 1, shape), 0, 255).astype("float32")
         pair = [x.reshape(*shape[:4], 1) for x in (y_true, y_pred)]
         for function in (kme.psnr, kme.ssim):

@@ -11,6 +11,9 @@ import numpy as np
 from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
 from keras_metrics_ext.backend.types import INF, Tensor
 
+# Up to this many bins, comparing each id with each bin beats a scatter.
+_FEW_BINS = 13
+
 
 class _MaskReader(keras.layers.Layer):
     """Keras hands a tensor's mask to layers only; JAX arrays have no attribute for it."""
@@ -148,6 +151,9 @@ class OnJax(Portable):
         return len(cuts) - jax.numpy.searchsorted(cuts[::-1], x, method="scan")
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
+        if size <= _FEW_BINS and not self.is_small(ids):
+            counts = self._counts([ids == place for place in range(size)], None)
+            return jax.numpy.stack(counts).astype("float32")
         # Fused into the scatter, the work that makes the ids would not be vectorized.
         # They are stored instead, in as few bytes as will hold them.
         ids = jax.lax.optimization_barrier(ids.astype(np.min_scalar_type(size)))

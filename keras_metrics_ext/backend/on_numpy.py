@@ -12,6 +12,8 @@ from keras_metrics_ext.backend.types import Tensor
 
 # From this length, rows are worth sorting one at a time.
 _LONG_ROW = 256
+# And from this length, worth counting one at a time.
+_MANY_FLAGS = 2**11
 
 
 def falling_order(scores: np.ndarray) -> np.ndarray:
@@ -24,6 +26,15 @@ def falling_order(scores: np.ndarray) -> np.ndarray:
     keys |= np.arange(len(scores))
     keys.sort()
     return keys & 0xFFFFFFFF
+
+
+def count_flags(flags: np.ndarray, axis: int | None) -> np.ndarray:
+    if axis is None or flags.shape[axis] < _MANY_FLAGS or flags.strides[axis] != 1:
+        return np.asarray(np.count_nonzero(flags, axis=axis))
+    # NumPy counts a whole array many times faster than it counts along an axis.
+    lines = np.moveaxis(flags, axis, -1)
+    counts = [np.count_nonzero(lines[place]) for place in np.ndindex(lines.shape[:-1])]
+    return np.array(counts, "int64").reshape(lines.shape[:-1])
 
 
 class OnNumPy(Portable):
@@ -74,7 +85,7 @@ class OnNumPy(Portable):
         return x.size <= 2**10
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
-        return np.asarray(np.count_nonzero(flags, axis=axis))
+        return count_flags(flags, axis)
 
     def count_outside(
         self, x: Tensor, low: float, high: float, only: Tensor | None

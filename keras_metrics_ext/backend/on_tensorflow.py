@@ -175,15 +175,15 @@ class OnTensorFlow(Portable):
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
         if not isinstance(variable.value, tf.Variable):
             return super().write_run(variable, start, rows)
-        rows = rows[: variable.shape[0]]
-        start = tf.minimum(start, variable.shape[0] - tf.shape(rows)[0])
         if _in_xla():
             from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_dynamic_update_slice
 
-            corner = [start, 0][: len(rows.shape)]
+            # XLA moves the corner back until the rows fit.
+            rows, corner = rows[: variable.shape[0]], [start, 0][: len(rows.shape)]
             variable.assign(xla_dynamic_update_slice(self.read(variable), rows, corner))
         else:
             variable._is_written_in_parts = True
+            rows = rows[: variable.shape[0] - start]
             tf.raw_ops.ResourceStridedSliceAssign(
                 ref=variable.value.handle,
                 begin=[start],

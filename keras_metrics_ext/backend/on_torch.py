@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from keras_metrics_ext.backend import torch_ops
+from keras_metrics_ext.backend.on_numpy import count_flags
 from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
 from keras_metrics_ext.backend.types import Tensor
 
@@ -156,6 +157,8 @@ class OnTorch(Portable):
             variable.value.data.index_copy_(0, indices.long(), rows)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        if flags.is_cpu and not self.is_small(flags):
+            return torch.from_numpy(count_flags(flags.numpy(), axis))
         return torch.count_nonzero(flags) if axis is None else flags.sum(axis)
 
     def exceeds(self, x: Tensor, threshold: Any) -> Tensor:

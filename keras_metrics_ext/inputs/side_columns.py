@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
@@ -66,6 +66,15 @@ def _places(column: Any, names: tuple[str, ...]) -> Any:
     return np.array([names.index(name) if name in names else -1 for name in distinct])[places]
 
 
+def _ids_below(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The values as int32 that is safe to index with, and flags for those that this changed."""
+    dtype = backend.dtype_of(values)
+    if dtype not in ("int32", "int64"):
+        values, dtype = as_float(values), backend.float_dtype
+    ids = class_ids(values, count)
+    return ids, ops.cast(ids, dtype) != values
+
+
 @dataclasses.dataclass(frozen=True)
 class Grouping:
     """Some side columns, and the names of the groups in each. Several give intersections."""
@@ -82,10 +91,7 @@ class Grouping:
         ids = is_bad = None
         for by, names in zip(self.by, self.groups, strict=True):
             column = _places(side_column(batch.x, by), names)
-            values = as_float(one_for_each_example(column, by, batch))
-            own = class_ids(values, len(names))
+            own, is_astray = _ids_below(one_for_each_example(column, by, batch), len(names))
             ids = own if ids is None else ids * len(names) + own
-            is_bad = (
-                as_float(own) != values if is_bad is None else is_bad | (as_float(own) != values)
-            )
+            is_bad = is_astray if is_bad is None else is_bad | is_astray
         return ids, is_bad

@@ -19,8 +19,10 @@ from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits, share, without_unit_axis
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
-# Wang's window, and how many outputs one product with it makes.
-_RADIUS, _SIGMA, _BLOCK = 5, 1.5, 32
+# How many outputs one product with the window makes, unless that leaves too many to compile.
+_BLOCK, _MOST_BLOCKS = 32, 8
+# Wang's window.
+_RADIUS, _SIGMA = 5, 1.5
 _WINDOW = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / _SIGMA) ** 2)
 
 
@@ -103,10 +105,16 @@ def _windowed(maps: Tensor) -> Tensor:
     for _ in maps.shape[1:]:
         *leading, size = ops.shape(maps)
         rows, outputs = ops.reshape(maps, (-1, size)), size - 2 * _RADIUS
-        if isinstance(size, int) and backend.is_host:
+        if isinstance(size, int):
             # Most of the whole matrix would be zeros.
-            pieces = (rows[:, i : i + _BLOCK + 2 * _RADIUS] for i in range(0, outputs, _BLOCK))
-            rows = np.hstack([x @ _band(x.shape[1] - 2 * _RADIUS) for x in pieces])
+            block = max(_BLOCK, outputs // _MOST_BLOCKS)
+            spans = [(start, min(block, outputs - start)) for start in range(0, outputs, block)]
+            bands = {length: _band(length) for length in {length for _, length in spans}}
+            products = [
+                backend.float32_matmul(rows[:, start : start + length + 2 * _RADIUS], bands[length])
+                for start, length in spans
+            ]
+            rows = ops.concatenate(products, axis=1)
         else:
             rows = backend.float32_matmul(rows, _band(outputs))
         maps = ops.moveaxis(ops.reshape(rows, (*leading, outputs)), -1, 1)
