@@ -17,7 +17,6 @@ plugins:
             force_inspection: true
             extensions: ["site_hooks.py:FencedExamples"]
             show_source: false
-            inherited_members: true
             show_bases: false
             show_root_heading: true
             show_root_full_path: false

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 
 import griffe
+from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File
 
 import keras_metrics_ext as kme
@@ -31,14 +32,22 @@ def on_files(files, config):
         if not hasattr(item, "metric_class"):
             functions = (n for n in kme.__all__ if getattr(vars(kme)[n], "metric_class", 0) is item)
             spellings = ", ".join(f"`{function}`" for function in functions)
-            entry = f"::: {item.__module__}.{name}\n    options:\n      members: {_methods(item)}\n"
+            # An empty list of members would show all of them.
+            shown = _methods(item) or "false"
+            options = f"{{members: {shown}, inherited_members: {shown}}}"
+            entry = f"::: {item.__module__}.{name}\n    options: {options}\n"
             pages[_page_of(item)].append(
-                entry + f"\nAs a function: {spellings}.\n" * bool(spellings)
+                entry + f"\n`{name}` as a function: {spellings}.\n" * bool(spellings)
             )
     for title, entries in pages.items():
         content = f"# {title.capitalize()}\n\n" + "\n".join(entries)
         files.append(File.generated(config, f"{title.replace(' ', '-')}.md", content=content))
     return files
+
+
+def on_page_content(html, page, **_):
+    if private := re.findall(r'<h\d id="[\w.]+\.(_\w+)"', html):
+        raise PluginError(f"{page.file.src_uri} shows private members, such as {private[0]}.")
 
 
 def _methods(item):
