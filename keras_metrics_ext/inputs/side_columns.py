@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
-from keras_metrics_ext.inputs.readers.classes import class_ids
-from keras_metrics_ext.inputs.shapes import as_float, fits_column
+from keras_metrics_ext.inputs.readers.classes import checked_ids
+from keras_metrics_ext.inputs.shapes import fits_column
 
 _HOW = "In `fit` and `evaluate` it is read from the model's inputs; elsewhere, pass `x=`."
 
@@ -66,15 +66,6 @@ def _places(column: Any, names: tuple[str, ...]) -> Any:
     return np.array([names.index(name) if name in names else -1 for name in distinct])[places]
 
 
-def _ids_below(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The values as int32 that is safe to index with, and flags for those that this changed."""
-    dtype = backend.dtype_of(values)
-    if dtype not in ("int32", "int64"):
-        values, dtype = as_float(values), backend.float_dtype
-    ids = class_ids(values, count)
-    return ids, ops.cast(ids, dtype) != values
-
-
 @dataclasses.dataclass(frozen=True)
 class Grouping:
     """Some side columns, and the names of the groups in each. Several give intersections."""
@@ -91,7 +82,7 @@ class Grouping:
         ids = is_bad = None
         for by, names in zip(self.by, self.groups, strict=True):
             column = _places(side_column(batch.x, by), names)
-            own, is_astray = _ids_below(one_for_each_example(column, by, batch), len(names))
+            own, is_astray = checked_ids(one_for_each_example(column, by, batch), len(names))
             ids = own if ids is None else ids * len(names) + own
             is_bad = is_astray if is_bad is None else is_bad | is_astray
         return ids, is_bad

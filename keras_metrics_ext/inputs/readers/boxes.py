@@ -11,7 +11,7 @@ from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.inputs.weighing import Weighing, both
 
@@ -87,9 +87,8 @@ class BoxReader(Reader):
         live = both(live, both(labels != -1, self.kept(inputs, labels)))
         weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
         boxes = self._as_xywh(table[:, :4])
-        faults[Fault.CLASS_LABEL] = weighing.count(
-            as_float(class_ids(labels, self.num_classes or 2**24)) != labels
-        )
+        _, is_astray = checked_ids(labels, self.num_classes or 2**24)
+        faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
         faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
         is_box = ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)
         faults[Fault.BOX] = weighing.count(~is_box & (table[:, 5] > 0))

@@ -161,8 +161,8 @@ class ClassReader(Reader):
     def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         labels = ops.reshape(labels, (-1,))
         weighing, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
-        ids = class_ids(labels, form.layout.num_classes)
-        faults[Fault.CLASS_LABEL] = weighing.count(as_float(ids) != labels)
+        ids, is_astray = checked_ids(labels, form.layout.num_classes)
+        faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
         return Batch(form.layout, ids, y_pred, weighing, faults)
 
     def _one_hot_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
@@ -186,8 +186,17 @@ def sums_to_one(rows: Tensor) -> Tensor:
 
 
 def class_ids(values: Tensor, count: int) -> Tensor:
-    """Floats as int32 ids that are safe to index with; a bad value no longer equals its id."""
+    """The values as int32 ids that are safe to index with."""
     return ops.clip(ops.cast(values, "int32"), 0, count - 1)
+
+
+def checked_ids(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`class_ids`, and flags for the values that are not in `range(count)`."""
+    dtype = backend.dtype_of(values)
+    if dtype not in ("int32", "int64"):
+        values, dtype = as_float(values), backend.float_dtype
+    ids = class_ids(values, count)
+    return ids, ops.cast(ids, dtype) != values
 
 
 def with_predictions(batch: Batch, y_pred: Tensor, faults: Faults) -> Batch:

@@ -7,7 +7,7 @@ from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits_column
 from keras_metrics_ext.inputs.weighing import both
 
@@ -41,7 +41,7 @@ class ListReader(Reader):
             labels = ops.reshape(as_float(inputs.y_true), (-1,))
             has_items = None if known is None else ops.any(known, axis=1)
             weighing, faults = inputs.weigh(rank, both(self.kept(inputs, labels), has_items))
-            y_true = class_ids(labels, items)
-            faults[Fault.CLASS_LABEL] = weighing.count(as_float(y_true) != labels)
+            y_true, is_astray = checked_ids(labels, items)
+            faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
         faults[Fault.PREDICTION] = weighing.count_outside(scores, -INF, INF, known)
         return Batch(_LAYOUT, y_true, scores, weighing, faults, known)

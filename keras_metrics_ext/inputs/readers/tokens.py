@@ -8,7 +8,7 @@ from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.readers.classes import class_ids
+from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column
 from keras_metrics_ext.inputs.weighing import both
 
@@ -79,8 +79,8 @@ class TokenReader(Reader):
             )
         sides, strays = [], []
         for values, kept, filler in ((labels, true_kept, -1), (guesses, pred_kept, -2)):
-            ids = class_ids(values, 2**24)
-            strays.append(weighing.count(as_float(ids) != values, kept))
+            ids, is_astray = checked_ids(values, 2**24)
+            strays.append(weighing.count(is_astray, kept))
             sides.append(_packed(ids, kept, filler))
         faults[Fault.TOKEN] = strays[0] + strays[1]
         return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults)
