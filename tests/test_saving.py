@@ -15,6 +15,7 @@ from keras_metrics_ext.core import registry
 from tests.support.cases import REFERENCES
 from tests.support.data import DATA
 from tests.support.helpers import ROOT, classifier, problem, run_python
+from tests.support.released_models import logs_of
 from tests.support.users_module import batch_f1, cost, within_one
 
 RELOAD = """
@@ -145,8 +146,8 @@ def test_released_models_load_with_their_keys_and_values(path):
     y_true, y_pred = DATA[recorded["data"]]
     model.run_eagerly = True  # Compiling is tested elsewhere, and would take most of the time.
     with mock.patch.object(type(device), "suits_host", lambda self, x: device.is_concrete(x)):
-        logs = model.evaluate(y_pred, y_true, 96, verbose=0, return_dict=True)
+        logs = logs_of(model, recorded["data"])
     if "micro_average_precision" in logs:  # The first release's bins had this 2e-4 too high.
         exact = REFERENCES["average_precision"](y_true, y_pred, None, average="micro")
         recorded["logs"]["micro_average_precision"] = exact
-    assert logs == pytest.approx(recorded["logs"], rel=1e-5, abs=1e-6)
+    assert logs == pytest.approx(recorded["logs"], rel=1e-5, abs=1e-6, nan_ok=True)

@@ -15,8 +15,16 @@ import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from tests.support.cases import cases_of
 from tests.support.data import DATA
-from tests.support.helpers import echo_model
-from tests.support.users_module import batch_f1, cost, within_one
+from tests.support.helpers import Echo, echo_model, model_with_columns
+from tests.support.users_module import (
+    PowerError,
+    batch_f1,
+    cost,
+    doubled,
+    within_one,
+    worst_error,
+)
+from tests.support.wrappers import NAMES, X
 
 
 def _composites():
@@ -31,6 +39,46 @@ def _composites():
     ]
 
 
+def _by_side_columns():
+    return [
+        kme.ByGroup(kme.ROCAUC(max_samples=200), "group", NAMES),
+        kme.Bootstrap(kme.ByGroup("recall", "group", NAMES), 0.9, replicates=20, seed=2),
+        kme.DemographicParity("group", NAMES, method="ratio"),
+        kme.EqualizedOdds("group", NAMES, threshold=0.4),
+        kme.PerQuery(kme.NDCG(3), "query", max_samples=200),
+        kme.ValidationOnly(kme.BrierScore()),
+        kme.ValidationOnly(keras.metrics.BinaryAccuracy()),
+    ]
+
+
+def _of_numbers():
+    rescaling = keras.layers.Rescaling(3.0, 1.0)
+    return [
+        PowerError(power=3),
+        kme.PerExample(kme.RootMeanSquaredError(multioutput="pooled")),
+        kme.PerExample(worst_error, direction="min"),
+        kme.Transformed(kme.mae, doubled, doubled),
+        kme.Transformed(kme.mse, y_true=rescaling, y_pred=keras.ops.square),
+        kme.R2Score(force_finite=False, axis=-1),
+    ]
+
+
+def _model(name, shape, metrics):
+    if name == "side_columns":
+        return model_with_columns(shape, metrics)
+    if name != "soft_loss":
+        return echo_model(shape, metrics)
+    model = keras.Sequential([keras.Input(shape), Echo()])
+    model.compile("sgd", kme.SoftLoss(kme.Tversky(alpha=0.3)), metrics=metrics)
+    return model
+
+
+def logs_of(model, data):
+    y_true, y_pred = DATA[data]
+    x = X | {"y_pred": y_pred} if len(model.inputs) > 1 else y_pred
+    return model.evaluate(x, y_true, 96, verbose=0, return_dict=True)
+
+
 def _models():
     """Each model's name, the data that it is scored on, and its metrics."""
     by_data, functions, unusable = {}, {}, []
@@ -40,12 +88,15 @@ def _models():
     for key, function in registry.strings.items():
         case = cases_of(function.metric_class.key)[0]
         # These need arguments, so a file can name them, but cannot be scored with them.
-        needs_arguments = "tags" in case.options or key.startswith("samples_")
+        needs_arguments = {"tags", "scale"} & {*case.options} or key.startswith("samples_")
         (unusable if needs_arguments else functions.setdefault(case.data, [])).append(function)
     yield from ((f"classes_{data}", data, metrics) for data, metrics in by_data.items())
     yield from ((f"functions_{data}", data, metrics) for data, metrics in functions.items())
     yield "strings", "binary", ["f1", "macro_f1", "qwk", "iou", "get_f1", "recall_at_precision"]
     yield "composites", "binary", _composites()
+    yield "side_columns", "binary", _by_side_columns()
+    yield "numbers", "outputs", _of_numbers()
+    yield "soft_loss", "binary", [kme.dice]
     yield "unusable", None, unusable
 
 
@@ -53,10 +104,8 @@ def write(folder):
     folder.mkdir(parents=True)
     values = {}
     for name, data, metrics in _models():
-        y_true, y_pred = DATA[data or "binary"]
-        model = echo_model(y_pred.shape[1:], metrics)
-        logs = model.evaluate(y_pred, y_true, 96, verbose=0, return_dict=True) if data else None
-        values[name] = {"data": data, "logs": logs}
+        model = _model(name, DATA[data or "binary"][1].shape[1:], metrics)
+        values[name] = {"data": data, "logs": logs_of(model, data) if data else None}
         model.save(folder / f"{name}.keras")
         keras.saving.save_model(model, folder / f"{name}.h5")
     (folder / "values.json").write_text(json.dumps(values, indent=1) + "\n")
