@@ -253,9 +253,11 @@ from keras_metrics_ext.reporting.evaluator import Evaluator
 from keras_metrics_ext.reporting.history import plot_history
 from keras_metrics_ext.reporting.pictures import plot_metric
 from keras_metrics_ext.reporting.report import report
-from keras_metrics_ext.reporting.scoring import compare, evaluate
 from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
 from keras_metrics_ext.reporting.tuning import objective
+from keras_metrics_ext.verdicts.compare import Runs, compare
+from keras_metrics_ext.verdicts.comparison import Comparison
+from keras_metrics_ext.verdicts.evaluate import evaluate
 
 __version__ = "0.2.0"
 
@@ -275,6 +277,7 @@ __all__ = [
     "CalibrationSlope",
     "CohenKappa",
     "Collection",
+    "Comparison",
     "ConcordanceCorrelation",
     "ConcordanceIndex",
     "ConfusionMatrix",
@@ -356,6 +359,7 @@ __all__ = [
     "RootMeanSquaredLogError",
     "RougeL",
     "RougeN",
+    "Runs",
     "SMAPE",
     "SSIM",
     "SequenceAccuracy",

@@ -11,11 +11,13 @@ from tests.support.helpers import ROOT
 LAYERS = [
     "backend",
     "inputs",
+    "uncertainty",
     "core",
     "statistics",
     "metrics",
     "compose",
     "keras_hooks",
+    "verdicts",
     "reporting",
 ]
 PACKAGE = ROOT / "keras_metrics_ext"

@@ -115,7 +115,7 @@ def test_the_seed_fixes_the_interval_at_any_batch_size():
 
 def test_bootstrap_resamples_examples_not_their_tokens():
     tokens = np.repeat(LABELS[:, None], 20, axis=1), np.repeat(SCORES[:, None], 20, axis=1)
-    assert_close(interval("f1", *tokens, seed=0), interval("f1", LABELS, SCORES, seed=0))
+    assert_close(interval("brier", *tokens, seed=0), interval("brier", LABELS, SCORES, seed=0))
 
 
 def test_the_interval_of_a_mean_has_the_width_that_theory_gives():

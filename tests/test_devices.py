@@ -11,6 +11,7 @@ import pytest
 from scipy import special, stats
 from sklearn import metrics as sk
 
+import keras_metrics_ext as kme
 from tests.support.helpers import BACKEND, assert_close, run_python
 from tests.support.on_devices import GROUPS, LABELS, SCORES, TWIN_ERRORS, make_metrics
 
@@ -31,6 +32,9 @@ BY_SIDE = {
     "per_query_ndcg": sk.ndcg_score(*(x.reshape(-1, 6).T for x in (LABELS, SCORES)), k=3),
     "per_example_mae": sk.mean_absolute_error(LABELS, SCORES),
 }
+# A cluster's rows are on both devices, and its interval is the one that a single device gives.
+_CLUSTERED = kme.Bootstrap(kme.BrierScore(name="in_clusters"), cluster="query")
+BY_SIDE |= kme.evaluate(_CLUSTERED, LABELS, SCORES, x={"query": QUERIES})
 
 
 def launch(*arguments):

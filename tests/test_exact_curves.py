@@ -155,6 +155,13 @@ def test_bootstrap_takes_any_function_and_many_classes():
         number(kme.Bootstrap(m, replicates=30, seed=0)(y_true, y_pred))
         for m in ("roc_auc", kme.EpochMetric(sk.roc_auc_score))
     )
+    assert_close(own[0], theirs[0], 1e-6)
+    assert theirs[1] < own[0] < theirs[2]
+    # A user's function gets the same resamples, though not the method that is made for areas.
+    own, theirs = (
+        kme.compare(m, y_true, y_pred, y_pred[::-1], replicates=30).replicates
+        for m in ("roc_auc", kme.EpochMetric(sk.roc_auc_score))
+    )
     assert_close(own, theirs, 1e-6)
     y_true, y_pred = RNG.integers(0, 11, 200), RNG.dirichlet(np.ones(11), 200)
     value, low, high = number(kme.Bootstrap("roc_auc", seed=0)(y_true, y_pred))
@@ -162,6 +169,7 @@ def test_bootstrap_takes_any_function_and_many_classes():
 
 
 def test_too_many_replicates_are_refused_before_any_is_drawn(monkeypatch):
-    monkeypatch.delattr("keras_metrics_ext.inputs.axes.poisson_draws")
+    monkeypatch.delattr("keras_metrics_ext.inputs.axes.Groups.count")
+    monkeypatch.delattr("keras_metrics_ext.inputs.axes.Axes.count")
     with pytest.raises(ValueError, match="Lower `replicates`"):
         kme.Bootstrap(kme.F1Score(num_classes=80_000)).update_state([0, 5], [0, 5])

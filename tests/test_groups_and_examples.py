@@ -84,7 +84,7 @@ def test_large_batches_by_group(groups, dtype):
     for group in range(groups):
         assert_close(result[f"f1/{group}"], sk.f1_score(y_true[ids == group], y_pred[ids == group]))
     ids[:3] = groups, 200, 2**32 if dtype == "int64" else 100
-    with pytest.warns(kme.InvalidInputWarning, match="3 group or query ids"):
+    with pytest.warns(kme.InvalidInputWarning, match="3 cluster, group or query ids"):
         assert np.isnan(number(metric(*batch, x={"id": tensor(ids.astype(dtype))}))).all()
 
 
@@ -102,7 +102,7 @@ def test_large_images_one_at_a_time(hold, channels):
 def test_bad_groups():
     with pytest.raises(ValueError, match=r"no column 'sex'.*\['group', 'query', 'y_pred'\]"):
         model_with_columns((1,), [kme.ByGroup("f1", "sex", NAMES)]).evaluate(INPUTS, LABELS)
-    with pytest.warns(kme.InvalidInputWarning, match="32 group or query ids"):
+    with pytest.warns(kme.InvalidInputWarning, match="32 cluster, group or query ids"):
         assert np.isnan(number(kme.ByGroup("f1", "group", NAMES[:2])(LABELS, SCORES, x=X))).all()
     for groups, message in (
         (["a", "worst"], "which are keys"),

@@ -126,7 +126,12 @@ def test_config_round_trip(case):
 
 @every_metric
 def test_bootstrap_brackets_the_value(case):
-    result = feed(kme.Bootstrap(case.metric(), replicates=32, seed=0), *case.arrays).result()
+    metric = feed(kme.Bootstrap(case.metric(), replicates=32, seed=0), *case.arrays)
+    if case.key == "max_error" or case.options.get("normalization") == "range":
+        with pytest.warns(kme.UndefinedMetricWarning, match="has no interval"):
+            assert all(np.isnan(number(x)) for k, x in metric.result().items() if "/low" in k)
+        return
+    result = metric.result()
     keys = [key.removesuffix("/low") for key in result if key.endswith("/low")]
     low, value, high = (number({k: result[k + end] for k in keys}) for end in ("/low", "", "/high"))
     assert_close(value, np.atleast_1d(case.expected()))

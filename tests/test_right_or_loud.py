@@ -286,7 +286,16 @@ def test_lists_and_pandas_are_checked_as_arrays_are():
 def test_a_resample_that_lacks_the_class_is_skipped(metric):
     labels = np.random.default_rng(0).integers(0, 2, (30, 4, 4))
     labels[:3, 0] = 2
-    assert_close(kme.Bootstrap(metric, seed=0)(labels, np.eye(3)[labels]), [1, 1, 1])
+    perfect, nearly = np.eye(3)[labels], np.eye(3)[labels]
+    nearly[0, 0, 0] = [1, 0, 0]
+    differences = kme.compare(metric, labels, nearly, perfect, replicates=200).replicates
+    # As a score of 0 for both, such a resample would pass for one with no difference.
+    counts = np.random.default_rng(0).poisson(1.0, (200, 30))
+    has_class = counts[:, :3].any(axis=1)
+    assert (differences[counts[:, 0] > 0] > 0).all() and not has_class.all()
+    assert np.isnan(differences[~has_class]).all() or metric.labels
+    value, low, high = number(kme.Bootstrap(metric)(labels, perfect))
+    assert low < value == high == 1
 
 
 def test_a_mask_of_255_is_told_to_divide():

@@ -150,4 +150,8 @@ def test_released_models_load_with_their_keys_and_values(path):
     if "micro_average_precision" in logs:  # The first release's bins had this 2e-4 too high.
         exact = REFERENCES["average_precision"](y_true, y_pred, None, average="micro")
         recorded["logs"]["micro_average_precision"] = exact
-    assert logs == pytest.approx(recorded["logs"], rel=1e-5, abs=1e-6, nan_ok=True)
+    assert logs.keys() == recorded["logs"].keys()
+    # The first two releases gave percentile intervals, which did not hold.
+    for key in [key.removesuffix("/low") for key in logs if key.endswith("/low")]:
+        assert logs.pop(f"{key}/low") <= logs[key] <= logs.pop(f"{key}/high")
+    assert logs == pytest.approx({key: recorded["logs"][key] for key in logs}, rel=1e-5, abs=1e-6)

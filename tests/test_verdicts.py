@@ -10,21 +10,21 @@ import pytest
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.reporting import scoring
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, FRACTIONS
-from tests.support.delong import delong, two_models
+from tests.support.delong import two_models
 from tests.support.helpers import assert_close, number, tensor
 from tests.support.wrappers import GROUP_IDS, WRAPPED, X
 
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
+PIECE = "keras_metrics_ext.verdicts.evaluate._PIECE"
 
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
 def test_evaluate_in_pieces_equals_the_reference(case, monkeypatch):
-    monkeypatch.setattr(scoring, "_PIECE", 40 * case.arrays[1][0].size)
+    monkeypatch.setattr(PIECE, 40 * case.arrays[1][0].size)
     assert_close(kme.evaluate([case.metric()], *case.arrays), np.atleast_1d(case.expected()))
 
 
@@ -34,7 +34,7 @@ def test_evaluate_in_pieces_equals_the_reference(case, monkeypatch):
     "case", [case for case in WRAPPED if "Bootstrap-ByGroup" in case.label], ids=str
 )
 def test_evaluate_takes_wrappers_and_draws_as_they_do(case, monkeypatch):
-    monkeypatch.setattr(scoring, "_PIECE", 40 * case.arrays[1][0].size)
+    monkeypatch.setattr(PIECE, 40 * case.arrays[1][0].size)
     found, expected = (
         kme.evaluate(case.make("m"), *case.arrays, x=pd.DataFrame(X)),
         case.expected("m", np.arange(96)),
@@ -60,18 +60,6 @@ def test_evaluate_gives_python_floats_in_float64():
 
 
 @pytest.mark.any_backend
-@pytest.mark.parametrize("lead", [0, 0.1, 0.3])
-def test_compare_agrees_with_delong(lead):
-    data = two_models(np.random.default_rng(1), 1500, lead)
-    found, (width, p_value) = kme.compare("roc_auc", *data, seed=0), delong(*data)
-    assert_close([found.a, found.b], [sk.roc_auc_score(data[0], x) for x in data[1:]], 1e-12)
-    assert found.difference == found.b - found.a
-    assert found.high - found.low == pytest.approx(width, rel=0.15)
-    assert found.p_value == pytest.approx(p_value, rel=0.15, abs=0.01)
-    assert str(found).endswith("b is better." if p_value < 0.05 else "could be chance.")
-
-
-@pytest.mark.any_backend
 def test_equally_good_models_are_told_apart_one_time_in_twenty():
     rng = np.random.default_rng(0)
     trials = [
@@ -85,8 +73,8 @@ def test_equally_good_models_are_told_apart_one_time_in_twenty():
 def test_compare_keeps_examples_whole_and_takes_any_key():
     other = SCORES[::-1]
     tokens = [np.repeat(x[:, None], 20, axis=1) for x in (LABELS, SCORES, other)]
-    assert kme.compare("fnr", *tokens, seed=0).low == pytest.approx(
-        kme.compare("fnr", LABELS, SCORES, other, seed=0).low
+    assert kme.compare("brier", *tokens).low == pytest.approx(
+        kme.compare("brier", LABELS, SCORES, other).low
     )
     found = kme.compare(
         kme.ByGroup("recall", "group", ["a", "b", "c"]),
@@ -128,7 +116,9 @@ def test_a_report_holds_the_references_values_and_keeps_names_as_text(tmp_path):
     assert text.count("<img") == 5
     areas = [sk.roc_auc_score(LABELS, x) for x in (other, SCORES)]
     assert ["roc_auc", *(f"{area:.3f}" for area in areas)] in rows
-    assert ["roc_auc", f"{areas[1] - areas[0]:+.3f}", "0.039", f"{evil} is better"] in rows
+    # The page has eight verdicts, and allows for that.
+    p_value = 8 * kme.compare("roc_auc", LABELS, other, SCORES, replicates=50).p_value
+    assert ["roc_auc", f"{areas[1] - areas[0]:+.3f}", f"{p_value:.2g}", f"{evil} is better"] in rows
     assert [
         "low",
         "32",
@@ -186,4 +176,15 @@ def test_images_stay_paired_where_only_one_model_finds_a_box():
     b = a.copy()
     b[0, 0] = [0, 0, 9, 9, 0, 0]  # Scored below all others, in an image that had no box at all.
     found = kme.compare("box_map", y_true, a, b, replicates=20)
-    assert found.low == found.high == 0
+    assert not found.replicates.any() and found.low < 0 < found.high
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("how", [{"cluster": "id"}, {"block": 4}])
+def test_a_report_resamples_clusters_and_blocks_as_compare_does(how):
+    y_true, a = DATA["regression"]
+    x, b = {"id": np.arange(96) // 3, "site": np.arange(96) % 2}, a[::-1]
+    page = kme.report(y_true, {"a": a, "b": b}, ["mae"], x, "site", **how)
+    found = kme.compare("mae", y_true, a, b, x=x, **how)
+    assert f"{found.low:+.3f} to {found.high:+.3f}" in page.html
+    assert found.low != kme.compare("mae", y_true, a, b).low

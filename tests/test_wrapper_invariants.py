@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.inputs import axes
+from keras_metrics_ext.verdicts.resampling import Data, Resampler
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on
@@ -86,18 +86,13 @@ def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
 
 
 @pytest.mark.parametrize("case", KINDS, ids=str)
-def test_an_interval_is_that_of_the_reference_on_the_same_resamples(case, monkeypatch):
-    from keras_metrics_ext.backend import on_host
-    from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
-
-    monkeypatch.setattr(axes, "_WORKSPACE", 200)  # So that a batch is resampled in pieces.
-    with on_host():
-        draws = poisson_draws(replicate_keys(5, 9), 0, ALL + 1)
-    values = [case.expected(np.repeat(ALL, counts)) for counts in draws]
-    metric = kme.Bootstrap(case.metric(name="m"), 0.5, replicates=9, seed=5)
-    result = fed(metric, case.arrays, np.split(ALL, [50])).result()
-    ends = {key: value for key, value in result.items() if key.endswith(("low", "high"))}
-    assert_close(ends, np.quantile(values, [0.25, 0.75], axis=0).T.ravel())
+@pytest.mark.any_backend
+def test_resamples_have_the_references_values_on_the_same_rows(case):
+    resampler = Resampler(Data(case.arrays[0]), case.metric(name="m"), replicates=N, seed=5)
+    draws = np.column_stack(list(resampler.score(case.arrays[1]).draws.values()))
+    counts = np.random.default_rng(5).poisson(1.0, (4, N))
+    expected = [np.atleast_1d(case.expected(np.repeat(ALL, row))) for row in counts]
+    assert_close(draws[:4], expected)
 
 
 @only_on("torch")

@@ -11,21 +11,34 @@ from keras_metrics_ext.core.arguments import argument, refusal
 from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.decisions import cut_points
 from keras_metrics_ext.inputs.readers.scores import CutReader
 from keras_metrics_ext.metrics.classification.accuracy import Accuracy
 from keras_metrics_ext.metrics.classification.counting import CountMetric
-from keras_metrics_ext.metrics.classification.curves import KeepsScores, exact, largest_gap
+from keras_metrics_ext.metrics.classification.curves import (
+    RARER_CLASS,
+    KeepsScores,
+    class_totals,
+    exact,
+    largest_gap,
+)
 from keras_metrics_ext.metrics.classification.operating_points import cut_between
 from keras_metrics_ext.statistics.counts import Counts, CountStatistic
 from keras_metrics_ext.statistics.histogram import (
     CutStatistic,
     Histogram,
+    as_probabilities,
     default_bins,
     thresholds,
     thresholds_of,
 )
 from keras_metrics_ext.statistics.scores import KeptScores, Ranked
+from keras_metrics_ext.uncertainty.cases import of_two_sides
+from keras_metrics_ext.uncertainty.methods import (
+    Chosen,
+    Method,
+)
 
 # Values this close to the best differ by rounding alone.
 _ROUNDING = 1e-11
@@ -115,7 +128,21 @@ class BestThreshold(KeepsScores, Composite):
         total, weight = np.cumsum(sums, axis=-1)[:, 0]
         return scores[0, 1:], np.where(weight > _ROUNDING * weights.max(), total / weight, NAN)
 
+    def _in_resamples(self, ranked: Ranked) -> np.ndarray:
+        """For one label, all at once. The threshold is a score, not a point between two."""
+        histogram = ranked.histogram()
+        sides = histogram.positives, histogram.negatives
+        positives, negatives = (np.concatenate([0 * x[..., :1], x], axis=-1) for x in sides)
+        counts = Histogram(ranked.layout.changed(resampled=False), positives, negatives).counts()
+        scores = np.append(INF, np.asarray(histogram.scores))
+        merits = self._merits(self.metric.formula(counts))
+        merits = np.where(scores > (-INF if ranked.are_logits else 0), merits, -INF)
+        cuts = as_probabilities(scores) if ranked.are_logits else np.minimum(scores, 1)
+        return self._best(merits.max(axis=-1), cuts[merits.argmax(axis=-1)])
+
     def _among_scores(self, ranked: Ranked) -> np.ndarray:
+        if ranked.positives.ndim > 2 and ranked.scores.shape[:-1] == (1,):
+            return self._in_resamples(ranked)
         if ranked.positives.ndim > 2:
             pairs = zip(ranked.positives, ranked.negatives, strict=True)
             scores = np.broadcast_to(ranked.scores, ranked.positives.shape)
@@ -146,6 +173,13 @@ class BestThreshold(KeepsScores, Composite):
         """The best value and its threshold, along the last axis."""
         kept = exact(kept)
         return self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
+
+    def _method(self, layout: Layout) -> Method:
+        return Chosen(self.metric._limits, RARER_CLASS)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        totals = class_totals(*views).pooled()
+        return of_two_sides(totals.tp, totals.tn)
 
     def blank(self) -> Tensor:
         return ops.full((2,), NAN, "float32")

@@ -1,52 +1,77 @@
 """Error bars."""
 
-import secrets
+import collections
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+
+import numpy as np
 
 from keras_metrics_ext.backend import ops
-from keras_metrics_ext.backend.types import INF, NAN, Tensor
+from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.compose.foreign import refuse_foreign
 from keras_metrics_ext.compose.members import MEMBER, Wrapper
-from keras_metrics_ext.core.arguments import argument, integer, number, refusal
+from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
 from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.statistics.along import Resampled
+from keras_metrics_ext.core.trials import Trials
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.inputs.units import Units
+from keras_metrics_ext.statistics.bucketed import Bucketed
+from keras_metrics_ext.uncertainty.estimates import Estimate
+from keras_metrics_ext.uncertainty.running import running_ends, without_each_fold
 
 CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
+# More would narrow no interval by as much as a thousandth.
+MOST_BUCKETS = 2000
+_MOST_NAMED = 3
 
 
-def percentile_interval(replicates: Tensor, confidence: float) -> Tensor:
-    """`(..., 2)` ends from `(replicates, ...)` values, skipping the replicates that are NaN."""
-    values = as_float(ops.reshape(replicates, (replicates.shape[0], -1)))
-    defined, tail = values == values, (1 - confidence) / 2
-    last = ops.sum(as_float(defined), axis=0, keepdims=True) - 1.0
-    ordered = ops.sort(ops.where(defined, values, INF), axis=0)
-    places = ops.concatenate([ops.maximum(last, 0.0) * level for level in (tail, 1 - tail)], axis=0)
-    below, above = (
-        ops.take_along_axis(ordered, ops.cast(place, "int32"), axis=0)
-        for place in (ops.floor(places), ops.ceil(places))
-    )
-    between = ops.where(
-        above > below, below + (above - below) * (places - ops.floor(places)), below
-    )
-    return ops.reshape(
-        ops.transpose(ops.where(last >= 0, between, NAN)), (*replicates.shape[1:], 2)
-    )
+@functools.lru_cache(4)
+def _all_then_all_but_each(buckets: int) -> np.ndarray:
+    return 1 - np.eye(buckets + 1, buckets, -1, "int8")
+
+
+@functools.lru_cache(4)
+def _poisson_counts(seed: int, replicates: int, buckets: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    return np.stack([generator.poisson(1.0, buckets).astype("int8") for _ in range(replicates)])
+
+
+def explain_missing(estimates: dict[str, Estimate], opening: str = "") -> list[str]:
+    """A sentence for each kind of reason why a key with a value has no interval."""
+    by_kind = collections.defaultdict(list)
+    for key, estimate in estimates.items():
+        if estimate.obstacle and math.isfinite(estimate.value):
+            by_kind[estimate.obstacle.split()[1]].append(key)
+    sentences = []
+    for first, *others in by_kind.values():
+        sentence = f"{opening}`{first}` has no interval: {estimates[first].obstacle}."
+        if others:
+            named = ", ".join(f"`{key}`" for key in others[:_MOST_NAMED])
+            more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
+            sentence += f" Likewise {named}{more}."
+        sentences.append(sentence)
+    return sentences
 
 
 @saveable
 class Bootstrap(Wrapper):
-    """Logs a metric with a percentile confidence interval, as `name/low` and `name/high`.
+    """Logs a metric with a confidence interval, as `name/low` and `name/high`.
 
-    Each replicate counts each example a Poisson number of times. The tokens or pixels of an
-    example stay together. For a metric that keeps rows or scores, the ends are computed when the
-    epoch ends, and are NaN in its steps.
+    Each key gets the method that suits it: an exact one for a rate, simultaneous ones for a gap
+    between groups, Student's t for a mean. The tokens or pixels of an example stay together. Where
+    the data is too little, or no honest interval exists, the ends are NaN and a warning says why.
+    A step shows a rough running interval, or NaN.
 
-    >>> list(Bootstrap("f1", seed=0)([0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6]))
-    ['f1', 'f1/low', 'f1/high']
+    >>> logs = Bootstrap("recall")([1, 1, 1, 1, 1], [0.9, 0.8, 0.7, 0.9, 0.6])
+    >>> {key: round(float(value), 2) for key, value in logs.items()}
+    {'recall': 1.0, 'recall/low': 0.48, 'recall/high': 1.0}
     """
 
     key = "bootstrap"
@@ -55,18 +80,41 @@ class Bootstrap(Wrapper):
     confidence: float = argument(
         CONFIDENCE, "How often the interval should hold the true value.", default=0.95
     )
-    replicates: int = argument(integer(2, 100_000), "How many resamples to keep.", default=200)
-    seed: int | None = argument(integer(0), "Makes the interval repeatable.", default=None)
+    replicates: int = argument(
+        integer(2, 100_000),
+        "How many resamples to take. The state is kept as many times, up to 2,000.",
+        default=200,
+    )
+    seed: int | None = argument(integer(0), "Picks the resamples; None is 0.", default=None)
+    _: KW_ONLY
+    cluster: str | int | None = argument(
+        COLUMN,
+        "A side column of ids, such as patients. Rows with one id are resampled together.",
+        default=None,
+        later=True,
+    )
+    block: int | None = argument(
+        integer(1, 2**30),
+        "So many consecutive rows are resampled together, for a series in order.",
+        default=None,
+        later=True,
+    )
 
     def check(self) -> None:
         if any(statistic.numbers_examples for statistic in self.metric._statistics):
             raise refusal("metric", "one that is not resampled already", self.metric)
+        if self.cluster is not None and self.block:
+            raise refusal("block", "None with `cluster`; give each series an id", self.block)
         refuse_foreign(self.metric)
         super().check()
-        self._seed = secrets.randbits(32) if self.seed is None else self.seed
+
+    def units(self) -> Units:
+        """What is resampled as a whole."""
+        buckets = min(self.replicates, MOST_BUCKETS)
+        return Units(buckets, self.seed or 0, self.cluster, self.block)
 
     def wrap(self, statistic: Statistic) -> Statistic:
-        return Resampled.of(statistic, self.replicates, self._seed)
+        return Bucketed.by(statistic, self.units())
 
     def declare(self) -> tuple[Statistic, ...]:
         # Rows are kept once: they give the plain value too.
@@ -81,22 +129,72 @@ class Bootstrap(Wrapper):
 
         return readout.through(plain)
 
-    def _resampled(self, readout: Readout) -> list[Result]:
-        """The member's results, each with a first axis of replicates."""
-        return self.metric._results(self._apart(readout, self.replicates, is_final=False))
+    def _resampled(self, readout: Readout, size: int, weights: Callable[[], np.ndarray]) -> Readout:
+        """The member's statistics with a first axis of resamples, one for each row of weights."""
+
+        def fetch(statistic: Statistic) -> Source | None:
+            source = readout.source(self.wrap(statistic))
+            if source is None or source.summary is None:
+                return source
+            return source._replace(summary=statistic.resampled(source.summary, weights()))
+
+        return readout.through(fetch, leading=(size,), is_final=False)
+
+    def trials(self, readout: Readout) -> Trials:
+        units = self.units()
+        leaving_out = functools.partial(_all_then_all_but_each, units.buckets)
+        drawing = functools.partial(_poisson_counts, units.seed, self.replicates, units.buckets)
+        return Trials(
+            plain=dataclasses.replace(self._lend(readout), is_final=False),
+            left_out=self._resampled(readout, units.buckets + 1, leaving_out),
+            drawn=self._resampled(readout, self.replicates, drawing),
+            units=units,
+        )
 
     def _results(self, readout: Readout) -> list[Result]:
-        plain, results = super()._results(readout), []
-        is_heavy = readout.is_running and any(s.keeps_rows for s in self._statistics)
-        is_skipped = is_heavy or readout.source(self._statistics[0]) is None
-        for result, resampled in zip(
-            plain, plain if is_skipped else self._resampled(readout), strict=True
-        ):
+        plain = super()._results(readout)
+        has_ends = [result for result in plain if result.role is not Role.THRESHOLD]
+        if readout.source(self._statistics[0]) is None or not has_ends:
+            ends = list(map(_no_ends, has_ends))
+        elif readout.is_final:
+            ends = self._final_ends(has_ends, readout)
+        else:
+            ends = self._running_ends(has_ends, readout)
+        results = []
+        for result in plain:
             results.append(result)
             if result.role is not Role.THRESHOLD:
-                if is_skipped:
-                    ends = ops.full((*result.value.shape, 2), NAN, "float32")
-                else:
-                    ends = percentile_interval(resampled.value, self.confidence)
-                results.append(result.split(("low", "high"), ends, Role.INTERVAL_END))
+                results.append(result.split(("low", "high"), ends.pop(0), Role.INTERVAL_END))
         return results
+
+    @property
+    def _tail(self) -> float:
+        return (1 - self.confidence) / 2
+
+    def _final_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
+        found = self.metric._estimates(self.trials(readout))
+        estimates = {key: found[key][0] for result in results for key in result.keys}
+        for sentence in explain_missing(estimates):
+            self._warn_once(sentence.partition(":")[0], sentence, UndefinedMetricWarning)
+        ends = []
+        for result in results:
+            pairs = np.array([estimates[key].ends(self._tail) for key in result.keys])
+            ends.append(pairs.reshape(*np.shape(result.value), 2))
+        return ends
+
+    def _running_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
+        if readout.is_running and any(statistic.keeps_rows for statistic in self._statistics):
+            return list(map(_no_ends, results))
+        weights = without_each_fold(self.units().buckets)
+        folds = self.metric._results(self._resampled(readout, len(weights), lambda: weights))
+        folds = [result for result in folds if result.role is not Role.THRESHOLD]
+        return [
+            running_ends(result.value, left_out.value, left_out.limits, self._tail)
+            if left_out.limits
+            else _no_ends(result)
+            for result, left_out in zip(results, folds, strict=True)
+        ]
+
+
+def _no_ends(result: Result) -> Tensor:
+    return ops.full((*result.value.shape, 2), NAN, "float32")

@@ -10,11 +10,10 @@ from keras_metrics_ext.compose.bootstrap import Bootstrap
 from keras_metrics_ext.compose.foreign import refuse_foreign
 from keras_metrics_ext.compose.members import MEMBER, Wrapper
 from keras_metrics_ext.core.arguments import (
+    COLUMN,
     NAMES,
-    TEXT,
     argument,
     either,
-    integer,
     list_of,
     refusal,
 )
@@ -23,12 +22,14 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.trials import Estimates, Trials
 from keras_metrics_ext.inputs.side_columns import Grouping
-from keras_metrics_ext.statistics.along import Grouped, Resampled, wraps
+from keras_metrics_ext.statistics.along import Grouped, wraps
+from keras_metrics_ext.uncertainty.estimates import Estimate
+from keras_metrics_ext.uncertainty.extremes import Gap, Members, Worst
 
 MAX_GROUPS = 10_000
 _RESERVED = ("worst", "gap", "low", "high", "threshold")
-COLUMN = either(TEXT, integer())
 BY = either(COLUMN, list_of(COLUMN, "a list of such columns", distinct=True))
 GROUPS = either(list_of(NAMES, "a list of names for each column"), NAMES)
 ABOUT_BY = "A key of a dict `x`, or a column number of a 2-D `x`. A list gives intersections."
@@ -68,7 +69,7 @@ class GroupedWrapper(Wrapper):
                 "groups", f"distinct names, and none of {_RESERVED}, which are keys", groups
             )
         for statistic in self.metric._statistics:
-            if wraps(statistic, Grouped | Resampled):
+            if wraps(statistic, Grouped) or statistic.numbers_examples:
                 allowed = (
                     "one with no groups or resamples: give lists for `by` and `groups`, and put "
                     "`Bootstrap` outside"
@@ -83,11 +84,17 @@ class GroupedWrapper(Wrapper):
     def _lend(self, readout: Readout) -> Readout:
         return readout.through(lambda statistic: self._together(readout, statistic))
 
+    def _by_group(self, readout: Readout) -> Readout:
+        return self._apart(readout, len(self._names), blanks_empty=True)
+
     def _in_groups(self, readout: Readout) -> list[Result]:
         """The member's results with the groups along a last axis, and NaN for an empty group."""
-        apart = self._apart(readout, len(self._names), blanks_empty=True)
-        results = self.metric._results(apart)
+        results = self.metric._results(self._by_group(readout))
         return [r._replace(value=ops.moveaxis(r.value, len(readout.leading), -1)) for r in results]
+
+    def _members_of(self, estimates: list[Estimate]) -> Members:
+        names = (f"the group `{name}`" for name in self._names)
+        return Members(dict(zip(names, estimates, strict=True)))
 
 
 @saveable
@@ -120,8 +127,20 @@ class ByGroup(GroupedWrapper):
             least, greatest = (ops.expand_dims(x, -1) for x in extremes_of(apart.value))
             if whole.direction:
                 worst = least if whole.direction == "max" else greatest
-                results.append(whole.split(["worst"], worst, Role.ACROSS_GROUPS))
-            results.append(
-                whole.split(["gap"], greatest - least, Role.ACROSS_GROUPS, direction="min")
-            )
+                results.append(whole.split(["worst"], worst, Role.ACROSS_GROUPS, limits=None))
+            gap = whole.split(["gap"], greatest - least, Role.ACROSS_GROUPS, limits=None)
+            results.append(gap._replace(direction="min"))
         return distinct(self.name, results)
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        estimates = super()._estimates(trials)
+        in_groups = self.metric._estimates(trials.through(self._by_group))
+        for whole in super()._results(trials.plain):
+            for key in whole.keys:
+                for name, estimate in zip(self._names, in_groups[key], strict=True):
+                    estimates[f"{key}/{name}"] = [estimate]
+                members = self._members_of(in_groups[key])
+                estimates[f"{key}/gap"] = [Gap([members])]
+                if whole.direction:
+                    estimates[f"{key}/worst"] = [Worst(members, whole.direction == "min")]
+        return estimates

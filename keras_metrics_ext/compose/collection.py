@@ -12,6 +12,7 @@ from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.trials import Estimates, Trials
 
 _MEMBERS = list_of(MEMBER, f"a list, each {MEMBER.allowed} (Keras's own go beside it)")
 
@@ -78,6 +79,10 @@ class Collection(Composite):
 
     def _results(self, readout: Readout) -> list[Result]:
         return distinct(self.name, [r for member in self.members for r in member._results(readout)])
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        found = (member._estimates(trials) for member in self.members)
+        return {key: estimates for each in found for key, estimates in each.items()}
 
     def __getitem__(self, name: str) -> Metric:
         return {member.name: member for member in self.members}[name]

@@ -15,7 +15,7 @@ from keras_metrics_ext.compose.users_code import one_number
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.readers.values import RowReader
 from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
@@ -25,6 +25,11 @@ from keras_metrics_ext.statistics.row_store import (
     RowStatistic,
     given_weights,
 )
+from keras_metrics_ext.uncertainty.cases import in_a_mean, of_two_sides
+from keras_metrics_ext.uncertainty.methods import Method, Unknown
+
+# More distinct whole numbers than this are taken for a quantity.
+_MOST_CLASSES = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +103,21 @@ class EpochMetric(RowMetric):
 
     def formula(self, kept: KeptRows) -> Tensor:
         return self.on_rows(kept.rows, functools.partial(self._call, kept.layout.resampled))
+
+    def _method(self, layout: Layout) -> Method:
+        return Unknown()
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        """If the targets are classes, the function may hang on a rare one."""
+        rows = views[0].rows
+        targets = rows.values[0]
+        classes = np.unique(targets)
+        if targets.shape[1] > 1 or not 1 < len(classes) <= _MOST_CLASSES or any(classes % 1):
+            return super()._cases(*views)
+        totals = rows.totals(lambda y, _, weights: np.abs(weights) * (y == classes), len(classes))
+        if len(classes) == 2:
+            return of_two_sides(totals[..., :1], totals[..., 1:])
+        return in_a_mean(totals)
 
     def _call(
         self, is_resample: bool, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray

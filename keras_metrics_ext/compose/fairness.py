@@ -21,9 +21,11 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.trials import Estimates, Trials
 from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
 from keras_metrics_ext.metrics.classification.f_scores import Recall
 from keras_metrics_ext.metrics.classification.rates import FalsePositiveRate, PredictedPositiveRate
+from keras_metrics_ext.uncertainty.extremes import Gap, Ratio
 
 
 class _Parity(DecisionMetric, GroupedWrapper):
@@ -72,6 +74,11 @@ class _Parity(DecisionMetric, GroupedWrapper):
         if readout.is_final and not readout.problems(self._statistics[0]):
             self._review(results, readout)
         return results
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        rates = self.metric._estimates(trials.through(self._by_group))
+        families = list(map(self._members_of, rates.values()))
+        return {self.name: [Gap(families) if self.method == "difference" else Ratio(families)]}
 
 
 @saveable

@@ -21,10 +21,12 @@ from keras_metrics_ext.metrics.classification.counting import (
     zero_division_argument,
 )
 from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.uncertainty.estimates import ANY_NUMBER
 
 
 class _UserCounts(CountMetric):
     averages = WITH_SAMPLES
+    _limits = ANY_NUMBER
     user_formula: ClassVar[Callable[..., Tensor]]
 
     def score(self, counts: Counts) -> Tensor:

@@ -13,6 +13,7 @@ from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.trials import Estimates, Trials
 
 
 def overrides_keras_methods(metric: Metric) -> bool:
@@ -146,3 +147,6 @@ class Wrapper(Composite):
 
     def _results(self, readout: Readout) -> list[Result]:
         return self.metric._results(self._lend(readout))
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        return self.metric._estimates(trials.through(self._lend))

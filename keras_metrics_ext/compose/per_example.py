@@ -26,7 +26,7 @@ from keras_metrics_ext.core.arguments import (
     one_of,
     refusal,
 )
-from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
@@ -185,6 +185,7 @@ class PerExample(Composite):
             )
             raise refusal("metric", allowed, metric)
         self.direction = self.direction or metric.direction
+        self._limits = metric._limits
 
     def default_name(self) -> str:
         if isinstance(self.metric, Metric):
@@ -244,8 +245,7 @@ class PerExample(Composite):
             )
         views, examples = views_by_example(self.metric, batch), batch.weighing.of_examples()
         if (by_class := self._by_class(batch.layout)) is None:
-            value = self.metric._value(*views)
-            values = value.values if isinstance(value, Parts) else ops.expand_dims(value, 1)
+            values = in_columns(self.metric._value(*views))
             return Terms([values], values == values, examples, skips=True)
         view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
         view = view.select(by_class[1])

@@ -1,41 +1,32 @@
 """A ranking metric on flat rows, gathered by the query that each belongs to."""
 
 import dataclasses
-import hashlib
-from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, NAN, Tensor
-from keras_metrics_ext.compose.by_group import COLUMN
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.members import MEMBER, Composite
 from keras_metrics_ext.compose.per_example import views_by_example
 from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
-from keras_metrics_ext.core.arguments import argument, refusal
-from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.arguments import COLUMN, argument, refusal
+from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch, Call
-from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.readers.values import RegressionReader
-from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
+from keras_metrics_ext.inputs.side_columns import (
+    id_column,
+    id_faults,
+)
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.metrics.kept_rows import RowMetric
 from keras_metrics_ext.metrics.ranking.lists import RankingMetric
 from keras_metrics_ext.statistics.row_store import KeepsRows, in_words, weight_block
 from keras_metrics_ext.statistics.rows import Repeats, Rows
-
-
-def _numbered(column: Any) -> Any:
-    """Names as whole numbers; any other column as it is."""
-    if is_tensor(column) or not any(isinstance(v, str) for v in np.asarray(column).flat[:1]):
-        return column
-    names, places = np.unique(np.asarray(column, str), return_inverse=True)
-    digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
-    return np.frombuffer(digests, "int64")[places]
+from keras_metrics_ext.uncertainty.methods import Method, Smooth
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +35,17 @@ class _QueryRows(KeepsRows):
 
     by: str | int
 
+    @property
+    def cluster(self) -> str | int:
+        return self.by
+
     def _ids(self, batch: Batch) -> Tensor:
         if batch.layout.width > 1 or len(batch.weighing.shape) > 1:
             raise ValueError(
                 "`PerQuery` takes one item in each row. Where a row holds a query's whole list, "
                 f"use the ranking metric alone. Received: {batch.layout} in each example"
             )
-        return one_for_each_example(_numbered(side_column(batch.x, self.by)), self.by, batch)
+        return id_column(batch, self.by)
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
         return [1, 3, 1, 1]
@@ -60,14 +55,7 @@ class _QueryRows(KeepsRows):
         return Rows.of(batch.weighing, batch.y_true, batch.y_pred, weight_block(batch), ids)
 
     def faults(self, batch: Batch) -> Faults:
-        ids = self._ids(batch)
-        if "float" not in (dtype := backend.dtype_of(ids)):
-            return batch.faults
-        exact_below = {"float64": 2.0**53, "float32": 2.0**24}.get(dtype, 2.0**8)
-        return batch.faults | {
-            Fault.GROUP: batch.weighing.count(ids != ops.round(ids)),
-            Fault.INEXACT: batch.weighing.count(ops.abs(ids) >= exact_below),
-        }
+        return batch.faults | id_faults(self._ids(batch), batch)
 
 
 @saveable
@@ -120,8 +108,7 @@ class PerQuery(RowMetric, Composite):
         else:
             call = Call(y_true[..., None], y_pred[..., None], weights)
         batch = call.read(self.metric._statistics[0].reader, None)
-        value = self.metric._value(*views_by_example(self.metric, batch))
-        values = value.values if isinstance(value, Parts) else value[:, None]
+        values = in_columns(self.metric._value(*views_by_example(self.metric, batch)))
         for fault, count in batch.faults.items():
             if count:
                 self._warn_once(fault, f"NaN in `{self.name}`: {fault.describe(float(count))}")
@@ -129,31 +116,38 @@ class PerQuery(RowMetric, Composite):
                 return np.full_like(values, INF)
         return values
 
-    def _mean(self, blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
+    def _by_query(self, blocks: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        """Each query's first row, its `(queries, values)` scores, and their weights."""
         y_true, y_pred, weights = blocks[0][:, 0], blocks[1][:, 0], np.abs(blocks[2][:, 0])
         ids = blocks[3].astype("int64").sum(axis=1)
         order = np.argsort(ids, kind="stable")
         _, starts, lengths = np.unique(ids[order], return_index=True, return_counts=True)
         # Queries of like length are padded together, so that a long one pads no short ones.
-        widths, values = (
-            2 ** np.ceil(np.log2(np.maximum(lengths, 2))).astype(int),
-            np.empty((len(lengths), self._count)),
-        )
+        widths = 2 ** np.ceil(np.log2(np.maximum(lengths, 2))).astype(int)
+        values = np.empty((len(lengths), self._count))
         for width in np.unique(widths):
             own = np.flatnonzero(widths == width)
             is_item = np.arange(width) < lengths[own, None]
             rows = order[np.where(is_item, starts[own, None] + np.arange(width), 0)]
-            found = self._of_lists(y_true[rows], y_pred[rows], weights[rows] * is_item)
-            values[own] = found
+            values[own] = self._of_lists(y_true[rows], y_pred[rows], weights[rows] * is_item)
         counts = np.maximum.reduceat(weights[order], starts)[:, None] * (values == values)
-        totals = np.where(counts > 0, values, 0.0) * counts
-        # Numbered by id, so that a query draws alike in every group.
-        numbers = (ids ^ (ids >> 32))[order[starts]] + 1
-        by_query = Repeats(repeats.resampling, np.stack([numbers, 0 * numbers], axis=1))
-        means = by_query.map(
-            lambda d: totals.sum(0) / counts.sum(0) if d is None else (d @ totals) / (d @ counts)
-        )
+        return order[starts], np.where(counts > 0, values, 0.0), counts
+
+    def _mean(self, blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
+        firsts, values, counts = self._by_query(blocks)
+        repeats = repeats.of_rows(firsts)
+        means = repeats.total(values * counts) / repeats.total(counts)
         return np.where(np.isinf(means), NAN, means)
+
+    def _method(self, layout: Layout) -> Method:
+        return Smooth(self.metric._limits, noun="query")
+
+    def _cases(self, rows: Rows) -> np.ndarray:
+        def scored(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
+            firsts, _, counts = self._by_query(blocks)
+            return repeats.of_rows(firsts).total(counts)
+
+        return np.nan_to_num(rows.apply(scored, (self._count,)))
 
     def formula(self, rows: Rows) -> Tensor | Parts:
         blank = self.blank()

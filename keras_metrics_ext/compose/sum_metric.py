@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.compose.users_code import call_users, register_users
@@ -16,6 +18,8 @@ from keras_metrics_ext.inputs.readers.values import RowReader
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.statistics.stores import Summed
 from keras_metrics_ext.statistics.sums import identity_of
+from keras_metrics_ext.uncertainty.cases import in_a_mean
+from keras_metrics_ext.uncertainty.methods import Method, Unknown
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +51,10 @@ class NamedSums(Summed):
     def view(self, layout: Any, summary: Tensor) -> dict[str, Tensor]:
         return dict(zip(layout.names, ops.unstack(summary, axis=-1), strict=True))
 
+    def cases(self, view: dict[str, np.ndarray]) -> np.ndarray:
+        """Any of the sums may be what the value hangs on, and may come from few rows."""
+        return in_a_mean(np.abs(np.stack(list(view.values()), axis=-1)))
+
 
 class TermMetric(DataMetric):
     """A metric whose `_terms` come from a user's code."""
@@ -56,6 +64,10 @@ class TermMetric(DataMetric):
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         """Each is `(positions, 1)`."""
         raise NotImplementedError
+
+    def _method(self, layout: Layout) -> Method:
+        # One large term lowers the count, and the samples that have one need an interval most.
+        return Unknown(least_units=3)
 
     def _per_position(self, term: Any, batch: Batch, like: Tensor) -> Tensor:
         if isinstance(term, int | float):

@@ -11,6 +11,7 @@ import keras
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.inputs.shapes import flattened
+from keras_metrics_ext.uncertainty.estimates import Limits
 
 # Stands for the parts whose names only the first batch will tell.
 UNNAMED = "\0"
@@ -39,6 +40,11 @@ class Parts(NamedTuple):
     values: Tensor
 
 
+def in_columns(value: Tensor | Parts) -> Tensor:
+    """A formula's value with a last axis of keys."""
+    return value.values if isinstance(value, Parts) else ops.expand_dims(value, -1)
+
+
 class Result(NamedTuple):
     """A value under `name`, or with `parts`, values along the last axis under `name/part`."""
 
@@ -47,6 +53,8 @@ class Result(NamedTuple):
     direction: Direction
     role: Role = Role.HEADLINE
     parts: Sequence[str] | None = None
+    # For resamples, the range of the values, if a step may give them a running interval.
+    limits: Limits | None = None
 
     @property
     def keys(self) -> list[str]:

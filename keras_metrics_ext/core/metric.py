@@ -18,8 +18,11 @@ from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.state import State
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.step import call_of, current_step
-from keras_metrics_ext.inputs.batch import Reader
+from keras_metrics_ext.core.trials import Estimates, Survey, Trials
+from keras_metrics_ext.inputs.batch import Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault, InvalidInputWarning, UndefinedMetricWarning
+from keras_metrics_ext.uncertainty.estimates import ANY_NUMBER
+from keras_metrics_ext.uncertainty.methods import Method, Smooth
 
 # With more keys than this, a step logs them as one vector: each scalar is compiled on its own.
 _MOST_SCALARS = 32
@@ -48,6 +51,8 @@ class Metric(Declared):
     _is_per_example: ClassVar[bool] = False
     # Why valid data may have no value, for the warning.
     _undefined_when: ClassVar[str] = "its formula divides by zero on this data"
+    # The least and the greatest value that it can take.
+    _limits = ANY_NUMBER
 
     _: KW_ONLY
     name: str = argument(TEXT, "The key in History, in place of the default.", default=None)
@@ -151,7 +156,7 @@ class Metric(Declared):
         """Add the state of metrics of the same configuration that were fed other data."""
         others = [metrics] if isinstance(metrics, keras.metrics.Metric) else list(metrics)
         for other in others:
-            if type(other) is not type(self) or other._statistics != self._statistics:
+            if type(other) is not type(self) or _unseeded(other) != _unseeded(self):
                 raise ValueError(
                     f"`{self.name}` merges only with a {type(self).__name__} that has the same "
                     f"arguments. Received: {other!r}"
@@ -265,6 +270,9 @@ class Metric(Declared):
                 r._replace(value=ops.broadcast_to(r.value, (*readout.leading, *r.value.shape)))
                 for r in results
             ]
+        layout = readout.source(self._statistics[0]).layout
+        if layout.resampled and (method := self._method(layout)).has_running_interval:
+            results = [r._replace(limits=method.limits) for r in results]
         for spoiler in map(readout.spoiler, self._statistics):
             if spoiler is not None:
                 results = [r._replace(value=r.value + spoiler) for r in results]
@@ -288,6 +296,21 @@ class Metric(Declared):
     def _keys(self) -> dict[str, Key]:
         results = self._results(Readout())
         return {name: Key(r.direction, r.role) for r in results for name in r.keys}
+
+    # Within the package: uncertainty
+
+    def _method(self, layout: Layout) -> Method:
+        """The kind of interval that suits this metric."""
+        return Smooth(self._limits)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        """On the host, the weight that each key rests on; or one column for all keys."""
+        return self._statistics[0].cases(views[0])
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        source = trials.plain.source(self._statistics[0])
+        survey = Survey(trials, self._statistics, self._results, self._cases)
+        return survey.estimates(source and self._method(source.layout))
 
     # Within the package: warnings
 
@@ -361,6 +384,10 @@ class DataMetric(Metric):
 
     def _reader(self, kind: Callable[..., R], *args: Any, **kwargs: Any) -> R:
         return kind(self.ignore_class, *args, **kwargs, ignore_nan=self.ignore_nan, axis=self.axis)
+
+
+def _unseeded(metric: Metric) -> list[Statistic]:
+    return [statistic.unseeded() for statistic in metric._statistics]
 
 
 def restore(cls: type[Metric], attributes: dict[str, Any], sources: list[Source | None]) -> Metric:

@@ -19,6 +19,8 @@ class Source(NamedTuple):
     faults: Tensor | None
     # How many live examples are behind it, if the statistic numbers them.
     examples: Tensor | None = None
+    # Their `Census`, likewise.
+    census: Tensor | None = None
 
     def with_flaws(self, statistic: Statistic) -> Self:
         """With a fault for what float32 could not hold, unless bad values explain that."""

@@ -11,6 +11,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.readout import Source
 from keras_metrics_ext.core.statistic import Allocate, Statistic
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.census import Census, take_census
 from keras_metrics_ext.inputs.containers import belong_on_host
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
 
@@ -24,6 +25,7 @@ class Slot:
         self.counters = [allocate((len(Fault),), "float32")]
         if statistic.numbers_examples:
             self.counters.append(allocate((1,), device.counter_dtype))
+            self.counters.append(allocate((len(Census._fields),), "float32"))
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -46,8 +48,9 @@ class Slot:
         return Source(self.layout, self.store.export(), *counts).with_flaws(self.statistic)
 
     def absorb(self, source: Source) -> None:
-        own = self.store.export()
-        self.store.replace(self.statistic.merge(own, self.statistic.beside(own, source.summary)))
+        before = int(self.examples()) if self.statistic.numbers_examples else 0
+        summary = self.statistic.after(source.summary, before)
+        self.store.replace(self.statistic.merge(self.store.export(), summary))
         for counter, added in zip(self.counters, source[2:], strict=False):
             if added is not None:
                 device.assign_total(counter, (backend.read(counter) + added).astype(counter.dtype))
@@ -134,15 +137,17 @@ class State:
             self.doubts.add(batch.doubt)
         if statistic.stands_in and not self._allocate:
             return Source(layout, None, None)
-        key, examples = (statistic, layout.flat_rank, backend.is_host), None
+        key = (statistic, layout.flat_rank, backend.is_host)
+        examples = census = None
         if statistic.numbers_examples:
             before = slot.examples() if slot else 0
             batch = batch.changed(weighing=batch.weighing.changed(examples_before=before))
             examples = ops.sum(batch.weighing.live_examples())
+            census = take_census(batch.weighing, call.training)
         elif key in call.done:
             return call.done[key]
         summary, faults = statistic.summarize(batch), fault_vector(statistic.faults(batch))
-        call.done[key] = Source(layout, summary, faults, examples)
+        call.done[key] = Source(layout, summary, faults, examples, census)
         return call.done[key]
 
     def update(self, statistics: Iterable[Statistic], call: Call) -> None:

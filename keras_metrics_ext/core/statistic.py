@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import keras
+import numpy as np
 
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
@@ -52,6 +53,15 @@ class Statistic:
     def keeps_rows(self) -> bool:
         return False
 
+    @property
+    def cluster(self) -> str | int | None:
+        """The side column of ids whose rows are scored as one, and so resampled as one."""
+        return None
+
+    def unseeded(self) -> Self:
+        """Statistics that differ only in a seed can be merged."""
+        return self
+
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
         """The batch to summarize; None to leave this call out."""
         return call.read(self.reader, earlier)
@@ -76,9 +86,9 @@ class Statistic:
     def merge(self, first: Any, second: Any) -> Any:
         raise NotImplementedError
 
-    def beside(self, own: Any, other: Any) -> Any:
-        """The summary of an `other` metric, made fit to merge with `own`."""
-        return other
+    def after(self, summary: Any, examples: int) -> Any:
+        """Another metric's summary, made fit to follow so many examples of this one's."""
+        return summary
 
     def across(self, summary: Any, axis: int) -> Any:
         """The summary merged along one of its leading axes."""
@@ -91,3 +101,17 @@ class Statistic:
     def view(self, layout: Layout, summary: Any) -> Any:
         """The summary in the form that formulas take."""
         return summary
+
+    # For intervals. These summaries have a first axis of buckets.
+
+    def resampled(self, summary: Any, counts: np.ndarray) -> Any:
+        """A summary for each row of `counts`, in which each bucket is taken so many times."""
+        raise NotImplementedError
+
+    def rotated(self, summary: Any, places: int) -> Any:
+        """On the host, with each bucket's content so many buckets further on."""
+        return np.roll(summary, places, axis=0)
+
+    def cases(self, view: Any) -> np.ndarray:
+        """On the host, the weight behind each column of the view."""
+        raise NotImplementedError

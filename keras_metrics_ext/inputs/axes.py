@@ -1,4 +1,4 @@
-"""Along what a batch is summarized apart: replicates, groups, examples.
+"""Along what a batch is summarized apart: buckets for resampling, groups, examples.
 
 Each reduces a batch's `(N, ...)` positions, flattened from `shape`, and puts its own axis in front
 of the result. Groups fold themselves into the ids that they hand to the axes around them, so they
@@ -6,19 +6,14 @@ nest. What is left out has been zeroed, or floored, before it comes here.
 """
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
-from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
-from keras_metrics_ext.inputs.shapes import as_float, by_example, flattened, unflattened
+from keras_metrics_ext.inputs.shapes import by_example, unflattened
 
 MAX_STATE = 2**25
-# Resampling works on this many numbers at a time, or on one example if that has more.
-_WORKSPACE = 2**21
 
 Sizes = tuple[Any, ...]
 
@@ -154,96 +149,14 @@ class Examples(Groups):
         return [*counts, backend.count(by_example(shape, counted), 1)]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Replicates(Axes):
-    """Each replicate counts each example, with all its positions, a Poisson number of times."""
+class Buckets(Groups):
+    """The buckets that resampled units are dealt into. They are always the outermost axis."""
 
-    # Each example's number in the epoch, so that batch size does not change the draws.
-    numbers: Tensor
-    size: int
-    seed: int
-
-    arguments, prefers_tallies = ("replicates",), True
-
-    @property
-    def copies(self) -> int:  # type: ignore[override]
-        return self.size
+    arguments = ("replicates",)
 
     def unresampled(self) -> Axes:
         return Axes()
 
-    def _reduce(
-        self,
-        reduce: Callable[..., Tensor],
-        tensors: Sequence[Tensor],
-        cost: int,
-        merge: Callable[[Tensor, Tensor], Tensor] = lambda a, b: a + b,
-    ) -> Tensor:
-        """`reduce(draws, *tensors)`, in pieces if `cost` numbers an example would be too many."""
-        keys = ops.convert_to_tensor(replicate_keys(self.seed, self.size))
-
-        def reduced(numbers: Tensor, *pieces: Tensor) -> Tensor:
-            draws = as_float(poisson_draws(keys, backend.replica_id(), numbers))
-            # A number of 0 marks padding.
-            return reduce(draws * as_float(numbers != 0), *pieces)
-
-        examples, most = ops.shape(self.numbers)[0], max(_WORKSPACE // (cost + self.size), 1)
-        if isinstance(examples, int) and examples <= most:
-            return reduced(self.numbers, *tensors)
-        count = (examples + most - 1) // most
-        count = count if isinstance(count, int) else ops.maximum(count, 1)
-        length, pieces = (examples + count - 1) // count, []
-        for x in (self.numbers, *tensors):
-            rest = tuple(ops.shape(x)[1:])
-            padding = ops.zeros((count * length - examples, *rest), backend.dtype_of(x))
-            pieces.append(ops.reshape(ops.concatenate([x, padding]), (count, length, *rest)))
-
-        def next_piece(index: Any, so_far: Tensor) -> Tensor:
-            return merge(so_far, reduced(*(x[index + 1] for x in pieces)))
-
-        return backend.loop(count - 1, next_piece, reduced(*(x[0] for x in pieces)))
-
-    def total(self, shape: Sizes, values: Tensor) -> Tensor:
-        self.check_size(values.shape[1])
-        sums = ops.sum(by_example(shape, values), axis=1)
-        return self._reduce(backend.exact_matmul, [sums], values.shape[1])
-
-    def largest(self, shape: Sizes, values: Tensor) -> Tensor:
-        maxima = ops.max(by_example(shape, values), axis=1, initial=-FLOAT_MAX)
-        return self.largest_by(ops.zeros_like(self.numbers), 1, maxima)[:, 0]
-
     def largest_by(self, ids: Tensor, size: int, values: Tensor) -> Tensor:
-        columns = values.shape[1]
-
-        def of_drawn(draws: Tensor, ids: Tensor, values: Tensor) -> Tensor:
-            is_drawn = ops.expand_dims(ops.transpose(draws) > 0, 2)
-            drawn = flattened(ops.where(is_drawn, ops.expand_dims(values, 1), -FLOAT_MAX))
-            maxima = Axes().largest_by(ids, size, drawn)
-            return ops.swapaxes(unflattened(maxima, self.size, columns), 0, 1)
-
-        return self._reduce(of_drawn, [ids, values], self.size * columns, ops.maximum)
-
-    def tally(self, shape: Sizes, ids: Tensor, size: Any, values: Tensor) -> Tensor:
-        ids, values = (
-            by_example(shape, ops.reshape(x, (-1, math.prod(x.shape[1:])))) for x in (ids, values)
-        )
-        ids, values = flattened(ids), flattened(values)
-        # Take the cheaper way: each entry once per replicate, or each example's own tally.
-        entries = ids.shape[1]
-        if entries is not None and entries * 8 <= size:
-            by_entry = functools.partial(self._tally_by_entry, size)
-            return ops.transpose(self._reduce(by_entry, [ids, values], entries * self.size))
-        return self._reduce(functools.partial(self._tally_by_example, size), [ids, values], size)
-
-    def _tally_by_entry(self, size: int, draws: Tensor, ids: Tensor, values: Tensor) -> Tensor:
-        spread = ops.expand_dims(values, 2) * ops.expand_dims(ops.transpose(draws), 1)
-        # Few entries share an id here, so their float32 sums do not drift.
-        return ops.segment_sum(ops.reshape(spread, (-1, self.size)), ops.reshape(ids, (-1,)), size)
-
-    def _tally_by_example(self, size: int, draws: Tensor, ids: Tensor, values: Tensor) -> Tensor:
-        shape = ops.shape(ids)[:1]
-        return backend.exact_matmul(draws, Examples.of(shape).tally(shape, ids, size, values))
-
-    def count(self, shape: Sizes, ids: Tensor, size: Any, counted: Tensor | None) -> Tensor:
-        ones = ops.ones_like(ids, backend.float_dtype)
-        return self.tally(shape, ids, size, ones if counted is None else ones * as_float(counted))
+        maxima = self.outer.largest_by(self.ids * size + ids, self.size * size, values)
+        return ops.reshape(maxima, (self.size, size, values.shape[1]))

@@ -67,7 +67,7 @@ class Fault(enum.Enum):
         "Rows are kept or dropped whole: give a sequence of single values a trailing axis of 1.",
     )
     GROUP = (
-        "group or query ids that are NaN, fractional or out of range",
+        "cluster, group or query ids that are NaN, fractional or out of range",
         "Each must be a whole number, and a group's must be its place in `groups`, from 0.",
     )
     INEXACT = (

@@ -1,16 +1,18 @@
 """Columns of the model's inputs that say which group or query an example belongs to."""
 
 import dataclasses
+import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
+from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import fits_column
 
@@ -55,12 +57,45 @@ def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
     return ops.reshape(ops.stop_gradient(values), (-1,))
 
 
+def as_ids(column: Any) -> Any:
+    """Names as whole numbers; any other column as it is."""
+    if is_tensor(column):
+        return column
+    values = np.asarray(column)
+    if not _holds_names(values):
+        return column
+    names, places = np.unique(values.astype(str), return_inverse=True)
+    digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.frombuffer(digests, "int64")[places]
+
+
+def id_column(batch: Batch, by: str | int) -> Tensor:
+    """Each example's query or cluster: any whole number, or outside a model a name."""
+    return one_for_each_example(as_ids(side_column(batch.x, by)), by, batch)
+
+
+def id_faults(ids: Tensor, batch: Batch) -> Faults:
+    dtype = backend.dtype_of(ids)
+    if "float" not in dtype:
+        return {}
+    exact_below = {"float64": 2.0**53, "float32": 2.0**24}.get(dtype, 2.0**8)
+    examples = batch.weighing.of_examples()
+    return {
+        Fault.GROUP: examples.count(ids != ops.round(ids)),
+        Fault.INEXACT: examples.count(ops.abs(ids) >= exact_below),
+    }
+
+
+def _holds_names(values: np.ndarray) -> bool:
+    return values.dtype.kind in "SUO" and any(isinstance(v, str | bytes) for v in values.flat)
+
+
 def _places(column: Any, names: tuple[str, ...]) -> Any:
     """The ids of a column that holds the names themselves; any other column as it is."""
     if is_tensor(column):
         return column
     values = np.asarray(column)
-    if values.dtype.kind not in "SUO" or not any(isinstance(v, str | bytes) for v in values.flat):
+    if not _holds_names(values):
         return column
     distinct, places = np.unique(values.astype(str), return_inverse=True)
     return np.array([names.index(name) if name in names else -1 for name in distinct])[places]

@@ -14,11 +14,11 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.metrics.classification.averaging import Averaged
 from keras_metrics_ext.metrics.classification.f_scores import F1Score
-from keras_metrics_ext.reporting.scoring import readout_of
 from keras_metrics_ext.reporting.tasks import as_array
 from keras_metrics_ext.statistics.counts import CountStatistic
 from keras_metrics_ext.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.statistics.spans import SpanStatistic
+from keras_metrics_ext.verdicts.evaluate import readout_of
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _SUMMARIES = ("accuracy", "micro avg", "macro avg", "weighted avg")

@@ -9,7 +9,7 @@ from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, list_of, optional, refusal
 from keras_metrics_ext.keras_hooks.callbacks import NOT_EVALUATED, logged_by_callbacks
-from keras_metrics_ext.reporting.arrays import in_batches
+from keras_metrics_ext.verdicts.arrays import in_batches
 
 
 class Evaluator(keras.callbacks.Callback):

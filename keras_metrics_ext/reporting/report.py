@@ -10,13 +10,14 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import NAN, Direction
-from keras_metrics_ext.compose.bootstrap import Bootstrap, percentile_interval
+from keras_metrics_ext.compose.bootstrap import explain_missing
 from keras_metrics_ext.compose.by_group import ByGroup
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.members import own_copy
 from keras_metrics_ext.core.arguments import checked, refusal
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
 from keras_metrics_ext.metrics.classification.areas import ROCAUC
@@ -30,13 +31,6 @@ from keras_metrics_ext.reporting.overlays import (
     residual_overlays,
 )
 from keras_metrics_ext.reporting.pictures import confusion_picture
-from keras_metrics_ext.reporting.scoring import (
-    Resamples,
-    as_collection,
-    paired,
-    readout_of,
-    resampled,
-)
 from keras_metrics_ext.reporting.tasks import (
     DECISION_METRICS,
     DEFAULT_METRICS,
@@ -46,6 +40,11 @@ from keras_metrics_ext.reporting.tasks import (
 )
 from keras_metrics_ext.statistics.along import Grouped, wraps
 from keras_metrics_ext.statistics.matrix import MAX_CLASSES
+from keras_metrics_ext.uncertainty.estimates import Estimate
+from keras_metrics_ext.verdicts.compare import Pairing
+from keras_metrics_ext.verdicts.comparison import p_value_text
+from keras_metrics_ext.verdicts.evaluate import as_collection, readout_of
+from keras_metrics_ext.verdicts.resampling import Data, Resampler, Scored
 
 _CONFIDENCE = 0.95
 _MOST_MODELS, _MOST_GROUPS = 10, 200
@@ -67,11 +66,15 @@ def _span(low: float, high: float, sign: str = "") -> str:
     return "" if math.isnan(low) else f"{_number(low, sign)} to {_number(high, sign)}"
 
 
-@on_host()
-def _with_interval(found: Resamples) -> page.Cell:
-    return page.Cell(
-        _number(found.value), _span(*percentile_interval(found.replicates, _CONFIDENCE))
-    )
+def _with_interval(estimate: Estimate) -> page.Cell:
+    return page.Cell(_number(estimate.value), _span(*estimate.ends((1 - _CONFIDENCE) / 2)))
+
+
+def _explain_missing(models: Iterable[Scored], names: dict[str, str]) -> None:
+    """Of these keys, each under the name that the page shows."""
+    for model in models:
+        for sentence in explain_missing({names[key]: model.estimates[key] for key in names}):
+            warnings.warn(sentence, UndefinedMetricWarning, stacklevel=2)
 
 
 def _label(name: str, direction: Direction) -> page.Cell:
@@ -91,20 +94,19 @@ class _Review:
     task: str
     # Arguments for each metric that takes them.
     shared: dict[str, Any]
-    replicates: int
-    seed: int
+    # `Bootstrap`'s arguments.
+    resampling: dict[str, Any]
 
     @property
     def has_scores(self) -> bool:
         return self.task != "regression" and "num_classes" not in self.shared
 
-    def _resampled(self, metric: Any, x: Any = None) -> dict[str, dict[str, Resamples]]:
-        bootstrap = Bootstrap(metric, _CONFIDENCE, self.replicates, self.seed)
-        x = self.x if x is None else x
-        return {
-            name: resampled(bootstrap, self.y_true, y, self.sample_weight, x)
-            for name, y in self.models.items()
-        }
+    def _resampler(self, metric: Any, x: Any = None) -> Resampler:
+        data = Data(self.y_true, self.sample_weight, self.x if x is None else x)
+        return Resampler(data, metric, confidence=_CONFIDENCE, **self.resampling)
+
+    def _scored(self, resampler: Resampler) -> dict[str, Scored]:
+        return {name: resampler.score(y_pred) for name, y_pred in self.models.items()}
 
     def _views(self, given: Any) -> Iterator[tuple[str, Any, list[Any]]]:
         """Each model's name, the metric, and its views; none for a model whose input is bad."""
@@ -117,30 +119,40 @@ class _Review:
                 yield name, metric, list(map(readout.view, metric._statistics))
 
     def values(self, metrics: list[Metric]) -> Iterator[str]:
-        found = self._resampled(Collection(metrics))
+        resampler = self._resampler(Collection(metrics))
+        found = self._scored(resampler)
         (first, base), *others = found.items()
+        compared = base.compared_keys
+        _explain_missing(found.values(), {key: key for key in compared})
         yield page.heading("Values")
         rows = (
-            [_label(key, own.key.direction), *(_with_interval(m[key]) for m in found.values())]
-            for key, own in base.items()
+            [
+                _label(name, key.direction),
+                *(_with_interval(m.estimates[name]) for m in found.values()),
+            ]
+            for name, key in base.keys.items()
         )
         yield page.table(["metric", *found], rows)
+        verdicts = len(compared) * len(others)
         for name, other in others:
             yield page.heading(f"{name} against {first}")
+            allowance = f" The intervals and p-values allow for there being {verdicts} verdicts."
             yield page.paragraph(
-                f"Each difference is {name} less {first}, on the same resamples. The p-values do "
-                "not allow for there being several."
+                f"Each difference is {name} less {first}, on the same examples."
+                + allowance * (verdicts > 1)
             )
             lines = []
-            for c in (paired(key, base[key], other[key], _CONFIDENCE) for key in base):
-                style = "words strong" if c.low > 0 or c.high < 0 else "words"
+            for c in Pairing(resampler, [base], [other]).compare(compared, verdicts).values():
+                style = "words" if c.outcome == "unclear" else "words strong"
                 difference = page.Cell(_number(c.difference, "+"), _span(c.low, c.high, "+"))
                 verdict = c.verdict(first, name).removeprefix("the difference ")
+                if c.reason and math.isfinite(c.difference):
+                    verdict = "no verdict"
                 lines.append(
                     [
                         c.name,
                         difference,
-                        f"{c.p_value:.2g}".replace("nan", "n/a"),
+                        p_value_text(c.p_value, 1 - _CONFIDENCE).replace("nan", "n/a"),
                         page.Cell(verdict, style=style),
                     ]
                 )
@@ -159,7 +171,9 @@ class _Review:
         members = [
             own_copy(cls(average=None), **self.shared) for cls in (F1Score, Precision, Recall)
         ]
-        found = self._resampled(Collection(members))
+        scored = self._scored(self._resampler(Collection(members)))
+        _explain_missing(scored.values(), {f"f1/{n}": f"f1/{n}" for n in names.values()})
+        found = {name: model.estimates for name, model in scored.items()}
 
         def row(index: int, label: str) -> list[Any]:
             cells: list[Any] = [label, f"{support[index]:,.0f}"]
@@ -201,6 +215,8 @@ class _Review:
             )
         # Groups go by number, so that any name will do, and a metric's own `by` still works.
         x = {**{key: self.x[key] for key in getattr(self.x, "keys", list)()}, "\0": ids}
+        if (cluster := self.resampling["cluster"]) is not None:
+            x[cluster] = side_column(self.x, cluster)
         shown = [
             m
             for m in metrics
@@ -209,7 +225,12 @@ class _Review:
         title = " / ".join(map(str, columns))
         yield page.heading(f"By {title}")
         for metric in shown:
-            found = self._resampled(ByGroup(metric, "\0", range(len(names))), x).values()
+            grouped = ByGroup(metric, "\0", range(len(names)))
+            scored = self._scored(self._resampler(grouped, x)).values()
+            _explain_missing(
+                scored, {f"{metric.name}/{i}": f"{metric.name}/{n}" for i, n in enumerate(names)}
+            )
+            found = [model.estimates for model in scored]
             parts = [
                 *zip(names, (f"{n:,}" for n in counts), range(len(names)), strict=True),
                 ("largest gap", "", "gap"),
@@ -263,6 +284,8 @@ def report(
     title: str = "Model report",
     replicates: int = 1000,
     seed: int = 0,
+    cluster: str | int | None = None,
+    block: int | None = None,
     **shared: Any,
 ) -> page.Page:
     """One self-contained page for a reviewer: `.save("report.html")`, or show it in a notebook.
@@ -284,6 +307,8 @@ def report(
         title: The page's heading.
         replicates: How many resamples are behind the intervals.
         seed: The same seed gives the same page.
+        cluster: A column of `x` with ids. Rows with one id are resampled together.
+        block: So many consecutive rows are resampled together, for a series in order.
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
     """
     refuse_unknown(
@@ -311,7 +336,8 @@ def report(
             len(shared.get("class_names", ()))
             or int(max(map(np.max, (y_true, first, *others)))) + 1,
         )
-    review = _Review(y_true, models, sample_weight, x, task, shared, replicates, seed)
+    resampling = {"replicates": replicates, "seed": seed, "cluster": cluster, "block": block}
+    review = _Review(y_true, models, sample_weight, x, task, shared, resampling)
     if metrics is None:
         metrics = (
             DEFAULT_METRICS[task] if review.has_scores or task == "regression" else DECISION_METRICS
@@ -330,9 +356,12 @@ def report(
         warnings.warn(message, category, stacklevel=2)
     summary = (
         f"{len(y_true):,} examples, {task.replace('multi', 'multi-')}. Beside each value is its "
-        f"95% interval from {replicates:,} resamples of the examples, which covers the luck of the "
-        "data and not that of training."
+        "95% interval, which covers the luck of the data and not that of training."
     )
+    if cluster is not None:
+        summary += f" Rows with the same {cluster} are taken to depend on each other."
+    elif block:
+        summary += f" Each {block:,} consecutive rows are taken to depend on each other."
     if task in ("binary", "multilabel"):
         summary += f" Decisions are taken at a probability of {shared.get('threshold', 0.5)}."
     ours = (message for message, category in notes.items() if issubclass(category, UserWarning))

@@ -1,16 +1,14 @@
 """Any statistic, summarized apart along an axis or taken of other inputs."""
 
 import dataclasses
-import zlib
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
-from keras_metrics_ext.inputs.axes import Axes, Groups, Replicates
+from keras_metrics_ext.inputs.axes import Axes, Groups
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.side_columns import Grouping
@@ -38,6 +36,13 @@ class Wrapped(Statistic):
     def keeps_rows(self) -> bool:
         return self.inner.keeps_rows
 
+    @property
+    def cluster(self) -> str | int | None:
+        return self.inner.cluster
+
+    def unseeded(self) -> Self:
+        return dataclasses.replace(self, inner=self.inner.unseeded())
+
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
         return self.inner.read(call, earlier)
 
@@ -59,8 +64,14 @@ class Wrapped(Statistic):
     def merge(self, first: Any, second: Any) -> Any:
         return self.inner.merge(first, second)
 
-    def beside(self, own: Any, other: Any) -> Any:
-        return self.inner.beside(own, other)
+    def after(self, summary: Any, examples: int) -> Any:
+        return self.inner.after(summary, examples)
+
+    def resampled(self, summary: Any, counts: np.ndarray) -> Any:
+        return self.inner.resampled(summary, counts)
+
+    def rotated(self, summary: Any, places: int) -> Any:
+        return self.inner.rotated(summary, places)
 
     def across(self, summary: Any, axis: int) -> Any:
         return self.inner.across(summary, axis)
@@ -77,32 +88,6 @@ def wraps(statistic: Statistic, kinds: Any) -> bool:
 
 def along(batch: Batch, axes: Axes) -> Batch:
     return batch.changed(weighing=batch.weighing.changed(axes=axes))
-
-
-@dataclasses.dataclass(frozen=True)
-class Resampled(Wrapped):
-    replicates: int
-    # Metrics that differ only in their seed may share state, and merge.
-    seed: int = dataclasses.field(compare=False)
-
-    @property
-    def numbers_examples(self) -> bool:
-        return True
-
-    def summarize(self, batch: Batch) -> Any:
-        weighing = batch.weighing
-        numbers = ops.cumsum(weighing.live_examples()) + weighing.examples_before
-        axes = Replicates(ops.cast(numbers, "int32"), self.replicates, self.seed)
-        return self.inner.summarize(along(batch, axes))
-
-    def layout(self, batch: Batch) -> Layout:
-        return self.inner.layout(batch).changed(resampled=True)
-
-    def beside(self, own: Any, other: Any) -> Any:
-        """Pair the replicates at random: workers with one seed have drawn the same numbers."""
-        if self.keeps_rows or not own.any():
-            return super().beside(own, other)
-        return np.random.default_rng(zlib.crc32(own.tobytes())).permutation(other)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -57,7 +57,7 @@ def _rank_in_run(keys: np.ndarray) -> np.ndarray:
     return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0))
 
 
-def _in_areas(boxes: np.ndarray) -> np.ndarray:
+def in_areas(boxes: np.ndarray) -> np.ndarray:
     area = boxes[:, 2] * boxes[:, 3]
     return (area >= AREAS[:, :1]) & (area <= AREAS[:, 1:])
 
@@ -126,11 +126,11 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matche
     )
     is_near = overlaps >= IOU_THRESHOLDS[0]
     near, detections = np.unique(detections[is_near], return_inverse=True)
-    near, counts = by_cell[near], _in_areas(boxes[truths]) & ~is_crowd
+    near, counts = by_cell[near], in_areas(boxes[truths]) & ~is_crowd
     turns = _rank_in_run(cells[found[near]])
     flags = _greedy(detections, partners[is_near], overlaps[is_near], turns, counts, is_crowd)
     order = np.argsort(near)
     return Matches(
-        *(truths, classes[truths], counts, found, classes[found], _in_areas(boxes[found])),
+        *(truths, classes[truths], counts, found, classes[found], in_areas(boxes[found])),
         *(near[order], ranks[near[order]], *(x[..., order] for x in flags)),
     )

@@ -71,6 +71,9 @@ class CalibrationStatistic(Summed):
     def view(self, layout: Layout, summary: Tensor) -> Reliability:
         return Reliability(*ops.unstack(summary, axis=-2))
 
+    def cases(self, view: Reliability) -> np.ndarray:
+        return view.weight.sum(axis=-1, keepdims=True)
+
 
 @dataclasses.dataclass(frozen=True)
 class ConfidenceRows(KeepsRows):

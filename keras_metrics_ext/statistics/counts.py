@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -124,6 +126,13 @@ class Counts:
             self.layout, _pool(self.tp), _pool(self.fp), _pool(self.fn), whole=(self, None)
         )
 
+    def nudged(self, weights: np.ndarray) -> "Counts":
+        """On the host, along a new first axis: with `weights` more in each cell, then doubled."""
+        cells = np.stack([self.tp, self.fp, self.fn, self.tn])
+        in_turn = np.eye(4).reshape(4, 4, *[1] * self.tp.ndim)
+        changed = np.concatenate([cells + in_turn * weights, 2 * cells[None]])
+        return Counts(self.layout, *np.swapaxes(changed, 0, 1))
+
 
 def _pool(x: Tensor) -> Tensor:
     return ops.sum(x, axis=-1, keepdims=True)
@@ -169,3 +178,8 @@ class CountStatistic(Summed):
         counts = MultilabelCounts(layout, *ops.unstack(summary[..., :-1], axis=-2))
         counts.right_rows, counts.wrong_rows = summary[..., 0, -1], summary[..., 2, -1]
         return counts
+
+    def cases(self, view: Counts) -> np.ndarray:
+        if isinstance(view, MultilabelCounts):
+            return (view.right_rows + view.wrong_rows)[..., None]
+        return view.total if view.layout.kind == "binary" else _pool(view.support)

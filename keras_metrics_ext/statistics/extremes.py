@@ -3,8 +3,10 @@
 import dataclasses
 from typing import NamedTuple
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
-from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.statistics.stores import Merged
@@ -37,15 +39,29 @@ class ExtremeStatistic(Merged):
         return ops.where(_has_data(fields), fields, 0.0)
 
     def merge(self, first: Tensor, second: Tensor) -> Tensor:
-        counted, pivot, error, above, below = ops.unstack(second, axis=-2)
-        shift = pivot - first[..., 1, :]
-        moved = ops.stack([counted, first[..., 1, :], error, above + shift, below - shift], axis=-2)
+        moved = _moved(second, first[..., 1, :])
         merged = ops.where(_has_data(second), ops.maximum(first, moved), first)
         return ops.where(_has_data(first), merged, second)
+
+    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
+        """A bucket counts if it is taken at all."""
+        whole = self.across(summary, 0)
+        moved = _moved(summary, ops.broadcast_to(whole[..., 1, :], ops.shape(summary[..., 1, :])))
+        moved = ops.where(_has_data(summary), moved, -FLOAT_MAX)
+        flags = (row.reshape(-1, *[1] * (len(summary.shape) - 1)) > 0 for row in counts)
+        taken = (ops.where(ops.convert_to_tensor(x), moved, -FLOAT_MAX) for x in flags)
+        maxima = ops.stack([ops.max(x, axis=0) for x in taken])
+        return ops.where(_has_data(maxima), maxima, 0.0)
 
     def view(self, layout: Layout, summary: Tensor) -> Extremes:
         *_, error, above, below = ops.unstack(ops.where(_has_data(summary), summary, NAN), axis=-2)
         return Extremes(layout, error, above + below)
+
+
+def _moved(summary: Tensor, new_pivot: Tensor) -> Tensor:
+    counted, pivot, error, above, below = ops.unstack(summary, axis=-2)
+    shift = pivot - new_pivot
+    return ops.stack([counted, new_pivot, error, above + shift, below - shift], axis=-2)
 
 
 def _has_data(summary: Tensor) -> Tensor:

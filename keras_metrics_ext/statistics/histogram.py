@@ -174,6 +174,12 @@ class Histogram:
         thresholds = np.append(1, as_probabilities(scores) if self.are_logits else scores)
         return Curve(thresholds, tp, fp, tp[-1] - tp, fp[-1] - fp)
 
+    def under_a_negative(self, weight: float) -> "Histogram":
+        """With one more negative, which has the highest score."""
+        none = ops.zeros_like(self.positives[..., :1])
+        pairs = (none, self.positives), (none + weight, self.negatives)
+        return Histogram(self.layout, *(ops.concatenate(pair, axis=-1) for pair in pairs))
+
     def untied(self, positives_first: bool) -> "Histogram":
         """The best or the worst order that the scores inside each bin could have had."""
         none = ops.zeros_like(self.positives)

@@ -34,3 +34,6 @@ class MatrixStatistic(Summed):
         true, predicted = (ops.cast(x, "int32") for x in (batch.y_true, batch.y_pred))
         cells = batch.weighing.tally(true * count + predicted, count * count)
         return unflattened(cells, count, count)
+
+    def cases(self, view: Tensor) -> Tensor:
+        return view.sum(axis=(-2, -1))[..., None]

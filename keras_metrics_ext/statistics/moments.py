@@ -7,6 +7,8 @@ its own mean, and batches merge by the pairwise update of Chan, Golub and LeVequ
 import dataclasses
 from typing import NamedTuple
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -16,6 +18,12 @@ from keras_metrics_ext.statistics.stores import Merged, wide_add
 
 # Which of (target, prediction, error) are multiplied for each second moment.
 _PRODUCTS = ((0, 0), (1, 1), (2, 2), (0, 1))
+
+
+def _products(offsets: Tensor) -> Tensor:
+    """What offsets of the three means add to each scatter, and nothing to the targets' size."""
+    each = ops.unstack(offsets, axis=-2)
+    return ops.stack([*(each[i] * each[j] for i, j in _PRODUCTS), ops.zeros_like(each[0])], axis=-2)
 
 
 class Moments(NamedTuple):
@@ -81,9 +89,8 @@ class MomentStatistic(Merged):
         weight, other_weight = high[..., :1, :], other[..., :1, :]
         part = share(other_weight, weight + other_weight)
         gap = ((other_high - high) + (other_low - low))[..., 1:4, :]
-        gaps = ops.unstack(ops.where(other_weight > 0, gap, 0.0), axis=-2)
-        products = [*(gaps[i] * gaps[j] for i, j in _PRODUCTS), ops.zeros_like(gaps[0])]
-        sums = other[..., 4:, :] + ops.stack(products, axis=-2) * (weight * part)
+        products = _products(ops.where(other_weight > 0, gap, 0.0))
+        sums = other[..., 4:, :] + products * (weight * part)
         step = ops.concatenate([other_weight, gap * part, sums], axis=-2)
         merged = ops.stack(wide_add(high, low, step), axis=-3)
         # From an empty state the step would be the whole mean, and lose its low half.
@@ -95,6 +102,28 @@ class MomentStatistic(Merged):
         narrow = as_float(ops.cast(high, "float32"))
         narrow = ops.where((narrow - narrow == 0) & (narrow != 0), narrow, high)
         return ops.stack([narrow, low + (high - narrow)], axis=-3)
+
+    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
+        """About the mean of all buckets, plain sums lose nothing."""
+        high, low = ops.unstack(summary, axis=-3)
+        fields = high + low
+        weight = fields[..., :1, :]
+        pivot = share(ops.sum(weight * high[..., 1:4, :], axis=0), ops.sum(weight, axis=0))
+        offsets = (high[..., 1:4, :] - pivot) + low[..., 1:4, :]
+        raw = [weight, weight * offsets, fields[..., 4:, :] + weight * _products(offsets)]
+        sums = super().resampled(ops.concatenate(raw, axis=-2), counts)
+        weight = sums[..., :1, :]
+        offsets = share(sums[..., 1:4, :], weight)
+        scatters = sums[..., 4:, :] - weight * _products(offsets)
+        # A resample whose values are all alike must have no scatter, not a rounding error.
+        rounding = 1e-12 if backend.is_host else 1e-6
+        scatters = ops.where(ops.abs(scatters) > rounding * sums[..., 4:, :], scatters, 0.0)
+        high = ops.concatenate([weight, pivot + ops.zeros_like(offsets), scatters], axis=-2)
+        low = ops.concatenate([ops.zeros_like(weight), offsets, ops.zeros_like(scatters)], axis=-2)
+        return ops.stack([high, low], axis=-3)
+
+    def cases(self, view: Moments) -> np.ndarray:
+        return view.weight
 
     def flaws(self, summary: Tensor) -> Faults:
         moments = self.view(Layout("regression", 1), summary)

@@ -54,8 +54,7 @@ class RowStore:
     def __init__(self, statistic: "KeepsRows", first: Rows, allocate: Allocate) -> None:
         self.axes, self.replicas = first.axes, device.replica_count()
         self.widths = [block.shape[1] for block in first.blocks]
-        labels = [3 if isinstance(axis, Resampling) else 1 for axis in first.axes]
-        self.words = [*statistic.words(first.values), *labels]
+        self.words = [*statistic.words(first.values), *[1] * len(first.axes)]
         self.capacity = statistic.capacity(self.widths[: len(first.values)])
         sizes = np.multiply(self.widths, self.words).tolist()
         width = sum(sizes)
@@ -170,13 +169,19 @@ class KeepsRows(Statistic):
         blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
         return Rows(blocks, None, first.axes, needed if first.needed or second.needed else None)
 
-    def beside(self, own: Rows, other: Rows) -> Rows:
-        """Another worker's examples become a stream of their own, which draws differently."""
-        if not own.axes or not isinstance(own.axes[0], Resampling) or not len(own.blocks[0]):
-            return other
-        blocks, place = list(other.blocks), len(own.values)
-        blocks[place] = blocks[place] + [0, own.blocks[place][:, 1].max() + 1]
-        return other._replace(blocks=tuple(blocks))
+    def resampled(self, summary: Rows, counts: np.ndarray) -> Rows:
+        return summary._replace(axes=(Resampling(len(counts), counts), *summary.axes[1:]))
+
+    def rotated(self, summary: Rows, places: int) -> Rows:
+        blocks = list(summary.blocks)
+        labels = len(summary.values)
+        blocks[labels] = (blocks[labels] + places) % summary.axes[0].size
+        return summary._replace(blocks=tuple(blocks))
+
+    def cases(self, view: Any) -> np.ndarray:
+        """Each row's weight is in its third block."""
+        rows = view if isinstance(view, Rows) else view.rows
+        return rows.totals(lambda *blocks: np.abs(blocks[2]).sum(axis=1, keepdims=True))
 
     def across(self, summary: Rows, axis: int) -> Rows:
         return summary.without(axis)

@@ -7,8 +7,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, on_host, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
-from keras_metrics_ext.inputs.axes import Examples, Groups, Replicates, at_positions
-from keras_metrics_ext.inputs.draws import poisson_draws, replicate_keys
+from keras_metrics_ext.inputs.axes import Buckets, Examples, Groups, at_positions
 from keras_metrics_ext.inputs.weighing import Weighing
 
 # Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
@@ -17,32 +16,46 @@ _WORKSPACE = 2**17
 
 
 class Resampling(NamedTuple):
-    replicates: int
-    seed: int
+    """The axis of the buckets that rows are dealt into, or of resamples of those."""
+
+    size: int
+    # For resamples, `(size, buckets)`: how often each takes each bucket.
+    counts: np.ndarray | None = None
 
 
 class Repeats:
-    """How often each row counts in each resample; with no `resampling`, just once."""
+    """How often each row counts in each resample; with no `counts`, just once."""
 
-    def __init__(self, resampling: Resampling | None = None, examples: Any = None) -> None:
-        # Each row's example number and stream.
-        self.resampling, self.examples = resampling, examples
+    def __init__(self, counts: np.ndarray | None = None, buckets: Any = None) -> None:
+        self.counts = counts
+        # Each row's.
+        self.buckets = buckets
+
+    def of_rows(self, rows: np.ndarray) -> "Repeats":
+        return self if self.counts is None else Repeats(self.counts, self.buckets[rows])
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `(rows, K)` values in each resample."""
+        if self.counts is None:
+            return values.sum(axis=0)
+        by_bucket = ops.segment_sum(values.astype("float64"), self.buckets, self.counts.shape[1])
+        return self.counts @ by_bucket
 
     def map(self, function: Callable[[np.ndarray | None], Any], width: int = 1) -> Any:
-        """`function` of `(replicates, rows)` counts, a few replicates at a time; or of None."""
-        if self.resampling is None:
+        """`function` of `(resamples, rows)` counts, a few resamples at a time; or of None."""
+        if self.counts is None:
             return function(None)
-        keys = replicate_keys(self.resampling.seed, self.resampling.replicates)
-        numbers, streams = self.examples.astype("int64").astype("int32").T
-        streams = streams if streams.any() else 0
-        size = len(numbers) * width
+        # Resamples that differ from the data only in empty buckets share one turn.
+        is_needed = (self.counts[:, np.unique(self.buckets)] != 1).any(axis=1)
+        shared = is_needed.argmin()
+        is_needed[shared] = True
+        needed = self.counts[is_needed]
+        size = len(self.buckets) * width
         step = max(_WORKSPACE // size, min(32 * _WORKSPACE // size, 16), 1)
-        return np.concatenate(
-            [
-                function(poisson_draws(keys[start : start + step], streams, numbers))
-                for start in range(0, len(keys), step)
-            ]
-        )
+        pieces = (needed[start : start + step] for start in range(0, len(needed), step))
+        values = np.concatenate([function(piece.take(self.buckets, axis=1)) for piece in pieces])
+        places = np.cumsum(is_needed) - 1
+        return values[np.where(is_needed, places, places[shared])]
 
     def each(self, function: Callable[..., Any], blocks: Sequence[np.ndarray]) -> Any:
         """`function(*blocks)` of each resample in turn, with its rows repeated."""
@@ -78,12 +91,9 @@ class Rows(NamedTuple):
         axes: list[Any] = []
         labels: list[Tensor] = []
         while isinstance(axis, Groups):
-            axes, labels = [axis.size, *axes], [ops.expand_dims(axis.ids, 1), *labels]
+            axes.insert(0, Resampling(axis.size) if isinstance(axis, Buckets) else axis.size)
+            labels.insert(0, ops.expand_dims(axis.ids, 1))
             axis = axis.outer
-        if isinstance(axis, Replicates):
-            streams = ops.zeros_like(axis.numbers) + backend.replica_id()
-            axes = [Resampling(axis.size, axis.seed), *axes]
-            labels = [ops.stack([axis.numbers, streams], axis=1), *labels]
         return cls((*blocks, *(at_positions(weighing.shape, x) for x in labels)), live, tuple(axes))
 
     @property
@@ -103,7 +113,7 @@ class Rows(NamedTuple):
         return self._replace(blocks=blocks, axes=self.axes[:axis] + self.axes[axis + 1 :])
 
     def leading(self) -> tuple[Any, ...]:
-        sizes = (axis.replicates if isinstance(axis, Resampling) else axis for axis in self.axes)
+        sizes = (axis.size if isinstance(axis, Resampling) else axis for axis in self.axes)
         return (
             (*sizes, ops.shape(self.blocks[0])[0]) if len(self.blocks[0].shape) == 3 else (*sizes,)
         )
@@ -121,6 +131,11 @@ class Rows(NamedTuple):
 
         tensors = self.blocks if self.live is None else (*self.blocks, self.live)
         return backend.call_host(on_arrays, tensors, (*self.leading(), *shape))
+
+    def totals(self, terms: Callable[..., np.ndarray], columns: int = 1) -> np.ndarray:
+        """On the host, the sums of `terms(*blocks)`, which is `(rows, columns)`, at each place."""
+        sums = self.apply(lambda blocks, repeats: repeats.total(terms(*blocks)), (columns,))
+        return np.nan_to_num(sums)
 
     def _apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...]) -> Any:
         values = np.full((*self.leading(), *shape), NAN)
@@ -142,5 +157,7 @@ class Rows(NamedTuple):
                 part = rest._replace(blocks=tuple(x[own] for x in rest.blocks))
                 by_group[group] = part._apply(function, shape)
             return values
-        repeats = Repeats(rows.axes[0], rows.blocks[-1]) if rows.axes else Repeats()
+        repeats = Repeats()
+        if rows.axes:
+            repeats = Repeats(rows.axes[0].counts, rows.blocks[-1][:, 0].astype("int64"))
         return np.asarray(function(rows.values, repeats), "float64")

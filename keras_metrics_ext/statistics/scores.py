@@ -99,6 +99,15 @@ class KeptScores(NamedTuple):
         positives = ops.maximum(signed, 0.0)
         return Ranked(self.layout, scores, positives, positives - signed, self.from_logits)
 
+    def class_totals(self) -> list[np.ndarray]:
+        """On the host, the weight of each class's positives, and that of its negatives."""
+
+        def sides(*blocks: np.ndarray) -> np.ndarray:
+            ranked = self.ranked(blocks)
+            return np.concatenate([ranked.positives, ranked.negatives]).T
+
+        return np.split(self.rows.totals(sides, 2 * self.layout.width), 2, axis=-1)
+
     def apply(self, function: Callable[[Ranked], Tensor], shape: tuple[int, ...] = ()) -> Tensor:
         """`function`, which must allow for leading axes, at each place along the rows' axes."""
         if not self.rows.axes:

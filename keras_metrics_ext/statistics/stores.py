@@ -14,6 +14,7 @@ from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
 from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.shapes import as_float
 
 
 def wide_add(high: Tensor, low: Tensor, addend: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,6 +107,11 @@ class Summed(Statistic):
 
     def across(self, summary: Tensor, axis: int) -> Tensor:
         return ops.sum(summary, axis=axis)
+
+    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
+        factors = ops.convert_to_tensor(counts, backend.float_dtype)
+        sums = backend.exact_matmul(factors, ops.reshape(as_float(summary), (counts.shape[1], -1)))
+        return ops.reshape(sums, (len(counts), *summary.shape[1:]))
 
     def has_data(self, summary: Tensor, axes: int) -> Tensor:
         return ops.sum(ops.abs(summary), axis=tuple(range(axes, len(summary.shape)))) != 0

@@ -91,6 +91,9 @@ class SumStatistic(Summed):
         weight, *totals = ops.unstack(summary, axis=-2)
         return Sums(layout, weight, totals)
 
+    def cases(self, view: Sums) -> np.ndarray:
+        return view.weight
+
 
 @dataclasses.dataclass(frozen=True)
 class RowSumStatistic(SumStatistic):

@@ -1,6 +1,7 @@
 """How often the model is right."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.scores import OrderReader, true_class_scores
 from keras_metrics_ext.inputs.shapes import as_float, flattened
 from keras_metrics_ext.metrics.classification.averaging import mean_of_defined
@@ -27,6 +28,8 @@ from keras_metrics_ext.metrics.classification.counting import DecisionMetric, Ov
 from keras_metrics_ext.statistics.counts import Counts, MultilabelCounts, over_classes
 from keras_metrics_ext.statistics.matrix import MatrixStatistic, check_matrix_size
 from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
+from keras_metrics_ext.uncertainty.estimates import SIGNED_UNIT_RANGE, UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, Rate
 
 
 class Accuracy(DecisionMetric):
@@ -40,6 +43,10 @@ class Accuracy(DecisionMetric):
     """
 
     key = "accuracy"
+    _limits = UNIT_RANGE
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
 
     def formula(self, counts: Counts) -> Tensor:
         if isinstance(counts, MultilabelCounts):
@@ -62,6 +69,7 @@ class TopKAccuracy(DataMetric):
     """
 
     key = "top_k_accuracy"
+    _limits = UNIT_RANGE
     _shapes = "`y_pred` is `(..., classes)`, and `y_true` class ids as `(...)` or one-hot rows."
 
     k: int = argument(integer(1), "How many of the highest scores count.", default=5)
@@ -70,6 +78,9 @@ class TopKAccuracy(DataMetric):
     def declare(self) -> tuple[Statistic, ...]:
         reader = self._reader(OrderReader, None, None, False)
         return (RowSumStatistic.of(self, reader, self._hits),)
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
 
     def _hits(self, batch: Batch) -> Terms:
         scores, own = batch.y_pred, true_class_scores(batch, batch.y_pred)
@@ -97,6 +108,10 @@ class BalancedAccuracy(OverallMetric):
     adjusted: bool = argument(
         FLAG, "Whether to rescale so that guessing gets 0.", default=False, later=True
     )
+
+    def check(self) -> None:
+        super().check()
+        self._limits = SIGNED_UNIT_RANGE if self.adjusted else UNIT_RANGE
 
     def _mean(self, recalls: Tensor) -> Tensor:
         if not self.adjusted:
@@ -131,6 +146,20 @@ class HammingLoss(OverallMetric):
     def overall(self, counts: Counts) -> Tensor:
         return over_classes(counts.fn) / over_classes(counts.support)
 
+    def _is_of_rows(self, layout: Layout) -> bool:
+        return layout.kind != "multilabel" and not self.picks_classes
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate() if self._is_of_rows(layout) else super()._method(layout)
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return counts.total
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        if self._is_of_rows(views[0].layout):
+            return self._statistics[0].cases(views[0])
+        return super()._cases(*views)
+
 
 class ConfusionMatrix(DecisionMetric):
     """Keeps the full matrix, for at most 2,048 classes, and logs accuracy.
@@ -143,6 +172,7 @@ class ConfusionMatrix(DecisionMetric):
     """
 
     key = "confusion_matrix"
+    _limits = UNIT_RANGE
 
     _: KW_ONLY
     class_names: tuple[str, ...] | None = argument(
@@ -155,6 +185,9 @@ class ConfusionMatrix(DecisionMetric):
 
     def declare(self) -> tuple[Statistic, ...]:
         return (MatrixStatistic(self.reader()),)
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
 
     def formula(self, matrix: Tensor) -> Tensor:
         count = matrix.shape[-1]

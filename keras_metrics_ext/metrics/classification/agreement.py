@@ -10,6 +10,7 @@ from keras_metrics_ext.core.arguments import argument, one_of, refusal
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.decisions import SubsetReader
 from keras_metrics_ext.metrics.classification.counting import (
     OverallMetric,
@@ -19,6 +20,8 @@ from keras_metrics_ext.metrics.classification.counting import (
 from keras_metrics_ext.statistics.counts import Counts, CountStatistic, over_classes, sum_after
 from keras_metrics_ext.statistics.distances import DistanceStatistic
 from keras_metrics_ext.statistics.sums import Sums
+from keras_metrics_ext.uncertainty.estimates import SIGNED_UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, Smooth
 
 
 def _covariance(counts: Counts) -> Tensor:
@@ -36,6 +39,7 @@ class MatthewsCorrelation(OverallMetric):
     """
 
     key = "mcc"
+    _limits = SIGNED_UNIT_RANGE
 
     def _terms(self, counts: Counts) -> tuple[Tensor, Tensor, Tensor]:
         counts = counts.shares()
@@ -68,6 +72,7 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     """
 
     key = "kappa"
+    _limits = SIGNED_UNIT_RANGE
 
     weights: str | None = argument(
         one_of("linear", "quadratic", None),
@@ -92,6 +97,10 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
             return (CountStatistic(reader),)
         power = 1 if self.weights == "linear" else 2
         return CountStatistic(reader), DistanceStatistic(reader, power, self._subset)
+
+    def _method(self, layout: Layout) -> Method:
+        # A distance is no function of one class's counts.
+        return Smooth(self._limits) if self.weights else super()._method(layout)
 
     def _terms(self, counts: Counts) -> tuple[Tensor, Tensor]:
         c = counts.shares()

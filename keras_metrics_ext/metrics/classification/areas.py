@@ -18,11 +18,17 @@ from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.metrics.classification.averaging import mean_of_defined
 from keras_metrics_ext.metrics.classification.counting import WITH_SAMPLES
-from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.classification.curves import RARER_CLASS, CurveMetric
 from keras_metrics_ext.statistics.histogram import (
     Histogram,
     PairStatistic,
 )
+from keras_metrics_ext.uncertainty.methods import (
+    Area,
+    Chosen,
+    Method,
+)
+from keras_metrics_ext.uncertainty.spread import WidestGap
 
 
 def _over_bins(x: Tensor) -> Tensor:
@@ -69,6 +75,10 @@ class ROCAUC(CurveMetric):
             return super().declare()
         return self._declared(PairStatistic(self.reader(), self.num_bins))
 
+    def _on_curves(self) -> Method:
+        # A part of the area ends at a threshold that the data sets.
+        return super()._on_curves() if self.max_fpr else Area(which=RARER_CLASS, worth=3.0)
+
     def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
         if self.multi_class == "ovr" or view.layout.kind != "multiclass" or view.layout.width == 2:
             return super()._combined(view, score)
@@ -108,6 +118,9 @@ class AveragePrecision(CurveMetric):
 
     def is_defined(self, histogram: Histogram) -> Tensor:
         return histogram.present
+
+    def _on_curves(self) -> Method:
+        return Area(which=RARER_CLASS)
 
     def extremes(self, histogram: Histogram) -> list[Tensor]:
         h, least = histogram, ops.minimum(histogram.positives, 1.0)
@@ -150,6 +163,9 @@ class KolmogorovSmirnov(CurveMetric):
     """
 
     key = "ks"
+
+    def _on_curves(self) -> Method:
+        return Chosen(which=RARER_CLASS, kind=WidestGap)
 
     def score(self, histogram: Histogram) -> Tensor:
         return ops.max(ops.abs(histogram.recall - histogram.fpr), axis=-1)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import ClassVar, Protocol, Self, TypeVar
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
-from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.backend.types import FLOAT_MAX, INF, NAN, Tensor
 from keras_metrics_ext.core.arguments import (
     FLAG,
     NAMES,
@@ -15,10 +17,12 @@ from keras_metrics_ext.core.arguments import (
     one_of,
     refusal,
 )
-from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.uncertainty.cases import in_a_mean, of_two_sides
 
 
 class PerClass(Protocol):
@@ -193,6 +197,28 @@ class Averaged(DataMetric):
             support = view.support
             weights = ops.where(ops.sum(support, axis=-1, keepdims=True) > 0, support, weights)
         return mean_of_defined(values, weights, if_none)
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        """The weight that each class's value rests on."""
+        return of_two_sides(counts.support, counts.fp + counts.tn)
+
+    def _averaged_cases(self, counts: Counts) -> np.ndarray:
+        average, classes = self.resolve(counts.layout)
+        counts = counts.select(classes)
+        cases = self._cases_by_class(counts.pooled() if average == "micro" else counts)
+        if average == "macro":
+            return in_a_mean(cases)
+        return cases.sum(axis=-1, keepdims=True) if average == "weighted" else cases
+
+    def _nudged(self, weight: float, counts: Counts) -> np.ndarray:
+        """The values with one more case in each cell, of the class where that matters most."""
+        where = np.ones(counts.tp.shape)
+        if counts.layout.kind != "binary" and not self.has_parts:
+            ids = np.arange(counts.layout.width)
+            is_scored = np.isin(ids, self.resolve(counts.layout)[1] or ids)
+            sizes = np.where(counts.present, counts.support, FLOAT_MAX)
+            where = ids == np.where(is_scored, sizes, INF).argmin(axis=-1)[..., None]
+        return in_columns(self._value(counts.nudged(weight * where)))
 
     def blank(self) -> Tensor | Parts:
         value = getattr(self, "zero_division", NAN)

@@ -4,6 +4,8 @@ import math
 from dataclasses import KW_ONLY
 from typing import Any
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
 from keras_metrics_ext.core.arguments import (
@@ -24,6 +26,8 @@ from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged, ClassMetric
 from keras_metrics_ext.statistics.counts import Counts, CountStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, OfCounts, Rate, Smooth
 
 THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each label"))
 WITH_SAMPLES = (*Averaged.averages, "samples")
@@ -78,6 +82,7 @@ class CountMetric(DecisionMetric, Averaged):
         "it divides by a count of zero, as when only one class occurs or is predicted. "
         "`zero_division=` sets a value for that"
     )
+    _limits = UNIT_RANGE
 
     _: KW_ONLY
     zero_division: float = zero_division_argument(0.0)
@@ -106,6 +111,15 @@ class CountMetric(DecisionMetric, Averaged):
             return finite_or(view.mean[..., 0], self.zero_division)
         return self.averaged(view, self.defined_score, self.zero_division)
 
+    def _method(self, layout: Layout) -> Method:
+        if self.average == "samples":
+            return Smooth(self._limits)
+        return OfCounts(self._limits, nudged=self._nudged)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        view = views[0]
+        return view.weight if isinstance(view, Sums) else self._averaged_cases(view)
+
     def _row_scores(self, batch: Batch) -> Terms:
         self.check_samples(batch)
         truth, guess = batch.y_true, batch.y_pred
@@ -116,6 +130,28 @@ class CountMetric(DecisionMetric, Averaged):
         cells = [take_columns(cell, self.labels) if self.labels else cell for cell in cells]
         scores = self.defined_score(Counts(batch.layout, *cells).pooled())
         return Terms([scores], scores == scores, skips=True)
+
+
+class RateMetric(CountMetric):
+    """One count as a share of another. Subclasses give `part` and `whole`."""
+
+    def part(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def whole(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def score(self, counts: Counts) -> Tensor:
+        return self.part(counts) / self.whole(counts)
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return self.whole(counts)
+
+    def _method(self, layout: Layout) -> Method:
+        is_of_one_class = self.resolve(layout)[0] in ("binary", None)
+        # A subclass's own `score` may be no such share.
+        is_share = is_of_one_class and type(self).score is RateMetric.score
+        return Rate() if is_share else super()._method(layout)
 
 
 class UndefinedAsNaN(CountMetric):

@@ -24,11 +24,12 @@ from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged
 from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
+from keras_metrics_ext.statistics.counts import Counts
 from keras_metrics_ext.statistics.histogram import (
     NUM_BINS,
     Curve,
@@ -39,9 +40,18 @@ from keras_metrics_ext.statistics.histogram import (
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
 from keras_metrics_ext.statistics.scores import KeptScores, Ranked, ScoreStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import (
+    UNIT_RANGE,
+)
+from keras_metrics_ext.uncertainty.methods import (
+    Chosen,
+    Method,
+    Smooth,
+)
 
 # A binned value that may be further off than this gets a warning.
 _TOLERATED = 1e-3
+RARER_CLASS = " of the rarer class"
 
 
 class KeepsScores(Metric):
@@ -90,6 +100,20 @@ def exact(kept: KeptScores | None) -> KeptScores | None:
     return None if kept is None or kept.rows.needed else kept
 
 
+def class_totals(bins: Any, kept: KeptScores | None = None) -> Counts:
+    """On the host, each class's positives as its `tp` and its negatives as its `tn`."""
+    if kept := exact(kept):
+        layout = kept.layout
+        positives, negatives = kept.class_totals()
+    else:
+        layout = bins.layout
+        if isinstance(bins, PairHistogram):
+            bins = bins.against_each(1 - np.eye(layout.width))
+        positives, negatives = bins.positives.sum(axis=-1), bins.negatives.sum(axis=-1)
+    none = np.zeros_like(positives)
+    return Counts(layout, positives, none, none, negatives)
+
+
 def largest_gap(value: Any, *others: Any) -> float:
     values = np.array([x.values if isinstance(x, Parts) else x for x in (value, *others)])
     return float(np.nan_to_num(np.abs(values - values[0])).max())
@@ -101,6 +125,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     # The curve that a plot of this metric shows.
     curve_kind: ClassVar[str] = "roc"
     _undefined_when = "a curve needs both positives and negatives, and only one of them occurs"
+    _limits = UNIT_RANGE
 
     def score(self, histogram: Histogram) -> Tensor:
         raise NotImplementedError
@@ -135,15 +160,30 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     def formula(self, view: Any, kept: KeptScores | None = None) -> Tensor | Parts:
         if isinstance(view, Sums):
             return view.mean[..., 0]
+        return self._scored(self.defined_score, view, kept)
+
+    def _scored(
+        self, score: Callable[[Any], Tensor], bins: Any, kept: KeptScores | None = None
+    ) -> Tensor | Parts:
         if (kept := exact(kept)) is None:
-            return self._combined(view, self.defined_score)
+            return self._combined(bins, score)
         if self.average is not None:
-            return kept.apply(lambda ranked: self._combined(ranked, self.defined_score))
+            return kept.apply(lambda ranked: self._combined(ranked, score))
         classes, names = self.resolve(kept.layout)[1], self.names_of(kept.layout.num_classes)
-        values = kept.apply(
-            lambda ranked: self.defined_score(ranked.select(classes)), (len(names),)
-        )
+        values = kept.apply(lambda ranked: score(ranked.select(classes)), (len(names),))
         return Parts(list(names.values()), values)
+
+    def _on_curves(self) -> Method:
+        """The kind of interval that suits a value of the epoch's curves."""
+        return Chosen(which=RARER_CLASS)
+
+    def _method(self, layout: Layout) -> Method:
+        return Smooth(self._limits) if self.average == "samples" else self._on_curves()
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        if isinstance(views[0], Sums):
+            return views[0].weight
+        return self._averaged_cases(class_totals(*views))
 
     def extremes(self, histogram: Histogram) -> list[Tensor]:
         """The scores that the best and the worst order inside the bins would get."""

@@ -6,11 +6,16 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import NOT_NEGATIVE, argument, number, refusal
 from keras_metrics_ext.core.registry import alias, register
-from keras_metrics_ext.metrics.classification.counting import THRESHOLD, WITH_SAMPLES, CountMetric
+from keras_metrics_ext.metrics.classification.counting import (
+    THRESHOLD,
+    WITH_SAMPLES,
+    CountMetric,
+    RateMetric,
+)
 from keras_metrics_ext.statistics.counts import Counts
 
 
-class _SpelledAsInKeras(CountMetric):
+class _SpelledAsInKeras(RateMetric):
     averages = WITH_SAMPLES
 
     _: KW_ONLY
@@ -38,8 +43,11 @@ class Precision(_SpelledAsInKeras):
 
     key = "precision"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.precision
+    def part(self, counts: Counts) -> Tensor:
+        return counts.tp
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.predicted
 
 
 class Recall(_SpelledAsInKeras):
@@ -52,8 +60,11 @@ class Recall(_SpelledAsInKeras):
 
     key = "recall"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.recall
+    def part(self, counts: Counts) -> Tensor:
+        return counts.tp
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.support
 
 
 class F1Score(CountMetric):

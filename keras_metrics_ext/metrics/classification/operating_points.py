@@ -1,5 +1,7 @@
 """The best that a curve offers under a condition, and the threshold that gives it."""
 
+from typing import Any
+
 import numpy as np
 
 from keras_metrics_ext.backend import backend, on_host, ops
@@ -9,13 +11,15 @@ from keras_metrics_ext.core.arguments import (
     argument,
     refusal,
 )
+from keras_metrics_ext.core.keys import in_columns
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import register
-from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.classification.curves import RARER_CLASS, CurveMetric
 from keras_metrics_ext.statistics.histogram import (
     Histogram,
     as_probabilities,
 )
+from keras_metrics_ext.uncertainty.methods import Chosen, Method
 
 
 def _rounding() -> float:
@@ -93,6 +97,15 @@ class RecallAtPrecision(_OperatingPoint):
 
     def merits(self, histogram: Histogram) -> tuple[Tensor, Tensor]:
         return histogram.recall, histogram.precision >= self.precision * (1 - _rounding())
+
+    def _with_an_outlier(self, weight: float, *views: Any) -> np.ndarray:
+        def score(view: Any) -> Tensor:
+            return self.defined_score(view.histogram().under_a_negative(weight))
+
+        return in_columns(self._scored(score, *views))[None]
+
+    def _on_curves(self) -> Method:
+        return Chosen(which=RARER_CLASS, with_an_outlier=self._with_an_outlier)
 
 
 class PrecisionAtRecall(_OperatingPoint):

@@ -1,7 +1,7 @@
 """How good the predicted probabilities are."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from keras_metrics_ext.inputs.readers.scores import (
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.metrics.classification.averaging import ClassMetric
 from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.cases import of_two_sides
+from keras_metrics_ext.uncertainty.estimates import AT_MOST_ONE, FROM_ZERO, Limits
+from keras_metrics_ext.uncertainty.methods import Method, Smooth
 
 # Stands for an infinite loss, which would turn a compensated sum into NaN.
 _ENDLESS = 1e20
@@ -37,6 +40,7 @@ class ScoreMetric(ClassMetric):
 class _MeanLoss(ScoreMetric):
     direction = cast(Direction, "min")
     _is_smooth = True
+    _limits = FROM_ZERO
 
     def loss(self, batch: Batch) -> Tensor:
         """`(N, 1)`, or `(N, labels)`."""
@@ -128,6 +132,7 @@ class Perplexity(_MeanLoss):
     """
 
     key = "perplexity"
+    _limits = Limits(1.0)
     _undefined_when = "a true class was given a probability of 0"
 
     def loss(self, batch: Batch) -> Tensor:
@@ -142,6 +147,15 @@ class _Skill(_MeanLoss):
 
     direction = "max"
     _undefined_when = "only one class occurs"
+    _limits = AT_MOST_ONE
+
+    def _method(self, layout: Layout) -> Method:
+        return Smooth(self._limits, " of the rarer class")
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        _, positives, negatives, _ = views[0].totals
+        cases = of_two_sides(positives, negatives)
+        return cases.sum(axis=-1, keepdims=True) if views[0].layout.kind == "multiclass" else cases
 
     def _terms(self, batch: Batch) -> Terms:
         labels = soft_targets(batch)

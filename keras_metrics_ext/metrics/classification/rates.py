@@ -3,11 +3,19 @@
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.registry import register
-from keras_metrics_ext.metrics.classification.counting import CountMetric, UndefinedAsNaN
+from keras_metrics_ext.metrics.classification.counting import (
+    CountMetric,
+    RateMetric,
+    UndefinedAsNaN,
+)
 from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.uncertainty.estimates import (
+    FROM_ZERO,
+    SIGNED_UNIT_RANGE,
+)
 
 
-class Specificity(CountMetric):
+class Specificity(RateMetric):
     """The share of true negatives that are found: tn / (tn + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -17,11 +25,14 @@ class Specificity(CountMetric):
 
     key = "specificity"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.specificity
+    def part(self, counts: Counts) -> Tensor:
+        return counts.tn
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.tn + counts.fp
 
 
-class NegativePredictiveValue(CountMetric):
+class NegativePredictiveValue(RateMetric):
     """The share of predicted negatives that are right: tn / (tn + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -31,11 +42,14 @@ class NegativePredictiveValue(CountMetric):
 
     key = "npv"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.tn / (counts.tn + counts.fn)
+    def part(self, counts: Counts) -> Tensor:
+        return counts.tn
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.tn + counts.fn
 
 
-class FalsePositiveRate(CountMetric):
+class FalsePositiveRate(RateMetric):
     """The share of negatives that raise an alarm: fp / (fp + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -46,11 +60,14 @@ class FalsePositiveRate(CountMetric):
     key = "fpr"
     direction = "min"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.fpr
+    def part(self, counts: Counts) -> Tensor:
+        return counts.fp
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.tn + counts.fp
 
 
-class FalseNegativeRate(CountMetric):
+class FalseNegativeRate(RateMetric):
     """The share of positives that are missed: fn / (fn + tp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -61,11 +78,14 @@ class FalseNegativeRate(CountMetric):
     key = "fnr"
     direction = "min"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.fn / counts.support
+    def part(self, counts: Counts) -> Tensor:
+        return counts.fn
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.support
 
 
-class FalseDiscoveryRate(CountMetric):
+class FalseDiscoveryRate(RateMetric):
     """The share of predicted positives that are wrong: fp / (fp + tp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -76,11 +96,14 @@ class FalseDiscoveryRate(CountMetric):
     key = "fdr"
     direction = "min"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.fp / counts.predicted
+    def part(self, counts: Counts) -> Tensor:
+        return counts.fp
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.predicted
 
 
-class FalseOmissionRate(CountMetric):
+class FalseOmissionRate(RateMetric):
     """The share of predicted negatives that are wrong: fn / (fn + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -91,8 +114,11 @@ class FalseOmissionRate(CountMetric):
     key = "false_omission_rate"
     direction = "min"
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.fn / (counts.fn + counts.tn)
+    def part(self, counts: Counts) -> Tensor:
+        return counts.fn
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.fn + counts.tn
 
 
 class Informedness(CountMetric):
@@ -104,6 +130,7 @@ class Informedness(CountMetric):
     """
 
     key = "informedness"
+    _limits = SIGNED_UNIT_RANGE
 
     def score(self, counts: Counts) -> Tensor:
         return counts.recall - counts.fpr
@@ -118,6 +145,7 @@ class Markedness(CountMetric):
     """
 
     key = "markedness"
+    _limits = SIGNED_UNIT_RANGE
 
     def score(self, counts: Counts) -> Tensor:
         return counts.precision - counts.fn / (counts.fn + counts.tn)
@@ -146,6 +174,7 @@ class PositiveLikelihoodRatio(UndefinedAsNaN):
     """
 
     key = "positive_likelihood_ratio"
+    _limits = FROM_ZERO
 
     def score(self, counts: Counts) -> Tensor:
         return counts.recall / counts.fpr
@@ -160,6 +189,7 @@ class NegativeLikelihoodRatio(UndefinedAsNaN):
     """
 
     key = "negative_likelihood_ratio"
+    _limits = FROM_ZERO
     direction = "min"
 
     def score(self, counts: Counts) -> Tensor:
@@ -175,12 +205,13 @@ class DiagnosticOddsRatio(UndefinedAsNaN):
     """
 
     key = "diagnostic_odds_ratio"
+    _limits = FROM_ZERO
 
     def score(self, counts: Counts) -> Tensor:
         return (counts.tp / counts.fn) * (counts.tn / counts.fp)
 
 
-class Prevalence(CountMetric):
+class Prevalence(RateMetric):
     """The share of labels that are positive.
 
     Formula: (tp + fn) / (tp + fp + fn + tn).
@@ -193,8 +224,11 @@ class Prevalence(CountMetric):
     key = "prevalence"
     direction = None
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.support / counts.total
+    def part(self, counts: Counts) -> Tensor:
+        return counts.support
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.total
 
 
 class PrevalenceThreshold(UndefinedAsNaN):
@@ -212,7 +246,7 @@ class PrevalenceThreshold(UndefinedAsNaN):
         return ops.sqrt(counts.fpr) / (ops.sqrt(counts.recall) + ops.sqrt(counts.fpr))
 
 
-class PredictedPositiveRate(CountMetric):
+class PredictedPositiveRate(RateMetric):
     """The share of predictions that are positive.
 
     Formula: (tp + fp) / (tp + fp + fn + tn).
@@ -225,8 +259,11 @@ class PredictedPositiveRate(CountMetric):
     key = "predicted_positive_rate"
     direction = None
 
-    def score(self, counts: Counts) -> Tensor:
-        return counts.predicted / counts.total
+    def part(self, counts: Counts) -> Tensor:
+        return counts.predicted
+
+    def whole(self, counts: Counts) -> Tensor:
+        return counts.total
 
 
 specificity = register(Specificity)

@@ -1,13 +1,20 @@
 """The four counts themselves, summed over classes unless an average is asked for."""
 
+import numpy as np
+
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.metrics.classification.counting import CountMetric
 from keras_metrics_ext.statistics.counts import Counts
+from keras_metrics_ext.uncertainty.estimates import FROM_ZERO
 
 
 class _Count(CountMetric):
     default_average = "micro"
+    _limits = FROM_ZERO
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return counts.total
 
 
 class TruePositives(_Count):

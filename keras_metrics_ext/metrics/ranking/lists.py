@@ -15,11 +15,13 @@ from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.lists import ListReader
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.statistics.ranks import Ties, group_ties, ideal_gain, per_query
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, Rate
 
 _K = either(integer(1), list_of(integer(1), "a list of distinct ones", distinct=True))
 
@@ -31,6 +33,7 @@ class RankingMetric(DataMetric):
         "`y_pred` is `(queries, items)` scores, and `y_true` each item's relevance, or the id of "
         "the one right item as `(queries,)`."
     )
+    _limits = UNIT_RANGE
 
     k: int | tuple[int, ...] | None = argument(
         _K, "Score the top `k` items; all if None. A list logs one key for each.", default=None
@@ -164,6 +167,9 @@ class HitRate(_AtK):
     """
 
     key = "hit_rate"
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
 
     def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
         return as_float(per_query(ties.hits(k)) > 0)

@@ -2,18 +2,22 @@
 
 from typing import Any, cast
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, Direction, Tensor
 from keras_metrics_ext.core.arguments import argument, number, one_of
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.metrics.regression.outputs import RegressionMetric, TargetMetric
 from keras_metrics_ext.statistics.extremes import Extremes, ExtremeStatistic
 from keras_metrics_ext.statistics.moments import Moments, MomentStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import ANY_NUMBER, FROM_ZERO, Limits
+from keras_metrics_ext.uncertainty.methods import Impossible, Method, Smooth
 
 _SCALE = 2.0**60
 TWEEDIE_POWER = number(
@@ -23,6 +27,7 @@ TWEEDIE_POWER = number(
 
 class MeanOfTerms(RegressionMetric):
     direction = cast(Direction, "min")
+    _limits = FROM_ZERO
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         raise NotImplementedError
@@ -136,6 +141,7 @@ class NormalizedRMSE(RegressionMetric):
     """
 
     key = "nrmse"
+    _limits = FROM_ZERO
     _undefined_when = "the targets' scale is 0"
     direction = "min"
 
@@ -148,6 +154,11 @@ class NormalizedRMSE(RegressionMetric):
     def declare(self) -> tuple[Statistic, ...]:
         extremes = [ExtremeStatistic(self.reader())] if self.normalization == "range" else []
         return (MomentStatistic(self.reader()), *extremes)
+
+    def _method(self, layout: Layout) -> Method:
+        if self.normalization == "range":
+            return Impossible(reason='a range grows with the data. Use `normalization="std"`')
+        return super()._method(layout)
 
     def per_output(self, moments: Moments, extremes: Extremes | None = None) -> Tensor:
         if self.normalization == "std":
@@ -165,6 +176,7 @@ class MeanError(MeanOfTerms):
     """
 
     key = "bias"
+    _limits = ANY_NUMBER
     direction = None
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
@@ -186,6 +198,12 @@ class MaxError(RegressionMetric):
 
     def declare(self) -> tuple[Statistic, ...]:
         return (ExtremeStatistic(self.reader()),)
+
+    def _method(self, layout: Layout) -> Method:
+        return Impossible(
+            reason="no data can rule out a larger error than those seen. `mae`, `rmse` and "
+            "`median_absolute_error` have one"
+        )
 
     def per_output(self, extremes: Extremes) -> Tensor:
         return extremes.max_error
@@ -220,6 +238,7 @@ class SMAPE(MeanOfTerms):
     """
 
     key = "smape"
+    _limits = Limits(0.0, 2.0)
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         scale = ops.abs(y_true) + ops.abs(y_pred)
@@ -297,6 +316,7 @@ class PositiveMeanSquaredError(TargetMetric):
     """
 
     key = "positive_mse"
+    _limits = FROM_ZERO
     _undefined_when = "no target is above 0"
     direction = "min"
 
@@ -312,6 +332,12 @@ class PositiveMeanSquaredError(TargetMetric):
     def formula(self, sums: Sums) -> Tensor:
         errors, count = (ops.sum(total, axis=-1) for total in sums.totals)
         return errors / count
+
+    def _method(self, layout: Layout) -> Method:
+        return Smooth(self._limits, " with a target above 0")
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        return views[0].totals[1].sum(axis=-1, keepdims=True)
 
 
 mae = register(MeanAbsoluteError)

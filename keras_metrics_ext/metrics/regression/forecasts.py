@@ -9,13 +9,15 @@ from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.axes import at_positions
-from keras_metrics_ext.inputs.batch import Batch, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.readers.values import QuantileReader
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
 from keras_metrics_ext.metrics.regression.errors import MeanOfTerms, pinball
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import FROM_ZERO, UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, Rate
 
 _LEVELS = list_of(PROBABILITY, "a list of distinct ones", distinct=True)
 _QUANTILE_SHAPES = "`y_pred` is `(..., quantiles)`, and `y_true` the same without the last axis."
@@ -62,6 +64,7 @@ class PinballLoss(MeanOfTerms):
 class _OfQuantiles(DataMetric):
     direction = cast(Direction, "min")
     _is_smooth = True
+    _limits = FROM_ZERO
     _shapes = "`y_pred` is `(..., 2)`: the lower and the upper end. `y_true` lacks that axis."
 
     def terms(self, batch: Batch) -> Terms:
@@ -126,6 +129,10 @@ class IntervalCoverage(_OfQuantiles):
     key = "interval_coverage"
     direction = None
     _is_smooth = False
+    _limits = UNIT_RANGE
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
 
     def terms(self, batch: Batch) -> Terms:
         y_true, y_pred = batch.y_true, batch.y_pred

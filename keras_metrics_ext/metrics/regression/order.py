@@ -3,7 +3,9 @@
 A weight counts as that many repeats of its row.
 """
 
+import functools
 from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,21 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import PROBABILITY, argument
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
 from keras_metrics_ext.metrics.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
 from keras_metrics_ext.metrics.regression.outputs import CONSTANT, RegressionMetric
 from keras_metrics_ext.statistics.pairs import inversions, ties
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES, KeptRows, RowStatistic
+from keras_metrics_ext.uncertainty.estimates import (
+    AT_MOST_ONE,
+    FROM_ZERO,
+    SIGNED_UNIT_RANGE,
+)
+from keras_metrics_ext.uncertainty.methods import (
+    Method,
+    Rough,
+)
 
 
 class _OrderMetric(RowMetric, RegressionMetric):
@@ -30,6 +42,12 @@ class _OrderMetric(RowMetric, RegressionMetric):
 
     def declare(self) -> tuple[Statistic, ...]:
         return (RowStatistic(self.reader(), self.max_samples),)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        def known(y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return np.abs(weights) * ~np.isnan(y_true)
+
+        return views[0].rows.totals(known, views[0].layout.width)
 
     def per_output(self, kept: KeptRows) -> Tensor:
         return self.on_rows(kept.rows, self._on_columns, (kept.layout.width,))
@@ -61,6 +79,7 @@ class SpearmanCorrelation(_OrderMetric):
     """
 
     key = "spearman"
+    _limits = SIGNED_UNIT_RANGE
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         a, b = _centred_ranks(y_true, weights), _centred_ranks(y_pred, weights)
@@ -78,6 +97,7 @@ class KendallTau(_OrderMetric):
     """
 
     key = "kendall_tau"
+    _limits = SIGNED_UNIT_RANGE
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         (a, tied_a), (b, tied_b) = ties(y_true, weights), ties(y_pred, weights)
@@ -105,6 +125,10 @@ class MedianAbsoluteError(_OrderMetric):
 
     key = "median_absolute_error"
     direction = "min"
+    _limits = FROM_ZERO
+
+    def _method(self, layout: Layout) -> Method:
+        return Rough(self._limits)
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         errors = np.abs(y_pred - y_true)
@@ -118,6 +142,7 @@ class _Skill(_OrderMetric):
     """One less a loss over that of the best constant prediction."""
 
     _undefined_when = "there are fewer than two samples, or values outside the loss's domain"
+    _limits = AT_MOST_ONE
 
     def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -156,6 +181,9 @@ class D2Pinball(_Skill):
         return y_true[order[np.searchsorted(ends, self.alpha * ends[-1])]]
 
 
+_deviance = functools.lru_cache(TweedieDeviance)
+
+
 class D2Tweedie(_Skill):
     """The share of the Tweedie deviance of the targets' mean that the model removes.
 
@@ -171,7 +199,7 @@ class D2Tweedie(_Skill):
     power: float = argument(TWEEDIE_POWER, "0 is normal, 1 Poisson and 2 Gamma.", default=0.0)
 
     def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
-        deviance = TweedieDeviance(self.power)
+        deviance = _deviance(self.power)
         outside = deviance.out_of_domain(y_true, y_pred)
         return np.where(False if outside is None else outside, NAN, deviance.term(y_true, y_pred))
 

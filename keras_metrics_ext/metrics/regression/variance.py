@@ -12,6 +12,7 @@ from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.metrics.regression.outputs import CONSTANT, RegressionMetric
 from keras_metrics_ext.statistics.moments import Moments, MomentStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import AT_MOST_ONE, SIGNED_UNIT_RANGE
 
 
 class _MomentMetric(RegressionMetric):
@@ -22,6 +23,7 @@ class _MomentMetric(RegressionMetric):
 class _Explained(_MomentMetric):
     weighs_by_variance = True
     _undefined_when = "the targets are constant, or too few"
+    _limits = AT_MOST_ONE
 
     _: KW_ONLY
     force_finite: bool = argument(
@@ -99,6 +101,7 @@ class PearsonCorrelation(_MomentMetric):
     """
 
     key = "pearson"
+    _limits = SIGNED_UNIT_RANGE
     _undefined_when = CONSTANT
 
     def per_output(self, moments: Moments) -> Tensor:
@@ -119,6 +122,7 @@ class ConcordanceCorrelation(_MomentMetric):
     """
 
     key = "concordance"
+    _limits = SIGNED_UNIT_RANGE
     _undefined_when = "targets and predictions are one and the same constant"
 
     def per_output(self, moments: Moments) -> Tensor:

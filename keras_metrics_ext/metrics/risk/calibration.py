@@ -1,7 +1,7 @@
 """Whether predicted probabilities come true as often as they say."""
 
 from dataclasses import KW_ONLY
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from keras_metrics_ext.core.arguments import argument, integer, one_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.scores import ProbabilityReader, RiskReader, ScoreReader
 from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
@@ -26,6 +26,9 @@ from keras_metrics_ext.statistics.calibration import (
 )
 from keras_metrics_ext.statistics.rows import Rows
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.cases import of_two_sides
+from keras_metrics_ext.uncertainty.estimates import FROM_ZERO
+from keras_metrics_ext.uncertainty.methods import Method, OfBins, Smooth
 
 
 class CalibrationError(RowMetric, ScoreMetric):
@@ -97,6 +100,12 @@ class CalibrationError(RowMetric, ScoreMetric):
             return ops.sum(gaps, axis=-1) / weight
         return ops.where(weight > 0, ops.max(share(gaps, bins.weight), axis=-1), NAN)
 
+    def _sums_by_bin(self, view: Reliability | Rows) -> np.ndarray:
+        return np.stack(self._bins(view), axis=-2)[..., None]
+
+    def _method(self, layout: Layout) -> Method:
+        return OfBins(bins=self._sums_by_bin, is_largest=self.norm == "max")
+
     @on_host()
     def curve(self) -> ReliabilityCurve:
         """The reliability diagram so far."""
@@ -122,6 +131,7 @@ class ObservedExpectedRatio(RiskMetric):
     """
 
     key = "observed_expected_ratio"
+    _limits = FROM_ZERO
     _is_smooth = True
     _undefined_when = "every predicted probability is 0"
 
@@ -156,6 +166,15 @@ class CalibrationSlope(RowMetric, RiskMetric):
 
     def formula(self, rows: Rows) -> Tensor:
         return self.on_rows(rows, self._slope)
+
+    def _method(self, layout: Layout) -> Method:
+        return Smooth(which=" of the rarer class")
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        def sides(scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> np.ndarray:
+            return np.abs(weights) * np.hstack([outcome, 1 - outcome])
+
+        return of_two_sides(*np.split(views[0].totals(sides, 2), 2, axis=-1))
 
     def _slope(self, scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> float:
         logits, outcome, weights = (

@@ -1,6 +1,7 @@
 """How well risk scores order survival times."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from keras_metrics_ext.inputs.shapes import fits_column
 from keras_metrics_ext.metrics.kept_rows import RowMetric
 from keras_metrics_ext.statistics.pairs import inversions, ties
 from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
+from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Area, Method
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +65,7 @@ class ConcordanceIndex(RowMetric, DataMetric):
     """
 
     key = "c_index"
+    _limits = UNIT_RANGE
     _undefined_when = "no event comes before another subject's time"
     _shapes = (
         "`y_true` is `(N, 2)`: the time, and 1 for an event or 0 if censored. `y_pred` is `(N, 1)` "
@@ -73,6 +77,12 @@ class ConcordanceIndex(RowMetric, DataMetric):
 
     def formula(self, kept: KeptRows) -> Tensor:
         return self.on_rows(kept.rows, self._index)
+
+    def _method(self, layout: Layout) -> Method:
+        return Area(which=" with an event", worth=3.0)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        return views[0].rows.totals(lambda y_true, y_pred, weights: np.abs(weights) * y_true[:, 1:])
 
     def _index(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         weights = np.abs(weights[:, 0], dtype="float64")

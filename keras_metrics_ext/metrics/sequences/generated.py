@@ -13,10 +13,12 @@ from keras_metrics_ext.inputs.readers.tokens import TokenReader, Tokens
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.statistics.overlaps import edit_distances, gram_counts, shared_grams
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import FROM_ZERO, UNIT_RANGE
 
 
 class TokenMetric(DataMetric):
     _is_per_example = True
+    _limits = UNIT_RANGE
     _shapes = (
         "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is "
         "ids too, of any length, or `(sequences, positions, tokens)` scores. A score on sub-word "
@@ -54,6 +56,7 @@ class ErrorRate(TokenMetric):
     """
 
     key = "error_rate"
+    _limits = FROM_ZERO
     direction = "min"
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:

@@ -1,6 +1,9 @@
 """Metrics on whole entities and whole sequences."""
 
 from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
@@ -8,7 +11,7 @@ from keras_metrics_ext.core.arguments import FLAG, NAMES, argument
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.decisions import SequenceReader
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.weighing import both
@@ -21,6 +24,8 @@ from keras_metrics_ext.metrics.classification.counting import (
 from keras_metrics_ext.statistics.counts import Counts, mistakes
 from keras_metrics_ext.statistics.spans import SpanStatistic, parse_tags
 from keras_metrics_ext.statistics.sums import RowSumStatistic, Sums, Terms
+from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, OfCounts, Rate
 
 _SHAPES = (
     "`y_true` is `(sequences, positions)` class ids, and `y_pred` ids too, or scores as "
@@ -32,6 +37,7 @@ class EntityMetric(Averaged):
     """A formula of entity counts. The classes are the entity types, in alphabetical order."""
 
     default_average = "micro"
+    _limits = UNIT_RANGE
     _shapes = _SHAPES
 
     tags: tuple[str, ...] = argument(
@@ -69,6 +75,15 @@ class EntityMetric(Averaged):
 
     def formula(self, counts: Counts) -> Tensor | Parts:
         return self.averaged(counts, self.defined_score, self.zero_division)
+
+    def _method(self, layout: Layout) -> Method:
+        return OfCounts(self._limits, " with an entity", nudged=self._nudged)
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return counts.support + counts.fp
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        return self._averaged_cases(views[0])
 
     def defined_score(self, c: Counts) -> Tensor:
         return unless_resampled_away(
@@ -135,8 +150,12 @@ class SequenceAccuracy(DecisionMetric):
     """
 
     key = "sequence_accuracy"
+    _limits = UNIT_RANGE
     _is_per_example = True
     _shapes = _SHAPES
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate(by_example=True)
 
     def _terms(self, batch: Batch) -> Terms:
         weighing = batch.weighing

@@ -12,10 +12,25 @@ from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.boxes import BOX_FORMATS, BoxReader
 from keras_metrics_ext.metrics.kept_rows import RowMetric
-from keras_metrics_ext.statistics.boxes import AREAS, IOU_THRESHOLDS, BoxStatistic, Matches, match
+from keras_metrics_ext.statistics.boxes import (
+    AREAS,
+    IOU_THRESHOLDS,
+    BoxStatistic,
+    Matches,
+    in_areas,
+    match,
+)
 from keras_metrics_ext.statistics.rows import Repeats, Rows
+from keras_metrics_ext.uncertainty.estimates import (
+    UNIT_RANGE,
+)
+from keras_metrics_ext.uncertainty.methods import (
+    Area,
+    Method,
+)
 
 _RECALLS = np.linspace(0, 1, 101)
 _SIZES = ("small", "medium", "large")
@@ -47,6 +62,7 @@ class BoxMAP(RowMetric, DataMetric):
     """
 
     key = "box_map"
+    _limits = UNIT_RANGE
     _is_per_example = True
     _undefined_when = (
         "no true box has that size or class. Sizes are in pixels: under 32², up to 96², and more"
@@ -143,6 +159,19 @@ class BoxMAP(RowMetric, DataMetric):
     def formula(self, rows: Rows) -> Tensor:
         """The headline and the parts, along the last axis."""
         return self.on_repeated_rows(rows, self._summaries, (1 + len(self._parts),))
+
+    def _method(self, layout: Layout) -> Method:
+        return Area(which=" with such a box")
+
+    def _true_boxes(self, boxes: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> np.ndarray:
+        """`(rows, keys)`: each true box's weight, for the keys that count it."""
+        every, *sizes = in_areas(boxes)
+        classes = [labels[:, 0] == label for label in range(len(self._parts) - len(_PARTS))]
+        flags = np.stack([*[every] * 3, *sizes, *[every] * 3, *sizes, *classes], axis=1)
+        return flags * (labels[:, 1:2] == 1) * np.abs(rest[0])
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        return views[0].totals(self._true_boxes, 1 + len(self._parts))
 
     def blank(self) -> Tensor:
         return ops.full((1 + len(self._parts),), NAN, "float32")

@@ -18,6 +18,7 @@ from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits, share, without_unit_axis
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.uncertainty.estimates import SIGNED_UNIT_RANGE
 
 # How many outputs one product with the window makes, unless that leaves too many to compile.
 _BLOCK, _MOST_BLOCKS = 32, 8
@@ -134,6 +135,7 @@ class SSIM(_ImageMetric):
     """
 
     key = "ssim"
+    _limits = SIGNED_UNIT_RANGE
     _undefined_when = "no image has a whole window of pixels that count"
 
     def _terms(self, batch: Batch) -> Terms:

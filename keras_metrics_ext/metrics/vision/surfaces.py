@@ -4,6 +4,8 @@ import math
 from dataclasses import KW_ONLY
 from typing import ClassVar, cast
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.core.arguments import (
@@ -25,6 +27,8 @@ from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of
 from keras_metrics_ext.metrics.classification.counting import DecisionMetric
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.statistics.surfaces import Gauge, surface_measures
+from keras_metrics_ext.uncertainty.estimates import FROM_ZERO, UNIT_RANGE
+from keras_metrics_ext.uncertainty.methods import Method, WithDisasters
 
 
 class SurfaceMetric(DecisionMetric, Averaged):
@@ -35,6 +39,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     # Which of `surface_measures` it is.
     _measure: ClassVar[int]
     _is_per_example = True
+    _limits = FROM_ZERO
     _undefined_when = "a class is in no mask, true or predicted"
     _shapes = (
         "`y_pred` is `(images, height, width, classes)`, with a depth before the height for "
@@ -95,7 +100,20 @@ class SurfaceMetric(DecisionMetric, Averaged):
         )
         columns = (-1, len(self._classes(batch.layout)))
         only = ops.reshape(has_truth | has_guess, columns)
-        return Terms([ops.reshape(values, columns)], only, batch.weighing.of_examples(), skips=True)
+        values = ops.reshape(values, columns)
+        terms = [values, ops.zeros_like(values) + diagonal]
+        return Terms(terms, only, batch.weighing.of_examples(), skips=True)
+
+    def _score_of_a_miss(self, sums: Sums) -> np.ndarray:
+        diagonals = sums.totals[1] / sums.weight
+        if not self.has_parts:
+            diagonals = mean_of_defined(diagonals)[..., None]
+        return diagonals[None]
+
+    def _method(self, layout: Layout) -> Method:
+        if self.direction == "max":
+            return super()._method(layout)
+        return WithDisasters(self._limits, disaster=self._score_of_a_miss)
 
     def declare(self) -> tuple[Statistic, ...]:
         return (SumStatistic.of(self, self.reader(), self._terms),)
@@ -157,6 +175,7 @@ class SurfaceDice(SurfaceMetric):
     """
 
     key = "surface_dice"
+    _limits = UNIT_RANGE
     direction = "max"
     _measure = 2
 

@@ -1,0 +1,1 @@
+"""From predictions to plain numbers, and to a verdict on two models."""

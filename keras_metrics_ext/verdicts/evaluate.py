@@ -1,0 +1,57 @@
+"""Plain numbers from predictions, with no model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.foreign import refuse_foreign
+from keras_metrics_ext.core.keys import keyed
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.state import State
+from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.verdicts.arrays import in_batches, numbers_in
+
+# How many numbers of the predictions are worked on at a time.
+_PIECE = 2**20
+
+
+@on_host()
+def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Readout:
+    """The metric's statistics of this data, in float64 and with no variables."""
+    refuse_foreign(metric)
+    state, size = State(metric.name), max(_PIECE // max(numbers_in(y_pred), 1), 1)
+    for batch in in_batches(size, y_true, y_pred, sample_weight, device.mask_of(y_pred), x):
+        state.update(dict.fromkeys(metric._statistics), Call(*batch))
+    metric._warn_of_doubts(state)
+    return Readout({s: slot.source for s, slot in state.slots.items()}.get, is_final=True)
+
+
+def as_collection(metrics: Any, **shared: Any) -> Collection:
+    is_one = isinstance(metrics, str) or callable(metrics)
+    return Collection([metrics] if is_one else metrics, **shared)
+
+
+@on_host()
+def evaluate(
+    metrics: Iterable[Any] | Any, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None
+) -> dict[str, float]:
+    """Our metrics on arrays or pandas objects, as Python floats under their keys in History.
+
+    It works in float64, on a million numbers at a time. Beyond that it holds only what a metric
+    must keep, such as the scores for an exact area.
+
+    >>> evaluate(["recall", "roc_auc"], [0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6])
+    {'recall': 0.5, 'roc_auc': 0.75}
+
+    Args:
+        metrics: Objects, functions or strings. The objects are left as they are.
+        y_true: The labels or targets.
+        y_pred: The predictions. pandas objects line up by position, not by index.
+        sample_weight: As in `update_state`.
+        x: A dict or table of side columns, for `by=`.
+    """
+    collection = as_collection(metrics)
+    results = collection._explained(readout_of(collection, y_true, y_pred, sample_weight, x))
+    return {key: float(value) for key, value in keyed(results).items()}
