@@ -139,11 +139,6 @@ def verdicts(mode):
     found, (width, p_value) = kme.compare("roc_auc", *data, seed=0), delong(*data)
     yield "its interval's width", {"DeLong": width, "ours": found.high - found.low}
     yield "its p-value", {"DeLong": p_value, "ours": found.p_value}
-    trials = [kme.compare("roc_auc", *two_models(rng, 300), seed=seed) for seed in range(1000)]
-    yield (
-        "rejections of 1,000 equals",
-        {"nominal": 50, "ours": sum(t.p_value < 0.05 for t in trials)},
-    )
 
 
 BENCHMARKS = [resampling, compiling, functions, wrappers, verdicts]

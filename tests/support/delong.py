@@ -13,13 +13,18 @@ def two_models(rng, count, lead=0.0):
     )
 
 
-def delong(y_true, a, b):
-    """The width of the difference's 95% interval, and its p-value."""
+def delong_error(y_true, *models):
+    """One model's area, or the second's less the first's, and its standard error."""
     sides = []
     for side in (y_true, ~y_true):
         outranked = [
-            (stats.rankdata(x)[side] - stats.rankdata(x[side])) / (~side).sum() for x in (a, b)
+            (stats.rankdata(x)[side] - stats.rankdata(x[side])) / (~side).sum() for x in models
         ]
-        sides.append(outranked[1] - outranked[0])
-    error = np.sqrt(sum(x.var(ddof=1) / len(x) for x in sides))
-    return 2 * special.ndtri(0.975) * error, 2 * special.ndtr(-abs(sides[0].mean()) / error)
+        sides.append(outranked[-1] - sum(outranked[:-1]))
+    return sides[0].mean(), np.sqrt(sum(x.var(ddof=1) / len(x) for x in sides))
+
+
+def delong(y_true, a, b):
+    """The width of the difference's 95% interval, and its p-value."""
+    difference, error = delong_error(y_true, a, b)
+    return 2 * special.ndtri(0.975) * error, 2 * special.ndtr(-abs(difference) / error)
