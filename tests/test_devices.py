@@ -13,7 +13,7 @@ from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from tests.support.helpers import BACKEND, assert_close, run_python
-from tests.support.on_devices import GROUPS, LABELS, SCORES, TWIN_ERRORS, make_metrics
+from tests.support.on_devices import GROUPS, LABELS, QUERIES, SCORES, TWIN_ERRORS, make_metrics
 
 EXPECTED = {
     "f1": sk.f1_score(LABELS, SCORES > 0.5),
