@@ -16,8 +16,9 @@ from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.compose.soft_loss import SoftLoss
 from keras_metrics_ext.compose.sum_metric import SumMetric
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.registry import MetricFunction
 from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
-from keras_metrics_ext.keras_hooks.install import install as _install_hooks
+from keras_metrics_ext.keras_hooks.adapter import install as _install_hooks
 from keras_metrics_ext.metrics.classification.accuracy import (
     Accuracy,
     BalancedAccuracy,
@@ -248,13 +249,16 @@ from keras_metrics_ext.metrics.vision.surfaces import (
     hd95,
     surface_dice,
 )
-from keras_metrics_ext.reporting.class_table import classification_report
+from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
 from keras_metrics_ext.reporting.evaluator import Evaluator
 from keras_metrics_ext.reporting.history import plot_history
+from keras_metrics_ext.reporting.page import Page
 from keras_metrics_ext.reporting.pictures import plot_metric
 from keras_metrics_ext.reporting.report import report
 from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
 from keras_metrics_ext.reporting.tuning import objective
+from keras_metrics_ext.statistics.calibration import ReliabilityCurve
+from keras_metrics_ext.statistics.histogram import Curve
 from keras_metrics_ext.verdicts.compare import Runs, compare
 from keras_metrics_ext.verdicts.comparison import Comparison
 from keras_metrics_ext.verdicts.evaluate import evaluate
@@ -275,12 +279,14 @@ __all__ = [
     "CRPS",
     "CalibrationError",
     "CalibrationSlope",
+    "ClassificationReport",
     "CohenKappa",
     "Collection",
     "Comparison",
     "ConcordanceCorrelation",
     "ConcordanceIndex",
     "ConfusionMatrix",
+    "Curve",
     "D2Brier",
     "D2LogLoss",
     "D2Pinball",
@@ -330,12 +336,14 @@ __all__ = [
     "MeanSquaredError",
     "MedianAbsoluteError",
     "Metric",
+    "MetricFunction",
     "NDCG",
     "NegativeLikelihoodRatio",
     "NegativePredictiveValue",
     "NormalizedRMSE",
     "ObservedExpectedRatio",
     "PSNR",
+    "Page",
     "PearsonCorrelation",
     "PerExample",
     "PerQuery",
@@ -355,6 +363,7 @@ __all__ = [
     "RecallAtFPR",
     "RecallAtK",
     "RecallAtPrecision",
+    "ReliabilityCurve",
     "RootMeanSquaredError",
     "RootMeanSquaredLogError",
     "RougeL",

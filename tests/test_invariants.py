@@ -10,6 +10,8 @@ import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.reading import logged_keys
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
 from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS, REPEATS, N
 from tests.support.helpers import (
@@ -157,13 +159,13 @@ def test_compiled_steps(data):
         y_pred, y_true, sample_weight=REPEATS, batch_size=48, verbose=0, return_dict=True
     )
     for metric, case in zip(metrics, cases.values(), strict=True):
-        values = {key: logs[key] for key in metric._logged}
+        values = {key: logs[key] for key in logged_keys(metric)}
         assert_close(values, np.atleast_1d(case.expected(np.repeat(np.arange(N), REPEATS))))
 
 
 def _by_statistic(cases):
     """One case for each distinct statistic: the formulas never see masks or weights."""
-    return list({case.metric()._statistics: case for case in cases}.values())
+    return list({statistics_of(case.metric()): case for case in cases}.values())
 
 
 @pytest.mark.parametrize("data", [data for data in DATA if data not in COUNTS_EMPTY_EXAMPLES])

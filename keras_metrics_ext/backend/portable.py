@@ -128,7 +128,7 @@ class Portable:
     def replica_id(self) -> Tensor:
         return 0
 
-    def replica_problem(self) -> str | None:
+    def replica_fault(self) -> str | None:
         version = tuple(map(int, keras.__version__.split(".")[:2]))
         if self.replica_count() == 1 or version >= self.sums_replicas_since:
             return None

@@ -8,9 +8,16 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, NAN, Tensor
 from keras_metrics_ext.compose.members import MEMBER, Composite
 from keras_metrics_ext.core.arguments import argument, refusal
+from keras_metrics_ext.core.family import limits_of, statistics_of
 from keras_metrics_ext.core.keys import Result, Role
+from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Argument,
+    MetricLike,
+)
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.decisions import cut_points
 from keras_metrics_ext.inputs.readers.scores import CutReader
@@ -24,15 +31,10 @@ from keras_metrics_ext.metrics.classification.curves import (
     largest_gap,
 )
 from keras_metrics_ext.metrics.classification.operating_points import cut_between
+from keras_metrics_ext.statistics.binning import CutStatistic, thresholds_of
+from keras_metrics_ext.statistics.bins import as_probabilities, default_bins, thresholds
 from keras_metrics_ext.statistics.counts import Counts, CountStatistic
-from keras_metrics_ext.statistics.histogram import (
-    CutStatistic,
-    Histogram,
-    as_probabilities,
-    default_bins,
-    thresholds,
-    thresholds_of,
-)
+from keras_metrics_ext.statistics.histogram import Histogram
 from keras_metrics_ext.statistics.scores import KeptScores, Ranked
 from keras_metrics_ext.uncertainty.cases import of_two_sides
 from keras_metrics_ext.uncertainty.methods import (
@@ -58,14 +60,16 @@ class BestThreshold(KeepsScores, Composite):
     key = "best"
     _undefined_when = "no threshold gives its metric a value"
 
-    metric: CountMetric | Accuracy = argument(MEMBER, "A count metric; its `threshold` is unused.")
+    metric: Argument[MetricLike, CountMetric | Accuracy] = argument(
+        MEMBER, "A count metric; its `threshold` is unused."
+    )
 
     def check(self) -> None:
         metric = self.metric
-        counts_only = [type(statistic) for statistic in metric._statistics] == [CountStatistic]
+        counts_only = [type(statistic) for statistic in statistics_of(metric)] == [CountStatistic]
         if not (isinstance(metric, CountMetric | Accuracy) and counts_only):
             raise refusal("metric", "a formula of binary counts, such as F1Score()", metric)
-        if list(metric._keys()) != [metric.name] or metric.direction is None:
+        if list(keys_of(metric)) != [metric.name] or metric.direction is None:
             raise refusal("metric", "one value that has a `direction`", metric)
         if metric.task == "multiclass" or (
             isinstance(metric, Accuracy) and metric.task == "multilabel"
@@ -80,7 +84,7 @@ class BestThreshold(KeepsScores, Composite):
 
     def declare(self) -> tuple[Statistic, ...]:
         metric = self.metric
-        reader = metric._reader(CutReader, metric.task, metric.num_classes, metric.from_logits)
+        reader = reader_for(metric, CutReader, metric.task, metric.num_classes, metric.from_logits)
         return self._declared(CutStatistic(reader, self.num_bins))
 
     def _merits(self, values: Tensor) -> Tensor:
@@ -148,7 +152,7 @@ class BestThreshold(KeepsScores, Composite):
             scores = np.broadcast_to(ranked.scores, ranked.positives.shape)
             return np.array(
                 [
-                    self._among_scores(ranked._with(s, *p))
+                    self._among_scores(ranked.with_tensors(s, *p))
                     for s, p in zip(scores, pairs, strict=True)
                 ]
             )
@@ -175,7 +179,7 @@ class BestThreshold(KeepsScores, Composite):
         return self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
 
     def _method(self, layout: Layout) -> Method:
-        return Chosen(self.metric._limits, RARER_CLASS)
+        return Chosen(limits_of(self.metric), RARER_CLASS)
 
     def _cases(self, *views: Any) -> np.ndarray:
         totals = class_totals(*views).pooled()

@@ -1,9 +1,7 @@
 """Error bars."""
 
-import collections
 import dataclasses
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 
@@ -14,22 +12,25 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.compose.foreign import refuse_foreign
 from keras_metrics_ext.compose.members import MEMBER, Wrapper
 from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.trials import Trials
+from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.statistics.bucketed import Bucketed
-from keras_metrics_ext.uncertainty.estimates import Estimate
+from keras_metrics_ext.uncertainty.explanations import explain_missing
 from keras_metrics_ext.uncertainty.running import running_ends, without_each_fold
 
 CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
 # More would narrow no interval by as much as a thousandth.
 MOST_BUCKETS = 2000
-_MOST_NAMED = 3
 
 
 @functools.lru_cache(4)
@@ -41,23 +42,6 @@ def _all_then_all_but_each(buckets: int) -> np.ndarray:
 def _poisson_counts(seed: int, replicates: int, buckets: int) -> np.ndarray:
     generator = np.random.default_rng(seed)
     return np.stack([generator.poisson(1.0, buckets).astype("int8") for _ in range(replicates)])
-
-
-def explain_missing(estimates: dict[str, Estimate], opening: str = "") -> list[str]:
-    """A sentence for each kind of reason why a key with a value has no interval."""
-    by_kind = collections.defaultdict(list)
-    for key, estimate in estimates.items():
-        if estimate.obstacle and math.isfinite(estimate.value):
-            by_kind[estimate.obstacle.split()[1]].append(key)
-    sentences = []
-    for first, *others in by_kind.values():
-        sentence = f"{opening}`{first}` has no interval: {estimates[first].obstacle}."
-        if others:
-            named = ", ".join(f"`{key}`" for key in others[:_MOST_NAMED])
-            more = f" and {len(others) - _MOST_NAMED} more" if len(others) > _MOST_NAMED else ""
-            sentence += f" Likewise {named}{more}."
-        sentences.append(sentence)
-    return sentences
 
 
 @saveable
@@ -76,7 +60,7 @@ class Bootstrap(Wrapper):
 
     key = "bootstrap"
 
-    metric: Metric = argument(MEMBER, "Any of our metrics.")
+    metric: Argument[MetricLike, Metric] = argument(MEMBER, "Any of our metrics.")
     confidence: float = argument(
         CONFIDENCE, "How often the interval should hold the true value.", default=0.95
     )
@@ -101,7 +85,7 @@ class Bootstrap(Wrapper):
     )
 
     def check(self) -> None:
-        if any(statistic.numbers_examples for statistic in self.metric._statistics):
+        if any(statistic.numbers_examples for statistic in statistics_of(self.metric)):
             raise refusal("metric", "one that is not resampled already", self.metric)
         if self.cluster is not None and self.block:
             raise refusal("block", "None with `cluster`; give each series an id", self.block)
@@ -118,9 +102,14 @@ class Bootstrap(Wrapper):
 
     def declare(self) -> tuple[Statistic, ...]:
         # Rows are kept once: they give the plain value too.
-        return (*super().declare(), *(s for s in self.metric._statistics if not s.keeps_rows))
+        return (*super().declare(), *(s for s in statistics_of(self.metric) if not s.keeps_rows))
 
     def _lend(self, readout: Readout) -> Readout:
+        return self.unresampled(readout)
+
+    def unresampled(self, readout: Readout) -> Readout:
+        """The member's statistics of the data as it is."""
+
         def plain(statistic: Statistic) -> Source | None:
             if not statistic.keeps_rows:
                 return readout.source(statistic)
@@ -172,10 +161,10 @@ class Bootstrap(Wrapper):
         return (1 - self.confidence) / 2
 
     def _final_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
-        found = self.metric._estimates(self.trials(readout))
+        found = estimates_of(self.metric, self.trials(readout))
         estimates = {key: found[key][0] for result in results for key in result.keys}
         for sentence in explain_missing(estimates):
-            self._warn_once(sentence.partition(":")[0], sentence, UndefinedMetricWarning)
+            warn_once(self, sentence.partition(":")[0], sentence, UndefinedMetricWarning)
         ends = []
         for result in results:
             pairs = np.array([estimates[key].ends(self._tail) for key in result.keys])
@@ -186,7 +175,7 @@ class Bootstrap(Wrapper):
         if readout.is_running and any(statistic.keeps_rows for statistic in self._statistics):
             return list(map(_no_ends, results))
         weights = without_each_fold(self.units().buckets)
-        folds = self.metric._results(self._resampled(readout, len(weights), lambda: weights))
+        folds = results_of(self.metric, self._resampled(readout, len(weights), lambda: weights))
         folds = [result for result in folds if result.role is not Role.THRESHOLD]
         return [
             running_ends(result.value, left_out.value, left_out.limits, self._tail)

@@ -1,7 +1,7 @@
 """Any metric in each group, and how far the groups are apart."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keras_metrics_ext.backend import ops
@@ -17,12 +17,15 @@ from keras_metrics_ext.core.arguments import (
     list_of,
     refusal,
 )
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, Role, distinct
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.side_columns import Grouping
 from keras_metrics_ext.statistics.along import Grouped, wraps
 from keras_metrics_ext.uncertainty.estimates import Estimate
@@ -60,15 +63,17 @@ class GroupedWrapper(Wrapper):
                 f"There may be {MAX_GROUPS:,} groups at most. For a mean over many, use "
                 f"`PerQuery`. Received: {self._grouping.size:,} groups"
             )
-        self._names = tuple("/".join(names) for names in itertools.product(*self._grouping.groups))
+        self.group_names = tuple(
+            "/".join(names) for names in itertools.product(*self._grouping.groups)
+        )
         parts = {
             part for names in self._grouping.groups for name in names for part in name.split("/")
         }
-        if parts & {*_RESERVED, ""} or len(set(self._names)) < len(self._names):
+        if parts & {*_RESERVED, ""} or len(set(self.group_names)) < len(self.group_names):
             raise refusal(
                 "groups", f"distinct names, and none of {_RESERVED}, which are keys", groups
             )
-        for statistic in self.metric._statistics:
+        for statistic in statistics_of(self.metric):
             if wraps(statistic, Grouped) or statistic.numbers_examples:
                 allowed = (
                     "one with no groups or resamples: give lists for `by` and `groups`, and put "
@@ -85,15 +90,15 @@ class GroupedWrapper(Wrapper):
         return readout.through(lambda statistic: self._together(readout, statistic))
 
     def _by_group(self, readout: Readout) -> Readout:
-        return self._apart(readout, len(self._names), blanks_empty=True)
+        return self._apart(readout, len(self.group_names), blanks_empty=True)
 
     def _in_groups(self, readout: Readout) -> list[Result]:
         """The member's results with the groups along a last axis, and NaN for an empty group."""
-        results = self.metric._results(self._by_group(readout))
+        results = results_of(self.metric, self._by_group(readout))
         return [r._replace(value=ops.moveaxis(r.value, len(readout.leading), -1)) for r in results]
 
     def _members_of(self, estimates: list[Estimate]) -> Members:
-        names = (f"the group `{name}`" for name in self._names)
+        names = (f"the group `{name}`" for name in self.group_names)
         return Members(dict(zip(names, estimates, strict=True)))
 
 
@@ -113,14 +118,14 @@ class ByGroup(GroupedWrapper):
     key = "by_group"
     _goes_inside = (Bootstrap,)
 
-    metric: Metric = argument(MEMBER, "Any of our metrics.")
+    metric: Argument[MetricLike, Metric] = argument(MEMBER, "Any of our metrics.")
     by: str | int | Sequence[str | int] = argument(BY, ABOUT_BY)
-    groups: Sequence[Any] = argument(GROUPS, ABOUT_GROUPS)
+    groups: Argument[Iterable[Any], tuple[Any, ...]] = argument(GROUPS, ABOUT_GROUPS)
 
     def _results(self, readout: Readout) -> list[Result]:
         results = []
         for whole, apart in zip(super()._results(readout), self._in_groups(readout), strict=True):
-            results += [whole, whole.split(self._names, apart.value, Role.GROUP)]
+            results += [whole, whole.split(self.group_names, apart.value, Role.GROUP)]
             if whole.role is Role.THRESHOLD:
                 results[-1] = results[-1]._replace(role=Role.THRESHOLD)
                 continue
@@ -134,10 +139,10 @@ class ByGroup(GroupedWrapper):
 
     def _estimates(self, trials: Trials) -> Estimates:
         estimates = super()._estimates(trials)
-        in_groups = self.metric._estimates(trials.through(self._by_group))
+        in_groups = estimates_of(self.metric, trials.through(self._by_group))
         for whole in super()._results(trials.plain):
             for key in whole.keys:
-                for name, estimate in zip(self._names, in_groups[key], strict=True):
+                for name, estimate in zip(self.group_names, in_groups[key], strict=True):
                     estimates[f"{key}/{name}"] = [estimate]
                 members = self._members_of(in_groups[key])
                 estimates[f"{key}/gap"] = [Gap([members])]

@@ -6,13 +6,17 @@ from typing import Any, Self
 
 from keras_metrics_ext.compose.members import MEMBER, Composite, own_copy
 from keras_metrics_ext.core.arguments import Rule, argument, checked, list_of
+from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.declared import refuse_unknown
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, distinct
 from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.types import MetricLike
 
 _MEMBERS = list_of(MEMBER, f"a list, each {MEMBER.allowed} (Keras's own go beside it)")
 
@@ -46,7 +50,7 @@ class Collection(Composite):
 
     def __init__(
         self,
-        members: Iterable[Any],
+        members: Iterable[MetricLike],
         *,
         name: str | None = None,
         dtype: str | None = None,
@@ -69,19 +73,21 @@ class Collection(Composite):
             return checked("members", _MEMBERS, [member])
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
-        return self._changed(members=list(map(wrap, self.members)))
+        return copy_of(self, members=list(map(wrap, self.members)))
 
     def declare(self) -> tuple[Statistic, ...]:
-        return tuple(statistic for member in self.members for statistic in member._statistics)
+        return tuple(statistic for member in self.members for statistic in statistics_of(member))
 
     def _members(self) -> tuple[Metric, ...]:
         return self.members
 
     def _results(self, readout: Readout) -> list[Result]:
-        return distinct(self.name, [r for member in self.members for r in member._results(readout)])
+        return distinct(
+            self.name, [r for member in self.members for r in results_of(member, readout)]
+        )
 
     def _estimates(self, trials: Trials) -> Estimates:
-        found = (member._estimates(trials) for member in self.members)
+        found = (estimates_of(member, trials) for member in self.members)
         return {key: estimates for each in found for key, estimates in each.items()}
 
     def __getitem__(self, name: str) -> Metric:

@@ -13,6 +13,7 @@ from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.users_code import one_number
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
+from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -37,7 +38,7 @@ class _FlatteningReader(RowReader):
     def read(self, inputs: Inputs) -> Batch:
         batch = super().read(inputs)
         if len(inputs.pred_shape) > 3 or len(batch.weighing.shape) > 2:
-            batch.doubt = (
+            batch.possible_fault = (
                 "flattens images into pixels before it calls its function. For a function of one "
                 "image, use `PerExample`."
             )
@@ -132,8 +133,7 @@ class EpochMetric(RowMetric):
                 message = (
                     f"NaN in `{self.name}`: its function failed. {type(error).__name__}: {error}"
                 )
-                self._warn_once(message, message)
-                self._warned.add("undefined")
+                explain_nan(self, message, message)
             return NAN
 
     def arguments(self) -> dict[str, Any]:

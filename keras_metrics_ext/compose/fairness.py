@@ -1,8 +1,8 @@
 """How differently a classifier treats groups, as fairlearn measures it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.compose.by_group import (
@@ -18,10 +18,14 @@ from keras_metrics_ext.compose.members import taken_by
 from keras_metrics_ext.core.arguments import argument, integer, one_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import estimates_of
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.types import (
+    Argument,
+)
 from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
 from keras_metrics_ext.metrics.classification.f_scores import Recall
 from keras_metrics_ext.metrics.classification.rates import FalsePositiveRate, PredictedPositiveRate
@@ -34,8 +38,8 @@ class _Parity(DecisionMetric, GroupedWrapper):
     _undefined_when = "no group has a rate above 0 to compare with"
 
     by: str | int | Sequence[str | int] = argument(BY, ABOUT_BY)
-    groups: Sequence[Any] = argument(GROUPS, ABOUT_GROUPS)
-    method: str = argument(
+    groups: Argument[Iterable[Any], tuple[Any, ...]] = argument(GROUPS, ABOUT_GROUPS)
+    method: Literal["difference", "ratio"] = argument(
         one_of("difference", "ratio"),
         'The largest rate less the smallest ("difference"), or the smallest over the largest '
         '("ratio").',
@@ -59,7 +63,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
     def declare(self) -> tuple[Statistic, ...]:
         return GroupedWrapper.declare(self)
 
-    def _lent(self, readout: Readout) -> list[tuple[Metric, Readout]]:
+    def _blamed(self, readout: Readout) -> list[tuple[Metric, Readout]]:
         return [(self, readout)]
 
     def _results(self, readout: Readout) -> list[Result]:
@@ -71,12 +75,12 @@ class _Parity(DecisionMetric, GroupedWrapper):
         else:
             value = extremes_of(least / greatest)[0]
         results = [Result(self.name, value, self.direction)]
-        if readout.is_final and not readout.problems(self._statistics[0]):
+        if readout.is_final and not readout.fault_counts(self._statistics[0]):
             self._review(results, readout)
         return results
 
     def _estimates(self, trials: Trials) -> Estimates:
-        rates = self.metric._estimates(trials.through(self._by_group))
+        rates = estimates_of(self.metric, trials.through(self._by_group))
         families = list(map(self._members_of, rates.values()))
         return {self.name: [Gap(families) if self.method == "difference" else Ratio(families)]}
 

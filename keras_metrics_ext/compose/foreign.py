@@ -12,8 +12,10 @@ from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.members import Composite, overrides_keras_methods, own_copy
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule, argument, refusal
+from keras_metrics_ext.core.copies import attributes_of, copy_of, restore
+from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.keys import Result
-from keras_metrics_ext.core.metric import Metric, restore
+from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
@@ -114,7 +116,7 @@ class Foreign(Composite):
         return (ForeignStatistic(Reader(None), identity, self.held),)
 
     def _rewrapped(self, wrap: Any) -> Any:
-        return self._changed()
+        return copy_of(self)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "held": references.saved(self.held)}
@@ -127,11 +129,11 @@ class Foreign(Composite):
         return [Result(key, x, self.direction) for key, x in values.items()]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (type(self), self._attributes(), [])
+        return restore, (type(self), attributes_of(self), [])
 
 
 def refuse_foreign(metric: Metric) -> None:
-    if any(isinstance(leaf, Foreign) for leaf in metric._leaves()):
+    if any(isinstance(leaf, Foreign) for leaf in leaves_of(metric)):
         raise refusal("metric", "one of ours: Keras's own keep their state to themselves", metric)
 
 

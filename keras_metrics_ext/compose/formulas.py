@@ -4,7 +4,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, overload
 
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.compose.sum_metric import TermMetric
@@ -45,7 +45,7 @@ class _UserRatio(TermMetric):
     user_formula: ClassVar[Callable[..., Any]]
 
     _: KW_ONLY
-    zero_division: float = zero_division_argument(0.0)
+    zero_division: float = zero_division_argument(default=0.0)
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         pair = call_users(type(self).user_formula, batch.y_true, batch.y_pred)
@@ -103,6 +103,18 @@ def _decorator(base: type[Metric], formula: Any, direction: Direction, name: str
     return _publish(base, formula, direction, name)
 
 
+@overload
+def from_counts(
+    formula: Callable[..., Any], *, direction: Direction = None, name: str | None = None
+) -> MetricFunction[...]: ...
+
+
+@overload
+def from_counts(
+    *, direction: Direction = None, name: str | None = None
+) -> Callable[[Callable[..., Any]], MetricFunction[...]]: ...
+
+
 def from_counts(
     formula: Callable[..., Tensor] | None = None,
     *,
@@ -126,6 +138,18 @@ def from_counts(
         name: The key in History; by default the formula's name.
     """
     return _decorator(_UserCounts, formula, direction, name)
+
+
+@overload
+def from_ratio(
+    formula: Callable[..., Any], *, direction: Direction = None, name: str | None = None
+) -> MetricFunction[...]: ...
+
+
+@overload
+def from_ratio(
+    *, direction: Direction = None, name: str | None = None
+) -> Callable[[Callable[..., Any]], MetricFunction[...]]: ...
 
 
 def from_ratio(

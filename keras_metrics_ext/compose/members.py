@@ -1,19 +1,22 @@
 """Metrics as arguments of other metrics."""
 
+import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import keras
-
-from keras_metrics_ext.compose import references
+from keras_metrics_ext.compose.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.core.arguments import Rule, refusal
+from keras_metrics_ext.core.arguments import Rule
+from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.types import Argument, MetricLike
 
 
 def overrides_keras_methods(metric: Metric) -> bool:
@@ -47,7 +50,7 @@ def own_copy(given: Any, **shared: Any) -> Metric:
     )
     changes = {name: shared[name] for name in unset}
     is_named = given.name != given.default_name()
-    return given._changed(**changes, name=given.name if is_named or not changes else None)
+    return copy_of(given, **changes, name=given.name if is_named or not changes else None)
 
 
 MEMBER = Rule(
@@ -55,30 +58,6 @@ MEMBER = Rule(
     "override `update_state`, `result` or `reset_state`",
     own_copy,
 )
-
-
-def saved_member(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [saved_member(item) for item in value]
-    if isinstance(value, Metric):
-        name = keras.saving.get_registered_name(type(value))
-        return {"class_name": name, "config": value.get_config()}
-    return references.saved(value) if callable(value) else value
-
-
-def loaded_member(value: Any) -> Any:
-    if isinstance(value, list):
-        return [loaded_member(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "class_name" not in value:
-        return references.loaded(value)
-    # Only what is registered: a file must not be able to name a module to import.
-    cls = keras.saving.get_registered_object(value["class_name"])
-    if not (isinstance(cls, type) and issubclass(cls, Metric)):
-        allowed = "a known metric; import the module that defines it before loading"
-        raise refusal("class_name", allowed, value["class_name"])
-    return cls.from_config(value["config"])
 
 
 class Composite(Metric):
@@ -97,10 +76,10 @@ class Composite(Metric):
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
         """A copy with `wrap(member)` in place of each member."""
         if not isinstance(member := vars(self)["metric"], Metric):
-            return self._changed()
+            return copy_of(self)
         wrapped = wrap(member)
-        return self._changed(
-            metric=wrapped, name=self.name if wrapped.name == member.name else None
+        return copy_of(
+            self, metric=wrapped, name=self.name if wrapped.name == member.name else None
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -112,20 +91,29 @@ class Composite(Metric):
 
 
 class Wrapper(Composite):
-    """Logs its member's keys, from the statistics that `wrap` makes of the member's."""
+    """Logs its member's keys, from the statistics that `wrap` makes of the member's.
 
+    One whose statistics have a further axis also gives `_lend`, to merge that axis away for the
+    member's own keys, and `_results` and `_estimates` for the keys that it adds.
+    """
+
+    if TYPE_CHECKING:
+        # Each wrapper declares it, since not all take it as an argument.
+        metric = Argument[MetricLike, Metric]()
+
+    @abc.abstractmethod
     def wrap(self, statistic: Statistic) -> Statistic:
-        raise NotImplementedError
+        """What is kept in place of one of the member's statistics."""
 
     def check(self) -> None:
-        self.metric: Metric = self.metric._changed(name=self.name or self.metric.name)
+        self.metric = copy_of(self.metric, name=self.name or self.metric.name)
         self.direction = self.metric.direction
 
     def default_name(self) -> str:
         return self.metric.name
 
     def declare(self) -> tuple[Statistic, ...]:
-        return tuple(map(self.wrap, self.metric._statistics))
+        return tuple(map(self.wrap, statistics_of(self.metric)))
 
     def _members(self) -> tuple[Metric, ...]:
         return (self.metric,)
@@ -146,7 +134,7 @@ class Wrapper(Composite):
         return self._apart(readout)
 
     def _results(self, readout: Readout) -> list[Result]:
-        return self.metric._results(self._lend(readout))
+        return results_of(self.metric, self._lend(readout))
 
     def _estimates(self, trials: Trials) -> Estimates:
-        return self.metric._estimates(trials.through(self._lend))
+        return estimates_of(self.metric, trials.through(self._lend))

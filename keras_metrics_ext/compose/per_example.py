@@ -1,20 +1,18 @@
 """A metric inside each image or sentence, and its mean over them."""
 
 import dataclasses
-from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Literal
 
 import keras
-import numpy as np
 
-from keras_metrics_ext.backend import backend, ops
-from keras_metrics_ext.backend.types import INF, NAN, Direction, Tensor
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.example_function import Guarded, ScoringReader
 from keras_metrics_ext.compose.members import MEMBER, Composite, own_copy
 from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.compose.sum_metric import TermMetric
-from keras_metrics_ext.compose.users_code import one_number
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import (
     CALLABLE,
@@ -26,15 +24,20 @@ from keras_metrics_ext.core.arguments import (
     one_of,
     refusal,
 )
+from keras_metrics_ext.core.family import limits_of, scores_whole_examples, statistics_of
 from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Argument,
+    MetricLike,
+)
 from keras_metrics_ext.inputs.axes import Examples, at_positions
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault, Faults
-from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.shapes import fits, share
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
 from keras_metrics_ext.metrics.classification.counting import CountMetric, OverallMetric
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
@@ -52,7 +55,7 @@ def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
         own = at_positions(weighing.shape, weighing.of_examples().weights)
         own = own if len(weighing.weights.shape) == 1 else ops.expand_dims(own, 1)
         weighing = weighing.changed(weights=share(weighing.weights, own))
-    for statistic in metric._statistics:
+    for statistic in statistics_of(metric):
         summary = (
             None if statistic.stands_in else statistic.summarize(batch.changed(weighing=weighing))
         )
@@ -78,65 +81,6 @@ class _ExampleSums(SumStatistic):
         return self.inner.faults(batch) if self.inner else batch.faults
 
 
-@dataclasses.dataclass(frozen=True)
-class _ScoringReader(Reader):
-    """Reads each example in its own shape, and keeps only a function's score of it."""
-
-    score: Callable[..., float]
-
-    def take(self, call: Call, earlier: Layout | None) -> Batch:
-        if not backend.can_call_host():
-            raise ValueError(
-                "A NumPy function cannot run inside TensorFlow's XLA. Compile with "
-                "`jit_compile=False`, or use the `Evaluator` callback."
-            )
-        inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, None, -1)
-        if not fits(inputs.true_shape[:1], inputs.pred_shape[:1]):
-            raise inputs.misfit("`y_true` and `y_pred` must hold the same number of examples.")
-        weighing, faults = inputs.weigh(1)
-        live = weighing.live_examples() > 0
-        tensors = [
-            inputs.raw_true,
-            inputs.y_pred if not inputs.predictions_are_integers else inputs.raw_pred,
-            live,
-        ]
-        tensors += [] if call.mask is None else [backend.to_tensor(call.mask)]
-        scores = ops.reshape(backend.call_host(self._scores, tensors, weighing.shape), (-1, 1))
-        faults[Fault.TERM] = weighing.count_outside(scores, only=scores == scores)
-        return Batch(Layout("examples", 1), None, scores, weighing, faults)
-
-    def _scores(
-        self, y_true: np.ndarray, y_pred: np.ndarray, live: np.ndarray, *mask: np.ndarray
-    ) -> np.ndarray:
-        scores = np.full(len(live), NAN)
-        for index in np.flatnonzero(live):
-            pair = [y_true[index], y_pred[index]]
-            if mask and not (kept := mask[0][index].astype(bool)).any():
-                continue
-            if mask and kept.ndim:
-                pair = [x[kept] if x.shape[: kept.ndim] == kept.shape else x for x in pair]
-            scores[index] = self.score(*map(np.array, pair))
-        return scores
-
-
-@dataclasses.dataclass(frozen=True)
-class _Guarded:
-    """A user's function, whose failure gives an infinite score and one warning."""
-
-    function: Callable[..., Any]
-    owner: Metric = dataclasses.field(compare=False)
-
-    def __call__(self, y_true: np.ndarray, y_pred: np.ndarray) -> float:
-        try:
-            return one_number(self.function, y_true, y_pred)
-        except Exception as error:  # A monitor must not cost a run.
-            message = (
-                f"NaN in `{self.owner.name}`: its function failed. {type(error).__name__}: {error}"
-            )
-            self.owner._warn_once(Fault.TERM, message)
-            return INF
-
-
 def _metric_or_function(given: Any) -> Any:
     is_ours = isinstance(given, str | type | keras.metrics.Metric) or registry.is_function(given)
     return own_copy(given) if is_ours else CALLABLE.clean(given)
@@ -159,12 +103,12 @@ class PerExample(Composite):
     _goes_inside = (Collection, Transformed, ValidationOnly)
     _undefined_when = "every example was skipped, as none has the class or a value"
 
-    metric: Any = argument(
+    metric: Argument[MetricLike, Any] = argument(
         Rule(f"{MEMBER.allowed}, or a NumPy function", _metric_or_function),
         "One of our metrics, or a NumPy function of one example.",
     )
     _: KW_ONLY
-    empty: str | float = argument(
+    empty: Literal["skip", "skip_truth"] | float = argument(
         either(one_of("skip", "skip_truth"), number()),
         "What an example scores for a class that is in neither its labels nor its "
         'predictions: "skip", or a number. "skip_truth" skips it whenever the labels lack the '
@@ -178,14 +122,14 @@ class PerExample(Composite):
     def check(self) -> None:
         if not isinstance(metric := self.metric, Metric):
             return
-        is_summary = not isinstance(metric, Composite) and not metric._is_per_example
+        is_summary = not isinstance(metric, Composite) and not scores_whole_examples(metric)
         if not is_summary:
             allowed = (
                 "a plain metric that is not a mean over examples already; other wrappers go outside"
             )
             raise refusal("metric", allowed, metric)
         self.direction = self.direction or metric.direction
-        self._limits = metric._limits
+        self._limits = limits_of(metric)
 
     def default_name(self) -> str:
         if isinstance(self.metric, Metric):
@@ -194,7 +138,7 @@ class PerExample(Composite):
 
     def declare(self) -> tuple[Statistic, ...]:
         if not isinstance(metric := self.metric, Metric):
-            reader = _ScoringReader(None, _Guarded(metric, self))
+            reader = ScoringReader(None, Guarded(metric, self))
             return (
                 _ExampleSums(
                     reader,
@@ -203,7 +147,7 @@ class PerExample(Composite):
                 ),
             )
         identity = type(metric), f"{metric.arguments() | {'name': None}} {self.empty}"
-        first = metric._statistics[0]
+        first = statistics_of(metric)[0]
         return (_ExampleSums(first.reader, identity, self._terms, None, first),)
 
     def _by_class(self, layout: Layout) -> tuple[str | None, tuple[int, ...] | None] | None:
@@ -217,7 +161,7 @@ class PerExample(Composite):
         if isinstance(metric, EntityMetric):
             layout = Layout("entities", len(metric.class_names or ()))
         is_overall = isinstance(metric, OverallMetric) and not metric.picks_classes
-        is_whole = is_overall or len(metric._statistics) > 1 and isinstance(metric, CountMetric)
+        is_whole = is_overall or len(statistics_of(metric)) > 1 and isinstance(metric, CountMetric)
         if (
             is_whole or getattr(metric, "multi_class", "") == "ovo"
         ) and layout.kind == "multiclass":
@@ -245,7 +189,7 @@ class PerExample(Composite):
             )
         views, examples = views_by_example(self.metric, batch), batch.weighing.of_examples()
         if (by_class := self._by_class(batch.layout)) is None:
-            values = in_columns(self.metric._value(*views))
+            values = in_columns(apply_formula(self.metric, *views))
             return Terms([values], values == values, examples, skips=True)
         view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
         view = view.select(by_class[1])

@@ -11,9 +11,14 @@ from keras_metrics_ext.compose.members import MEMBER, Composite
 from keras_metrics_ext.compose.per_example import views_by_example
 from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.core.arguments import COLUMN, argument, refusal
+from keras_metrics_ext.core.family import limits_of, statistics_of
 from keras_metrics_ext.core.keys import Parts, in_columns
+from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.notices import explain_nan
+from keras_metrics_ext.core.reading import apply_formula, keys_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.readers.values import RegressionReader
@@ -75,7 +80,7 @@ class PerQuery(RowMetric, Composite):
     _goes_inside = (Collection, Transformed, ValidationOnly)
     _undefined_when = "no query has both a positive and a negative"
 
-    metric: RankingMetric | CurveMetric = argument(
+    metric: Argument[MetricLike, RankingMetric | CurveMetric] = argument(
         MEMBER, "A ranking metric, or one such as `roc_auc`."
     )
     by: str | int = argument(
@@ -95,11 +100,11 @@ class PerQuery(RowMetric, Composite):
         return f"per_query_{self.metric.name}"
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (_QueryRows(self.metric._reader(RegressionReader), self.max_samples, self.by),)
+        return (_QueryRows(reader_for(self.metric, RegressionReader), self.max_samples, self.by),)
 
     @property
     def _count(self) -> int:
-        return len(self.metric._keys())
+        return len(keys_of(self.metric))
 
     def _of_lists(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """`(queries, values)` from padded lists, in which padding weighs 0."""
@@ -107,12 +112,11 @@ class PerQuery(RowMetric, Composite):
             call = Call(y_true, y_pred, mask=weights > 0)
         else:
             call = Call(y_true[..., None], y_pred[..., None], weights)
-        batch = call.read(self.metric._statistics[0].reader, None)
-        values = in_columns(self.metric._value(*views_by_example(self.metric, batch)))
+        batch = call.read(statistics_of(self.metric)[0].reader, None)
+        values = in_columns(apply_formula(self.metric, *views_by_example(self.metric, batch)))
         for fault, count in batch.faults.items():
             if count:
-                self._warn_once(fault, f"NaN in `{self.name}`: {fault.describe(float(count))}")
-                self._warned.add("undefined")
+                explain_nan(self, fault, f"NaN in `{self.name}`: {fault.describe(float(count))}")
                 return np.full_like(values, INF)
         return values
 
@@ -140,7 +144,7 @@ class PerQuery(RowMetric, Composite):
         return np.where(np.isinf(means), NAN, means)
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(self.metric._limits, noun="query")
+        return Smooth(limits_of(self.metric), noun="query")
 
     def _cases(self, rows: Rows) -> np.ndarray:
         def scored(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:

@@ -18,6 +18,10 @@ from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.step import current_step
+from keras_metrics_ext.core.types import (
+    Argument,
+    MetricLike,
+)
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.statistics.along import Prepared
@@ -86,7 +90,9 @@ class Transformed(Wrapper):
 
     key = "transformed"
 
-    metric: Metric = argument(ANY_METRIC, "One of our metrics, or of Keras's.")
+    metric: Argument[MetricLike, Metric] = argument(
+        ANY_METRIC, "One of our metrics, or of Keras's."
+    )
     y_true: Callable[..., Any] | None = argument(
         CALLABLE, "The transform of the labels.", default=None
     )
@@ -110,7 +116,9 @@ class ValidationOnly(Wrapper):
 
     key = "validation_only"
 
-    metric: Metric = argument(ANY_METRIC, "One of our metrics, or of Keras's.")
+    metric: Argument[MetricLike, Metric] = argument(
+        ANY_METRIC, "One of our metrics, or of Keras's."
+    )
 
     def wrap(self, statistic: Statistic) -> Statistic:
         return Prepared.of(statistic, _unless_training)

@@ -7,9 +7,14 @@ import keras
 
 from keras_metrics_ext.backend import device, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
-from keras_metrics_ext.compose.members import MEMBER, loaded_member, saved_member
+from keras_metrics_ext.compose.member_configs import loaded_member, saved_member
+from keras_metrics_ext.compose.members import MEMBER
 from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
 from keras_metrics_ext.inputs.readers.scores import ScoreReader, probabilities, soft_targets
@@ -53,7 +58,7 @@ class SoftLoss(keras.losses.Loss):
         name: By default `soft_` and the metric's name.
     """
 
-    def __init__(self, metric: Any, name: str | None = None) -> None:
+    def __init__(self, metric: MetricLike, name: str | None = None) -> None:
         own: Any = checked("metric", MEMBER, metric)
         if (
             not isinstance(own, CountMetric)
@@ -62,12 +67,12 @@ class SoftLoss(keras.losses.Loss):
         ):
             allowed = "one value from each class's counts, with a `direction`, such as Dice()"
             raise refusal("metric", allowed, metric)
-        if getattr(own, "_subset", None):
+        if getattr(own, "subset", None):
             raise refusal("metric", "a kappa with no `labels`", metric)
         super().__init__(name=name or f"soft_{own.name}", dtype="float32")
         self.metric = own
-        self._reader = own._reader(
-            _SoftReader, own.task, own.num_classes, own.from_logits, own.threshold is not None
+        self._reader = reader_for(
+            own, _SoftReader, own.task, own.num_classes, own.from_logits, own.threshold is not None
         )
         # Keras's own reduction allows for replicas.
         self._reduce = _AsItIs(name="soft_loss", dtype="float32")
@@ -105,8 +110,8 @@ class SoftLoss(keras.losses.Loss):
                 1 if self.metric.weights == "linear" else 2
             )  # type: ignore[attr-defined]
             distances = [ops.sum(weighing.total(device.exact_matmul(labels, prices) * chances))]
-        value = ops.stop_gradient(self.metric._value(exact, *distances))
-        slope = self.metric._value(smooth, *distances)
+        value = ops.stop_gradient(apply_formula(self.metric, exact, *distances))
+        slope = apply_formula(self.metric, smooth, *distances)
         value = ops.where(value == value, value, ops.stop_gradient(slope)) + (
             slope - ops.stop_gradient(slope)
         )
@@ -120,7 +125,7 @@ class SoftLoss(keras.losses.Loss):
     def _warn_of(self, counts: Any) -> None:
         for fault, count in zip(Fault, counts.tolist(), strict=True):
             if count:
-                self.metric._warn_once(fault, f"NaN in `{self.name}`: {fault.describe(count)}")
+                warn_once(self.metric, fault, f"NaN in `{self.name}`: {fault.describe(count)}")
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "metric": saved_member(self.metric)}

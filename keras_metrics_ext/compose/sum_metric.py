@@ -10,7 +10,7 @@ import numpy as np
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.compose.users_code import call_users, register_users
-from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.metric import DataMetric, Metric, reader_for
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.faults import Fault
@@ -82,7 +82,7 @@ class TermMetric(DataMetric):
         return ops.expand_dims(term, 1) if len(shape) == 1 else ops.sum(term, axis=1, keepdims=True)
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (NamedSums(self._reader(RowReader), identity_of(self), self._terms),)
+        return (NamedSums(reader_for(self, RowReader), identity_of(self), self._terms),)
 
 
 class SumMetric(TermMetric):

@@ -11,6 +11,7 @@ from typing import Any, Self, dataclass_transform
 import keras
 
 from keras_metrics_ext.core.arguments import argument
+from keras_metrics_ext.core.types import as_given
 
 # Saved models name our classes and functions with this prefix.
 PACKAGE = "keras_metrics_ext"
@@ -34,12 +35,15 @@ def _checking_names(init: Callable[..., None], names: list[str]) -> Callable[...
         refuse_unknown(type(self).__name__, kwargs, names)
         init(self, *args, **kwargs)
 
+    signature = inspect.signature(init)
+    shown = [p.replace(annotation=as_given(p.annotation)) for p in signature.parameters.values()]
+    checking.__signature__ = signature.replace(parameters=shown)  # type: ignore[attr-defined]
     return checking
 
 
 def _document_arguments(cls: Any) -> None:
     """End the docstring with the shapes and an `Args` list, the class's own arguments first."""
-    order = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
+    order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
     lines = [
         f"{field.name}: {field.metadata['about']}"
         for field in sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
@@ -63,7 +67,7 @@ class Declared(keras.metrics.Metric):
         own, has_init = vars(cls), "__init__" in vars(cls)
         cls._has_users_init |= has_init and cls.__module__.partition(".")[0] != PACKAGE
         declares = any(isinstance(value, dataclasses.Field) for value in own.values())
-        if declares or len(cls.__bases__) > 1 or (own.get("__annotations__") and not has_init):
+        if declares or len(cls.__bases__) > 1 or (inspect.get_annotations(cls) and not has_init):
             makes_init = not has_init and not cls._has_users_init
             dataclasses.dataclass(cls, eq=False, repr=False, init=makes_init)
             if makes_init:

@@ -10,6 +10,8 @@ import keras
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_of_possible_faults, warn_once
+from keras_metrics_ext.core.reading import explained_results, read_state
 from keras_metrics_ext.core.readout import Readout, Source
 from keras_metrics_ext.core.state import State
 from keras_metrics_ext.inputs.batch import Call
@@ -24,17 +26,17 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable
     state = State(metric.name)
     with on_host(is_at_hand):
-        state.update(dict.fromkeys(metric._statistics), call)
+        state.update(metric._statistics, call)
         sources = {s: slot.source for s, slot in state.slots.items()}
         if not is_at_hand:
-            sources = {s: source.with_flaws(s) for s, source in sources.items()}
-    metric._warn_of_doubts(state)
+            sources = {s: source.with_faults_in_summary(s) for s, source in sources.items()}
+    warn_of_possible_faults(metric, state)
 
     tensors = [x for source in sources.values() for x in _tensors_in(source)]
     if all(map(device.is_concrete, tensors)):
         exported = {s: _exported(source) for s, source in sources.items()}
         with on_host():
-            value = metric._explained(Readout(exported.get, is_final=True))[0].value
+            value = explained_results(metric, Readout(exported.get, is_final=True))[0].value
         value = device.from_host(value)
     if is_differentiable or not all(map(device.is_concrete, tensors)):
         with on_host(False):
@@ -63,7 +65,7 @@ def _warn_of_no_gradient(metric: Metric) -> None:
         f"`{metric.name}` counts or ranks, so its gradient is 0 and a loss learns nothing from "
         "it. Train with a smooth loss, such as `kme.SoftLoss(kme.Dice())`."
     )
-    metric._warn_once("gradient", message, UserWarning)
+    warn_once(metric, "gradient", message, UserWarning)
 
 
 def _warn_if_averaged_per_batch(metric: Metric) -> None:
@@ -85,12 +87,12 @@ def _warn_if_averaged_per_batch(metric: Metric) -> None:
 @on_host()
 def final_views(metric: Metric) -> list[Any]:
     """The views of the metric's state on the host, for tables, curves and plots."""
-    readout = metric._readout(is_final=True)
+    readout = read_state(metric, is_final=True)
     if readout.source(metric._statistics[0]) is None:
         raise ValueError(
             f"`{metric.name}` has seen no data. Pass this very object to `compile` and fit or "
             "evaluate, or call `update_state`. A Collection keeps copies: `collection[key]`."
         )
-    for fault, count in readout.problems(metric._statistics[0]).items():
+    for fault, count in readout.fault_counts(metric._statistics[0]).items():
         raise ValueError(f"`{metric.name}` has no valid state: {fault.describe(count)}")
     return list(map(readout.view, metric._statistics))

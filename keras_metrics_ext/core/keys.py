@@ -60,6 +60,10 @@ class Result(NamedTuple):
     def keys(self) -> list[str]:
         return [self.name] if self.parts is None else [f"{self.name}/{p}" for p in self.parts]
 
+    def repeated(self, leading: tuple[int, ...]) -> Self:
+        """The same value at each place along new leading axes."""
+        return self._replace(value=ops.broadcast_to(self.value, (*leading, *self.value.shape)))
+
     def where(self, flags: Tensor) -> Self:
         """NaN where `flags`, one for each place along the leading axes, are false."""
         if flags is True:

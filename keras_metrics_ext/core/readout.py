@@ -22,12 +22,12 @@ class Source(NamedTuple):
     # Their `Census`, likewise.
     census: Tensor | None = None
 
-    def with_flaws(self, statistic: Statistic) -> Self:
+    def with_faults_in_summary(self, statistic: Statistic) -> Self:
         """With a fault for what float32 could not hold, unless bad values explain that."""
-        flaws = None if self.summary is None else fault_vector(statistic.flaws(self.summary))
-        if flaws is None or self.faults is None:
-            return self if flaws is None else self._replace(faults=flaws)
-        return self._replace(faults=ops.where(ops.sum(self.faults) > 0, self.faults, flaws))
+        found = None if self.summary is None else fault_vector(statistic.faults_in(self.summary))
+        if found is None or self.faults is None:
+            return self if found is None else self._replace(faults=found)
+        return self._replace(faults=ops.where(ops.sum(self.faults) > 0, self.faults, found))
 
 
 @dataclasses.dataclass
@@ -72,17 +72,17 @@ class Readout:
             return source is not None
         return statistic.has_data(source.summary, len(self.leading))
 
-    def spoiler(self, statistic: Statistic) -> Tensor | None:
+    def nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
         """To add to a value: NaN if the statistic has seen a bad one, and otherwise 0 or None."""
-        return self._once(self._spoiler, statistic)
+        return self._once(self._nan_if_faulty, statistic)
 
-    def _spoiler(self, statistic: Statistic) -> Tensor | None:
+    def _nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
         faults = self.source(statistic).faults
         if faults is None or (backend.is_host and not faults.any()):
             return None
         return ops.where(ops.sum(faults) > 0, NAN, 0.0)
 
-    def problems(self, statistic: Statistic) -> dict[Fault, float]:
+    def fault_counts(self, statistic: Statistic) -> dict[Fault, float]:
         source = self.source(statistic)
         counts = () if source is None or source.faults is None else source.faults.tolist()
         return {fault: count for fault, count in zip(Fault, counts, strict=False) if count}

@@ -13,6 +13,7 @@ from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.functions import value_of
 from keras_metrics_ext.core.keys import Key, claim
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.types import as_given
 
 Options = ParamSpec("Options")
 
@@ -28,10 +29,15 @@ class MetricFunction(Protocol[Options]):
         self, y_true: Any, y_pred: Any, *args: Options.args, **options: Options.kwargs
     ) -> Tensor: ...
 
+    # Python's types cannot add a keyword to `Options`, so beside these two any option passes.
+
     @overload
     def __call__(
-        self, y_true: Any, y_pred: Any, *, sample_weight: Any = None, **options: Any
+        self, y_true: Any, y_pred: Any, *, sample_weight: Any, **options: Any
     ) -> Tensor: ...
+
+    @overload
+    def __call__(self, y_true: Any, y_pred: Any, *, x: Any, **options: Any) -> Tensor: ...
 
 
 def _signature(
@@ -45,7 +51,7 @@ def _signature(
             *own,
             *(
                 own[-1].replace(
-                    name=f.name, default=preset.get(f.name, f.default), annotation=f.type
+                    name=f.name, default=preset.get(f.name, f.default), annotation=as_given(f.type)
                 )
                 for f in fields
             ),

@@ -45,7 +45,9 @@ class Slot:
 
     def export(self) -> Source:
         counts = (np.array(backend.read(counter)) for counter in self.counters)
-        return Source(self.layout, self.store.export(), *counts).with_flaws(self.statistic)
+        return Source(self.layout, self.store.export(), *counts).with_faults_in_summary(
+            self.statistic
+        )
 
     def absorb(self, source: Source) -> None:
         before = int(self.examples()) if self.statistic.numbers_examples else 0
@@ -90,7 +92,7 @@ class State:
     def __init__(self, name: str, allocate: Allocate | None = None) -> None:
         self.slots: dict[Statistic, Any] = {}
         # What the readers want the user to know, until it has been said.
-        self.doubts: set[str] = set()
+        self.possible_faults: set[str] = set()
         self._name, self._allocate, self._is_in_graph = name, allocate, device.is_tracing()
 
     @property
@@ -133,8 +135,8 @@ class State:
     def _summarized(self, statistic: Statistic, batch: Batch, slot: Any, call: Call) -> Source:
         layout = statistic.layout(batch)
         self._check(slot, layout)
-        if batch.doubt:
-            self.doubts.add(batch.doubt)
+        if batch.possible_fault:
+            self.possible_faults.add(batch.possible_fault)
         if statistic.stands_in and not self._allocate:
             return Source(layout, None, None)
         key = (statistic, layout.flat_rank, backend.is_host)
@@ -153,7 +155,7 @@ class State:
     def update(self, statistics: Iterable[Statistic], call: Call) -> None:
         # Summarize first, so that a refusal leaves the state as it was.
         sources = []
-        for statistic in statistics:
+        for statistic in dict.fromkeys(statistics):
             slot = self.slots.get(statistic)
             if batch := statistic.read(call, slot and slot.layout):
                 sources.append((statistic, self._summarized(statistic, batch, slot, call)))

@@ -1,5 +1,6 @@
 """What a statistic and its store are."""
 
+import abc
 import dataclasses
 from collections.abc import Callable
 from typing import Any, Protocol, Self
@@ -34,40 +35,41 @@ class Store(Protocol):
 
 
 @dataclasses.dataclass(frozen=True)
-class Statistic:
-    """A summary of a batch that merges. Equal statistics are computed and stored once."""
+class Statistic(abc.ABC):
+    """A summary of a batch that merges. Equal statistics are computed and stored once.
+
+    `Summed` and `KeepsRows` in statistics/ give all but `summarize`.
+    """
 
     reader: Reader
 
-    @property
-    def numbers_examples(self) -> bool:
-        """Whether a summary depends on how many examples came before its batch."""
-        return False
+    # Every statistic gives these.
 
-    @property
-    def stands_in(self) -> bool:
-        """Whether this is read only while rows that are kept beside it cannot be."""
-        return False
+    @abc.abstractmethod
+    def summarize(self, batch: Batch) -> Any:
+        """Reduce through `batch.weighing`, which knows the masks, weights and wrappers' axes."""
 
-    @property
-    def keeps_rows(self) -> bool:
-        return False
+    @abc.abstractmethod
+    def merge(self, first: Any, second: Any) -> Any:
+        """The summary of both summaries' data."""
 
-    @property
-    def cluster(self) -> str | int | None:
-        """The side column of ids whose rows are scored as one, and so resampled as one."""
-        return None
+    @abc.abstractmethod
+    def store(self, summary: Any, allocate: Allocate) -> Store:
+        """Variables for summaries that are shaped like this one."""
 
-    def unseeded(self) -> Self:
-        """Statistics that differ only in a seed can be merged."""
-        return self
+    @abc.abstractmethod
+    def has_data(self, summary: Any, axes: int) -> Tensor:
+        """For each place along the leading `axes`, whether anything was counted."""
+
+    # It may give these.
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
         """The batch to summarize; None to leave this call out."""
         return call.read(self.reader, earlier)
 
-    def summarize(self, batch: Batch) -> Any:
-        raise NotImplementedError
+    def view(self, layout: Layout, summary: Any) -> Any:
+        """The summary in the form that formulas take."""
+        return summary
 
     def layout(self, batch: Batch) -> Layout:
         """What must stay the same from batch to batch."""
@@ -76,42 +78,53 @@ class Statistic:
     def faults(self, batch: Batch) -> Faults:
         return batch.faults
 
-    def flaws(self, summary: Any) -> Faults:
+    def faults_in(self, summary: Any) -> Faults:
         """What shows that float32 could not hold this summary."""
         return {}
 
-    def store(self, summary: Any, allocate: Allocate) -> Store:
-        raise NotImplementedError
+    @property
+    def keeps_rows(self) -> bool:
+        return False
 
-    def merge(self, first: Any, second: Any) -> Any:
-        raise NotImplementedError
+    @property
+    def stands_in(self) -> bool:
+        """Whether this is read only while rows that are kept beside it cannot be."""
+        return False
 
-    def after(self, summary: Any, examples: int) -> Any:
-        """Another metric's summary, made fit to follow so many examples of this one's."""
-        return summary
+    # `ByGroup` and `Bootstrap` need these, for summaries with a first axis of groups or buckets.
 
     def across(self, summary: Any, axis: int) -> Any:
         """The summary merged along one of its leading axes."""
         raise NotImplementedError
 
-    def has_data(self, summary: Any, axes: int) -> Tensor:
-        """For each place along the leading `axes`, whether anything was counted."""
-        raise NotImplementedError
-
-    def view(self, layout: Layout, summary: Any) -> Any:
-        """The summary in the form that formulas take."""
-        return summary
-
-    # For intervals. These summaries have a first axis of buckets.
-
     def resampled(self, summary: Any, counts: np.ndarray) -> Any:
         """A summary for each row of `counts`, in which each bucket is taken so many times."""
+        raise NotImplementedError
+
+    def cases(self, view: Any) -> np.ndarray:
+        """On the host, the weight behind each column of the view."""
         raise NotImplementedError
 
     def rotated(self, summary: Any, places: int) -> Any:
         """On the host, with each bucket's content so many buckets further on."""
         return np.roll(summary, places, axis=0)
 
-    def cases(self, view: Any) -> np.ndarray:
-        """On the host, the weight behind each column of the view."""
-        raise NotImplementedError
+    @property
+    def cluster(self) -> str | int | None:
+        """The side column of ids whose rows are scored as one, and so resampled as one."""
+        return None
+
+    # `Bucketed` overrides these.
+
+    @property
+    def numbers_examples(self) -> bool:
+        """Whether a summary depends on how many examples came before its batch."""
+        return False
+
+    def unseeded(self) -> Self:
+        """Statistics that differ only in a seed can be merged."""
+        return self
+
+    def after(self, summary: Any, examples: int) -> Any:
+        """Another metric's summary, made fit to follow so many examples of this one's."""
+        return summary

@@ -44,7 +44,7 @@ class Trials:
         """Why nothing of this statistic can have an interval."""
         if self.left_out.source(statistic) is None:
             return "it has seen no data"
-        for fault, count in self.left_out.problems(statistic).items():
+        for fault, count in self.left_out.fault_counts(statistic).items():
             return fault.describe(count).removesuffix(".")
         if self.units.block and self.census(statistic).training_batches:
             return _SHUFFLED

@@ -46,7 +46,7 @@ class Batch:
     # (N, K) labels as they came, where they may lie between 0 and 1.
     soft_labels: Tensor | None = None
     # What to tell the user, if the shapes could be meant another way.
-    doubt: str | None = None
+    possible_fault: str | None = None
     # The model's inputs, which hold side columns.
     x: Any = None
 

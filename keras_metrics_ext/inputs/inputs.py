@@ -58,9 +58,9 @@ class Inputs:
             try:
                 is_absent = value is None and role in ("sample_weight", "mask")
                 tensors.append(None if is_absent else as_tensor(value))
-            except Unreadable as problem:
+            except Unreadable as fault:
                 raise ValueError(
-                    f"`{role}` {problem} Received: y_true.shape={shape_text(y_true)}, "
+                    f"`{role}` {fault} Received: y_true.shape={shape_text(y_true)}, "
                     f"y_pred.shape={shape_text(y_pred)}"
                 ) from None
         tensors[:2] = map(_at_least_1d, tensors[:2])

@@ -16,7 +16,10 @@ from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import fits_column
 
-_HOW = "In `fit` and `evaluate` it is read from the model's inputs; elsewhere, pass `x=`."
+_HOW = (
+    "In `fit` and `evaluate` it is read from the model's inputs, unless our hooks are off or "
+    "missing; then use `kme.evaluate`. Elsewhere, pass `x=`."
+)
 
 
 def side_column(x: Any, by: str | int) -> Any:
@@ -46,8 +49,8 @@ def _is_several_inputs(x: Any) -> bool:
 def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
     try:
         values = as_tensor(column)
-    except Unreadable as problem:
-        raise ValueError(f"The column {by!r} {problem}") from None
+    except Unreadable as fault:
+        raise ValueError(f"The column {by!r} {fault}") from None
     examples = batch.weighing.shape[0]
     if not fits_column(tuple(values.shape), (examples if isinstance(examples, int) else None,)):
         raise ValueError(

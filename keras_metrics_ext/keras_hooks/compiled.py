@@ -1,18 +1,16 @@
 """The metrics that a model was compiled with, under the keys that Keras gives them."""
 
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import keras
 
-from keras_metrics_ext.backend import device
-from keras_metrics_ext.compose.foreign import Foreign
-from keras_metrics_ext.compose.prepared import Transformed
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
+from keras_metrics_ext.core.declared import PACKAGE
+from keras_metrics_ext.core.keys import Key, find_key
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import keys_of, logs_dict
 from keras_metrics_ext.keras_hooks import look_up, patching
 
 
@@ -26,15 +24,12 @@ class Compiled(NamedTuple):
 
     @property
     def logs_dict(self) -> bool:
-        metric = self.metric
-        return isinstance(metric, Metric) and (
-            metric._is_dict or list(metric._keys()) != [metric.name]
-        )
+        return isinstance(self.metric, Metric) and logs_dict(self.metric)
 
     def keys(self) -> dict[str, Key]:
         # Keras flattens a dict result under its own keys alone.
         if self.logs_dict:
-            return self.metric._keys()
+            return keys_of(self.metric)
         return {self.key: Key(self.metric.direction if isinstance(self.metric, Metric) else None)}
 
 
@@ -81,7 +76,8 @@ def key_among(name: str, entries: Iterable[Compiled]) -> Key | None:
 
 def _is_ours(given: Any) -> bool:
     if isinstance(given, str):
-        return given in look_up.our_strings
+        # The second is how a saved metric's config names its class.
+        return given in look_up.our_strings or given.startswith(f"{PACKAGE}>")
     return registry.is_function(given) or issubclass(
         given if isinstance(given, type) else type(given), Metric
     )
@@ -98,98 +94,16 @@ def has_ours(model: Any) -> bool:
     )
 
 
-def _note_ours(init: Callable[..., None], container: Any, *args: Any, **kwargs: Any) -> None:
-    init(container, *args, **kwargs)
-    if any(
-        map(
-            _is_ours,
-            keras.tree.flatten([container._user_metrics, container._user_weighted_metrics]),
-        )
-    ):
+def note_ours(container: Any) -> bool:
+    """Mark a new container if `compile` was given any of our metrics, and say whether it was."""
+    given = keras.tree.flatten([container._user_metrics, container._user_weighted_metrics])
+    if any(map(_is_ours, given)):
         container._holds_ours = True
+    return holds_ours(container)
 
 
-def _stateful_objects(metric: Any) -> set[int]:
-    leaves = metric._leaves() if isinstance(metric, Metric) else []
-    return {id(metric), *(id(leaf.held) for leaf in leaves if isinstance(leaf, Foreign))}
-
-
-def _refuse_clashes(entries: list[Compiled]) -> None:
-    """Keras lets one object mix two outputs, and equal keys of dicts overwrite each other."""
-    keys = [entry.keys().keys() for entry in entries]
-    losses = {
-        "loss",
-        "val_loss",
-        *(f"{e.group.output_name}_loss" for e in entries if e.group.output_name),
-    }
-    for index, entry in enumerate(entries):
-        if not isinstance(entry.metric, Metric):
-            continue
-        if taken := keys[index] & losses:
-            raise ValueError(
-                "A metric would overwrite the loss. Give it another `name=`. Received: "
-                f"{sorted(taken)}"
-            )
-        for other, other_keys in (
-            pair for i, pair in enumerate(zip(entries, keys, strict=True)) if i != index
-        ):
-            if _stateful_objects(other.metric) & _stateful_objects(entry.metric):
-                raise ValueError(
-                    f"One `{entry.metric.name}` object is compiled twice, which would mix its "
-                    "counts. Make a new one for each output and each list."
-                )
-            shared = keys[index] & other_keys
-            if shared and not (other.group is entry.group and _same_formulas(entry, other, shared)):
-                raise ValueError(
-                    "Keras logs dict results without the output's name, so two metrics would "
-                    "overwrite each other. Give each its own `name=`. "
-                    f"Received: {sorted(key.replace(UNNAMED, '*') for key in shared)}"
-                )
-        if entry.is_numbered and not entry.logs_dict:
-            warnings.warn(
-                f"Two metrics are called `{entry.metric.name}`, so Keras logs the later one as "
-                f"`{entry.key}`. Give each its own `name=`.",
-                stacklevel=2,
-            )
-
-
-def _same_formulas(first: Compiled, second: Compiled, keys: set[str]) -> bool:
-    def behind(metric: Any) -> Iterator[tuple[type, str]]:
-        if isinstance(metric, Metric) and metric._members() and not isinstance(metric, Transformed):
-            for member in metric._members():
-                yield from behind(member)
-        elif isinstance(metric, Metric) and metric.name in keys:
-            yield type(metric), repr(metric.arguments())
-
-    return len({*behind(first.metric)} & {*behind(second.metric)}) == len(keys)
-
-
-def _build(build: Callable[..., None], container: Any, *args: Any, **kwargs: Any) -> None:
-    build(container, *args, **kwargs)
-    if not any(isinstance(entry.metric, Metric) for entry in in_container(container)):
-        return
-    container._holds_ours = True
-    for entry in list(in_container(container)):
-        metrics = entry.group.metrics
-        vars(entry.group).setdefault("_places", {id(m): place for place, m in enumerate(metrics)})
-        if entry.logs_dict:
-            # Its name is no key to Keras, so it goes last and does not make Keras number another's.
-            metrics.remove(entry.metric)
-            metrics.append(entry.metric)
-    entries = list(in_container(container))
-    try:
-        _refuse_clashes(entries)
-    except ValueError:
-        container.built = False
-        raise
-    for entry in entries:
-        # TensorFlow's first epoch would start from whatever the object has already seen.
-        if isinstance(entry.metric, Metric) and keras.backend.backend() == "tensorflow":
-            with device.outside_graph():
-                entry.metric.reset_state()
-
-
-def install() -> None:
+def container_class() -> Any:
+    """Keras's holder for the metrics of `compile`, once it is seen to be what we take it for."""
     from keras.src.trainers.compile_utils import CompileMetrics
 
     probe = CompileMetrics([keras.metrics.Metric(name="probe")], None)
@@ -198,5 +112,4 @@ def install() -> None:
         probe, "_user_metrics", "_user_weighted_metrics", "_flat_weighted_metrics", "built"
     )
     patching.require(probe._flat_metrics[0], "metrics", "output_name")
-    patching.around(CompileMetrics, "__init__", _note_ours)
-    patching.around(CompileMetrics, "build", _build)
+    return CompileMetrics

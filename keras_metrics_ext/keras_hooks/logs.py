@@ -1,14 +1,60 @@
-"""Puts the epoch's final values into History, and keys into the order of `compile`."""
+"""A model's logs: many keys packed into one vector in a step, and the epoch's final values."""
 
-import math
-from collections.abc import Callable, Iterable
+import dataclasses
+import functools
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
+import numpy as np
 
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.reading import logged_keys
 from keras_metrics_ext.core.step import Step, within
 from keras_metrics_ext.keras_hooks import compiled, patching
-from keras_metrics_ext.keras_hooks.steps import Journal, flat_items, journals
+
+
+@dataclasses.dataclass
+class Journal:
+    """What a model's steps have shown, for the read at the end of the epoch."""
+
+    was_training: bool | None = None
+    # The keys behind each vector in the logs.
+    packed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    # For a custom step, by phase and by its key, the metric and the key that a value came from.
+    origins: dict[tuple[bool, str], tuple[Any, str]] = dataclasses.field(default_factory=dict)
+
+
+journals: weakref.WeakKeyDictionary[Any, Journal] = weakref.WeakKeyDictionary()
+
+
+def flat_items(logs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in logs.items():
+        yield from flat_items(value) if isinstance(value, dict) else [(key, value)]
+
+
+class _Entry:
+    """One value of a vector in the logs, which is fetched once and only if it is read."""
+
+    def __init__(self, fetch: Callable[[], np.ndarray], index: int) -> None:
+        self._fetch, self._index = fetch, index
+
+    def __float__(self) -> float:
+        return float(self._fetch()[self._index])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(float(self), dtype or "float32")
+
+
+def unpack(logs: dict[str, Any], packed: dict[str, list[str]]) -> None:
+    for key, value in list(logs.items()):
+        if isinstance(value, dict):
+            unpack(value, packed)
+        elif key in packed:
+            fetch = functools.cache(functools.partial(device.to_numpy, logs.pop(key)))
+            logs.update({name: _Entry(fetch, index) for index, name in enumerate(packed[key])})
 
 
 def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
@@ -22,7 +68,9 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
         return final
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}
     final, entries, updated = dict(flat_items(final)), compiled.ours_in(model), {}
-    ours = {key for entry in entries for key in (entry.key, *entry.metric._logged)} & final.keys()
+    ours = {
+        key for entry in entries for key in (entry.key, *logged_keys(entry.metric))
+    } & final.keys()
     for key, value in flat_items(logs):
         metric, own_key = journal.origins.get((bool(journal.was_training), key), (None, ""))
         if key in ours or (id(metric), own_key) in by_origin:
@@ -34,62 +82,14 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
 
 
 def _warn_if_derived(key: str, value: Any, entries: list[compiled.Compiled]) -> None:
-    late = [e.metric for e in entries if any(s.keeps_rows for s in e.metric._statistics)]
+    late = [e.metric for e in entries if any(s.keeps_rows for s in statistics_of(e.metric))]
     if late and key != "loss" and getattr(value, "shape", ()) == () and value != value:
         message = (
             f"NaN in `{key}`. If your step computes it from `{late[0].name}`, which has its value "
             "only when the epoch ends, return that metric's `result()` as it is."
         )
-        late[0]._warn_once(("derived", key), message, UserWarning)
+        warn_once(late[0], ("derived", key), message, UserWarning)
 
 
-def in_compile_order(model: Any, keys: Iterable[str]) -> list[str]:
-    """Training keys before those of validation, and last of each what no metric logs."""
-    entries = compiled.all_in(model)
-    # With several outputs, Keras lists their losses before the compiled metrics.
-    entries.sort(key=lambda entry: bool(entry.group and entry.group.output_name))
-    order = [k for e in entries for k in (e.key, *(e.metric._logged if e.logs_dict else ()))]
-    places = {key: place for place, key in reversed(list(enumerate(order)))}
-
-    def place_of(key: str) -> tuple[bool, float, str]:
-        own = key if key in places else key.removeprefix("val_")
-        return own != key, places.get(own, math.inf), key
-
-    return sorted(keys, key=place_of)
-
-
-def _listed(flatten: Callable[..., Any], model: Any, logs: dict[str, Any]) -> Any:
-    if not compiled.has_ours(model):
-        return flatten(model, logs)
-    logs = dict(flat_items(logs))
-    values = [logs[key] for key in in_compile_order(model, logs)]
-    return values[0] if len(values) == 1 else values
-
-
-def _note_model(set_model: Callable[..., None], logger: Any, model: Any) -> None:
-    set_model(logger, model)
-    # On JAX, reading `logger.model` in the bar's own thread would race with the step.
-    vars(logger).update(
-        _model_with_ours=model if compiled.has_ours(model) else None, _order=((), ())
-    )
-
-
-def _shown(show: Callable[..., None], logger: Any, *args: Any, **kwargs: Any) -> None:
-    """Keras hands callbacks their logs in alphabetical order."""
-    logs = args[-1] if args and isinstance(args[-1], dict) else kwargs.get("logs")
-    if logs and logger.verbose and (model := vars(logger).get("_model_with_ours")) is not None:
-        if logger._order[0] != (keys := tuple(logs)):
-            logger._order = keys, in_compile_order(model, keys)
-        logs = {key: logs[key] for key in logger._order[1]}
-        args, kwargs = (
-            (args, kwargs | {"logs": logs}) if "logs" in kwargs else ((*args[:-1], logs), kwargs)
-        )
-    show(logger, *args, **kwargs)
-
-
-def install() -> None:
-    patching.around(keras.Model, "_get_metrics_result_or_logs", _final_logs)
-    patching.around(keras.Model, "_flatten_metrics_in_order", _listed)
-    patching.around(keras.callbacks.ProgbarLogger, "set_model", _note_model)
-    for event in ("train_batch", "test_batch", "epoch", "test"):
-        patching.around(keras.callbacks.ProgbarLogger, f"on_{event}_end", _shown)
+def attach_to(model: Any) -> None:
+    patching.around_method(model, "_get_metrics_result_or_logs", _final_logs)

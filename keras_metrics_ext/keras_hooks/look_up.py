@@ -9,7 +9,7 @@ from keras_metrics_ext.core import registry
 from keras_metrics_ext.keras_hooks import patching
 
 # The strings that mean our metrics in `compile`.
-our_strings: set[str] = set()
+our_strings: dict[str, registry.MetricFunction] = {}
 
 
 def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
@@ -42,13 +42,14 @@ def _needs_arguments(cls: type) -> bool:
     return False
 
 
-def install() -> None:
+def plan() -> list[patching.Patch]:
     from keras.src import metrics
 
     known = metrics.ALL_OBJECTS_DICT
-    patching.around(metrics, "get", _resolve)
-    patching.around(metrics, "deserialize", _deserialize)
-    for key, function in registry.strings.items():
-        if key not in known or _needs_arguments(known[key]):
-            known[key] = function
-            our_strings.add(key)
+    free = [key for key in registry.strings if key not in known or _needs_arguments(known[key])]
+    return [
+        patching.around(metrics, "get", _resolve),
+        patching.around(metrics, "deserialize", _deserialize),
+        *(patching.Patch(known, key, registry.strings[key]) for key in free),
+        *(patching.Patch(our_strings, key, registry.strings[key]) for key in free),
+    ]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import keras
 
 from keras_metrics_ext.backend import device
+from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.step import current_step, within
 from keras_metrics_ext.keras_hooks import compiled, patching
 
@@ -45,7 +46,7 @@ def _carry(compute: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -
     if step.masks is not None and is_stock:
         return loss, (unscaled, _Carried(y_pred, masks), *rest)
     # A user's own code takes what is returned, and expects Keras's structure.
-    leaves = [leaf for entry in compiled.ours_in(model) for leaf in entry.metric._leaves()]
+    leaves = [leaf for entry in compiled.ours_in(model) for leaf in leaves_of(entry.metric)]
     if any(getattr(leaf, "ignore_class", None) is None for leaf in leaves):
         warnings.warn(
             "On JAX, a step that takes its own gradient drops the mask, so training values count "
@@ -65,8 +66,10 @@ def _deliver(
     return compute_metrics(x, y, y_pred, *args, **kwargs)
 
 
-def install() -> None:
-    if keras.backend.backend() == "jax":
-        patching.require(keras.Model, "compute_loss_and_updates")
-        patching.around(keras.Model, "train_step", _train_step)
-        patching.around(keras.Model, "compute_loss_and_updates", _carry)
+def plan() -> list[patching.Patch]:
+    if keras.backend.backend() != "jax":
+        return []
+    return [
+        patching.around(keras.Model, "train_step", _train_step),
+        patching.around(keras.Model, "compute_loss_and_updates", _carry),
+    ]

@@ -9,7 +9,9 @@ import numpy as np
 from keras_metrics_ext.backend import backend
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import argument
+from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
@@ -44,14 +46,14 @@ class RowMetric(Metric):
     ) -> Tensor:
         if needed := rows.needed:
             message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
-            self._warn_once(needed, f"{message} Pass `max_samples={needed}` or more.")
+            warn_once(self, needed, f"{message} Pass `max_samples={needed}` or more.")
         step = current_step()
-        if not backend.can_call_host() and not (step and step.owns(self._root())):
+        if not backend.can_call_host() and not (step and step.owns(root_of(self))):
             message = (
                 f"NaN in `{self.name}`: XLA cannot reach the host. Ask for its value outside the "
                 "compiled function, or pass `jit_compile=False`."
             )
-            self._warn_once("xla", message, UndefinedMetricWarning)
+            warn_once(self, "xla", message, UndefinedMetricWarning)
             rows = rows._replace(are_withheld=True)
         return rows.apply(function, shape)
 

@@ -9,6 +9,7 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.declared import refuse_unknown
+from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.containers import is_tensor
@@ -33,7 +34,7 @@ class Row(NamedTuple):
 
 
 def has_counts(metric: Metric) -> bool:
-    return isinstance(metric._statistics[0], CountStatistic | SpanStatistic | MatrixStatistic)
+    return isinstance(statistics_of(metric)[0], CountStatistic | SpanStatistic | MatrixStatistic)
 
 
 def class_names(metric: Metric, count: int) -> dict[int, str]:
@@ -46,7 +47,7 @@ def class_names(metric: Metric, count: int) -> dict[int, str]:
 @on_host()
 def _cells(metric: Metric, view: Any) -> tuple[np.ndarray, bool]:
     """tp, fp and fn as `(3, classes)`, and whether each sample has exactly one class."""
-    if isinstance(metric._statistics[0], MatrixStatistic):
+    if isinstance(statistics_of(metric)[0], MatrixStatistic):
         matrix = view
         tp = matrix.diagonal()
         return np.stack([tp, matrix.sum(0) - tp, matrix.sum(1) - tp]), True
@@ -179,8 +180,11 @@ def _of_arrays(
                 options["num_classes"] = max(options["num_classes"], len(given))
             pred = pred.astype("int64")
     metric = F1Score(**options)
-    readout, (statistic,) = readout_of(metric, true, pred, sample_weight, None), metric._statistics
-    for fault, bad in readout.problems(statistic).items():
+    readout, (statistic,) = (
+        readout_of(metric, true, pred, sample_weight, None),
+        statistics_of(metric),
+    )
+    for fault, bad in readout.fault_counts(statistic).items():
         raise ValueError(f"`classification_report` {fault.describe(bad)}")
     return metric, readout.view(statistic)
 
@@ -209,7 +213,7 @@ def classification_report(
     """
     if isinstance(metric, Metric):
         refuse_unknown("classification_report", options, ["digits"])
-        for leaf in filter(has_counts, metric._leaves()):
+        for leaf in filter(has_counts, leaves_of(metric)):
             return ClassificationReport(leaf, final_views(leaf)[0], *given or [digits])
     pair = [] if metric is None else [metric, *given]
     pair += [options.pop(name) for name in ("y_true", "y_pred") if name in options]

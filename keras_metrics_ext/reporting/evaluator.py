@@ -1,5 +1,6 @@
 """A callback for metrics on predictions that are not the training outputs."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,11 +9,14 @@ import keras
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, list_of, optional, refusal
-from keras_metrics_ext.keras_hooks.callbacks import NOT_EVALUATED, logged_by_callbacks
+from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.keras_hooks import status
+from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
+from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
 from keras_metrics_ext.verdicts.arrays import in_batches
 
 
-class Evaluator(keras.callbacks.Callback):
+class Evaluator(AddsLogs):
     """Scores predictions on `data` after each epoch, and logs them as `val_` keys.
 
     It is for predictions that are not the training outputs, such as decoded boxes or generated
@@ -28,11 +32,9 @@ class Evaluator(keras.callbacks.Callback):
         batch_size: For `data` that is arrays.
     """
 
-    _adds_logs = True
-
     def __init__(
         self,
-        metrics: Iterable[Any],
+        metrics: Iterable[MetricLike],
         data: Any,
         predict: Callable[[Any], Any] | None = None,
         every: int = 1,
@@ -52,6 +54,12 @@ class Evaluator(keras.callbacks.Callback):
 
     def set_model(self, model: Any) -> None:
         super().set_model(model)
+        if reason := status.missing.get("callback list"):
+            message = f"As {reason}, callbacks that stand before `Evaluator` do not see its keys."
+            warnings.warn(message, stacklevel=2)
+        if self.every > 1 and (reason := status.missing.get("monitors")):
+            message = f"As {reason}, callbacks count the epochs that `Evaluator` skips as bad ones."
+            warnings.warn(message, stacklevel=2)
         known = logged_by_callbacks.setdefault(model, [])
         known[:] = [*(metric for metric in known if metric is not self.metrics), self.metrics]
 

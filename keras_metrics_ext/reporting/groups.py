@@ -6,9 +6,11 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.compose.by_group import ByGroup
+from keras_metrics_ext.core.family import members_of, root_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import read_state, results_of
 from keras_metrics_ext.reporting.figures import drawing, shortened
 
 if TYPE_CHECKING:
@@ -22,16 +24,16 @@ def grouped_in(metric: Metric) -> list[Metric]:
     """Each `ByGroup` in `metric`."""
     if isinstance(metric, ByGroup):
         return [metric]
-    return [found for member in metric._members() for found in grouped_in(member)]
+    return [found for member in members_of(metric) for found in grouped_in(member)]
 
 
 @on_host()
 def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
     """The values of the whole metric that holds this one, which may add intervals."""
     final_views(metric)
-    root = metric._root()
-    logged = keyed(root._results(root._readout(is_final=True)))
-    wholes = [r for m in metric._members() for r in m._results(m._readout(is_final=True))]
+    root = root_of(metric)
+    logged = keyed(results_of(root, read_state(root, is_final=True)))
+    wholes = [r for m in members_of(metric) for r in results_of(m, read_state(m, is_final=True))]
     keys = {
         name: Key(r.direction, r.role)
         for r in wholes
@@ -43,12 +45,12 @@ def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
 
 def draw_groups(metric: Any, showable: bool) -> "Figure":
     logs, keys = _values(metric)
-    panels, count = list(keys)[:_MOST_PANELS], min(len(metric._names), _MOST_GROUPS)
+    panels, count = list(keys)[:_MOST_PANELS], min(len(metric.group_names), _MOST_GROUPS)
     with drawing(1.2 + 3.8 * len(panels), 1.6 + 0.28 * count, showable=showable) as figure:
         for axes, name in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
-            groups, title = list(metric._names), f"{name} by group"
+            groups, title = list(metric.group_names), f"{name} by group"
             if len(groups) > count:
                 sign = -1 if keys[name].direction == "min" else 1
                 order = np.argsort([sign * logs[f"{name}/{group}"] for group in groups])

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import Layout
@@ -32,7 +33,7 @@ MOST_CLASSES = 100
 def _matrix_of(metric: Metric) -> np.ndarray | None:
     if isinstance(metric, ConfusionMatrix):
         return metric.matrix()
-    if not isinstance(metric._statistics[0], CountStatistic):
+    if not isinstance(statistics_of(metric)[0], CountStatistic):
         return None
     counts = final_views(metric)[0].select(None)
     if counts.layout != Layout("multiclass", 2):
@@ -114,7 +115,7 @@ def _per_class(metric: Metric, showable: bool) -> "Figure":
 @on_host()
 def class_curves(metric: CurveMetric) -> dict[str, Curve]:
     """The curves of the classes that the metric scores, by name; of many, the most frequent."""
-    histogram = metric._by_class()
+    histogram = metric.scores_by_class()
     average, picked = metric.resolve(histogram.layout)
     names = class_names(metric, histogram.layout.num_classes)
     if average == "binary" and picked:
@@ -254,7 +255,7 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
     found: dict[str, Callable[[bool], Figure]] = {}
     for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:
         found["groups"] = functools.partial(draw_groups, grouped)
-    for leaf in metric._leaves() if isinstance(metric, Metric) else []:
+    for leaf in leaves_of(metric) if isinstance(metric, Metric) else []:
         found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
         for use in ("net_benefit", "lift") if isinstance(leaf, CurveMetric) else ():
             found.setdefault(use, functools.partial(_use, leaf, use == "lift"))

@@ -42,8 +42,8 @@ def as_array(values: Any, role: str) -> np.ndarray:
         array = as_tensor(
             np.ma.filled(values.astype(float), NAN) if np.ma.is_masked(values) else values
         )
-    except Unreadable as problem:
-        raise ValueError(f"`{role}` {problem}") from None
+    except Unreadable as fault:
+        raise ValueError(f"`{role}` {fault}") from None
     return array[:, None] if array.ndim == 1 else array
 
 

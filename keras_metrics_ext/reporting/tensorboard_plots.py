@@ -5,15 +5,16 @@ import os
 import warnings
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.compose.prepared import Transformed
+from keras_metrics_ext.core.family import holder_of, leaves_of, statistics_of
 from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.keras_hooks import compiled
-from keras_metrics_ext.keras_hooks.writers import writer_beside
+from keras_metrics_ext.core.reading import read_state
+from keras_metrics_ext.keras_hooks import adapter, compiled
+from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.reporting.class_table import classification_report, has_counts
 from keras_metrics_ext.reporting.events import EventFile
@@ -25,18 +26,18 @@ from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pic
 
 @on_host()
 def has_valid_state(metric: Metric) -> bool:
-    readout, first = metric._readout(is_final=True), metric._statistics[0]
-    return bool(np.any(readout.has_data(first))) and not readout.problems(first)
+    readout, first = read_state(metric, is_final=True), statistics_of(metric)[0]
+    return bool(np.any(readout.has_data(first))) and not readout.fault_counts(first)
 
 
 def transforms_of(metric: Metric) -> tuple[Any, ...]:
     """The wrappers that change what the metric sees."""
-    holder = metric._holder
+    holder = holder_of(metric)
     own = (id(holder),) if isinstance(holder, Transformed) else ()
     return (*own, *transforms_of(holder)) if holder else ()
 
 
-class TensorBoardPlots(keras.callbacks.Callback):
+class TensorBoardPlots(JoinsTensorBoard):
     """Writes, after each epoch, whatever the compiled metrics can show.
 
     Count metrics give a per-class table and picture, `ConfusionMatrix` its matrix, curve metrics
@@ -48,10 +49,9 @@ class TensorBoardPlots(keras.callbacks.Callback):
         log_dir: The folder given to `keras.callbacks.TensorBoard`, which writes the scalars.
     """
 
-    _joins_tensorboard = True
-
     def __init__(self, log_dir: str | os.PathLike[str] = "logs") -> None:
         super().__init__()
+        adapter.attach()
         extra("matplotlib.figure", "plots")
         self.log_dir = os.fspath(log_dir)
         self._files: dict[str, EventFile] = {}
@@ -94,7 +94,7 @@ class TensorBoardPlots(keras.callbacks.Callback):
         if split not in self._files:
             self._files[split] = EventFile(
                 os.path.join(self.log_dir, split),
-                functools.partial(writer_beside, self, self.log_dir, split),
+                functools.partial(self.writer_beside, self.log_dir, split),
             )
         return self._files[split]
 
@@ -107,13 +107,13 @@ class TensorBoardPlots(keras.callbacks.Callback):
         """By key, one metric for each distinct set of pictures."""
         distinct: dict[Any, tuple[str, Metric]] = {}
         for entry in compiled.ours_in(self.model):
-            for leaf in filter(can_be_drawn, entry.metric._leaves()):
+            for leaf in filter(can_be_drawn, leaves_of(entry.metric)):
                 choice = [
                     getattr(leaf, name, None) for name in ("class_names", "labels", "class_id")
                 ]
                 key = leaf.name if entry.logs_dict else entry.key
                 distinct.setdefault(
-                    (id(entry.group), leaf._statistics[0], transforms_of(leaf), *choice),
+                    (id(entry.group), statistics_of(leaf)[0], transforms_of(leaf), *choice),
                     (key, leaf),
                 )
         by_key: dict[str, Metric] = {}

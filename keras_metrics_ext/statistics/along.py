@@ -55,8 +55,8 @@ class Wrapped(Statistic):
     def faults(self, batch: Batch) -> Faults:
         return self.inner.faults(batch)
 
-    def flaws(self, summary: Any) -> Faults:
-        return self.inner.flaws(summary)
+    def faults_in(self, summary: Any) -> Faults:
+        return self.inner.faults_in(summary)
 
     def store(self, summary: Any, allocate: Allocate) -> Store:
         return self.inner.store(summary, allocate)

@@ -125,14 +125,14 @@ class MomentStatistic(Merged):
     def cases(self, view: Moments) -> np.ndarray:
         return view.weight
 
-    def flaws(self, summary: Tensor) -> Faults:
+    def faults_in(self, summary: Tensor) -> Faults:
         moments = self.view(Layout("regression", 1), summary)
         size = share(moments.size_true, moments.weight)
         is_faint = (
             (size > 0) & (size < 1e-12) & (share(moments.scatter_true, moments.weight) < 1e-33)
         )
         is_light = (moments.weight > 0) & (moments.weight < 1e-20)
-        return super().flaws(summary) | {Fault.UNDERFLOW: ops.any(is_faint | is_light)}
+        return super().faults_in(summary) | {Fault.UNDERFLOW: ops.any(is_faint | is_light)}
 
     def view(self, layout: Layout, summary: Tensor) -> Moments:
         return Moments(layout, *ops.unstack(ops.sum(summary, axis=-3), axis=-2))

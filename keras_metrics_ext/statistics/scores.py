@@ -37,7 +37,7 @@ class Ranked:
     def present(self) -> Tensor:
         return self.support > 0
 
-    def _with(self, *tensors: Tensor, **changes: Any) -> "Ranked":
+    def with_tensors(self, *tensors: Tensor, **changes: Any) -> "Ranked":
         names = ("scores", "positives", "negatives")
         return dataclasses.replace(self, **dict(zip(names, tensors, strict=True)), **changes)
 
@@ -48,26 +48,28 @@ class Ranked:
             other = (-scores if self.are_logits else 1.0 - scores), self.negatives, self.positives
             pairs = zip(other, (scores, *own[1:]), strict=True)
             both = (ops.concatenate(pair, axis=-2) for pair in pairs)
-            return self._with(*both, layout=self.layout.changed(kind="multiclass", width=2)).select(
-                classes
-            )
+            return self.with_tensors(
+                *both, layout=self.layout.changed(kind="multiclass", width=2)
+            ).select(classes)
         if classes is None or self.layout.kind == "binary":
             return self
-        return self._with(*(take_classes(x, classes) for x in own))
+        return self.with_tensors(*(take_classes(x, classes) for x in own))
 
     def pooled(self) -> "Ranked":
         own = self.scores, self.positives, self.negatives
-        return self._with(*(ops.expand_dims(flattened(x), -2) for x in own))
+        return self.with_tensors(*(ops.expand_dims(flattened(x), -2) for x in own))
 
     def against_each(self, prices: Tensor) -> "Ranked":
         """With the rows of each class k weighing `prices[j, k]` as negatives of class j."""
-        return self._with(self.scores, self.positives, backend.exact_matmul(prices, self.positives))
+        return self.with_tensors(
+            self.scores, self.positives, backend.exact_matmul(prices, self.positives)
+        )
 
     def repeated(self, draws: np.ndarray | None) -> "Ranked":
         if draws is None:
             return self
         draws = draws[:, None, :]
-        return self._with(self.scores, self.positives * draws, self.negatives * draws)
+        return self.with_tensors(self.scores, self.positives * draws, self.negatives * draws)
 
     def histogram(self) -> Histogram:
         """With a bin for each distinct score."""

@@ -87,8 +87,8 @@ def _find_spans(tags: Tensor, scheme: Scheme, strict: bool) -> _Spans:
     spans = _Spans(*(ops.reshape(x, (-1,)) for x in (type_of, starts, stops)))
     if not strict:
         return spans
-    flaws = (starts & (begins == _NOWHERE)) | (stops & (ends == _NOWHERE))
-    is_kept = ~_any_in_span(spans.starts, ops.reshape(flaws, (-1,)))
+    found = (starts & (begins == _NOWHERE)) | (stops & (ends == _NOWHERE))
+    is_kept = ~_any_in_span(spans.starts, ops.reshape(found, (-1,)))
     return _Spans(
         ops.where(is_kept, spans.type_of, _NOWHERE), spans.starts & is_kept, spans.ends & is_kept
     )
@@ -134,12 +134,12 @@ class SpanStatistic(Summed):
             | (true.starts != predicted.starts)
             | (true.ends != predicted.ends)
         )
-        flawed = _any_in_span(true.starts, differs & (true.type_of != _NOWHERE))
-        found = true.starts & ~flawed
+        mismatched = _any_in_span(true.starts, differs & (true.type_of != _NOWHERE))
+        found = true.starts & ~mismatched
         cells = (
             (true, found),
             (predicted, predicted.starts & ~found),
-            (true, true.starts & flawed),
+            (true, true.starts & mismatched),
         )
         return ops.stack(
             [

@@ -116,7 +116,7 @@ class Summed(Statistic):
     def has_data(self, summary: Tensor, axes: int) -> Tensor:
         return ops.sum(ops.abs(summary), axis=tuple(range(axes, len(summary.shape)))) != 0
 
-    def flaws(self, summary: Tensor) -> Faults:
+    def faults_in(self, summary: Tensor) -> Faults:
         largest = ops.max(ops.reshape(ops.abs(summary), (-1,)), axis=0)
         return {
             Fault.OVERFLOW: backend.count_outside(summary, -FLOAT_MAX, FLOAT_MAX, None),

@@ -82,10 +82,10 @@ class SumStatistic(Summed):
     def faults(self, batch: Batch) -> Faults:
         return batch.faults | self.extra_faults(batch) if self.extra_faults else batch.faults
 
-    def flaws(self, summary: Tensor) -> Faults:
+    def faults_in(self, summary: Tensor) -> Faults:
         # Small terms times such weights would be lost without a trace.
         weight = ops.sum(summary[..., 0, :])
-        return super().flaws(summary) | {Fault.UNDERFLOW: (weight > 0) & (weight < 1e-20)}
+        return super().faults_in(summary) | {Fault.UNDERFLOW: (weight > 0) & (weight < 1e-20)}
 
     def view(self, layout: Layout, summary: Tensor) -> Sums:
         weight, *totals = ops.unstack(summary, axis=-2)

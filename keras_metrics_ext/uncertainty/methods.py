@@ -17,7 +17,8 @@ from keras_metrics_ext.uncertainty.estimates import (
     Limits,
     NoInterval,
 )
-from keras_metrics_ext.uncertainty.spread import FEW, Binomial, Share, Spread
+from keras_metrics_ext.uncertainty.shares import Binomial, Share
+from keras_metrics_ext.uncertainty.spread import FEW, Spread
 
 # A function of a metric's views, whose last axis has an entry for each key or one for all.
 Measure = Callable[..., np.ndarray]

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.compose.bootstrap import explain_missing
 from keras_metrics_ext.core.arguments import NOT_NEGATIVE, checked, optional, refusal
 from keras_metrics_ext.core.keys import find_key
+from keras_metrics_ext.core.reading import keys_of
+from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.uncertainty.estimates import AcrossRuns, Estimate
+from keras_metrics_ext.uncertainty.explanations import explain_missing
 from keras_metrics_ext.verdicts.comparison import Comparison
 from keras_metrics_ext.verdicts.resampling import Data, Resampler, Scored
 
@@ -121,7 +123,7 @@ def _refuse_key(key: str | None, known: Iterable[str]) -> ValueError:
 
 
 def compare(
-    metric: Any,
+    metric: MetricLike,
     y_true: Any,
     a: Any,
     b: Any,
@@ -174,8 +176,8 @@ def compare(
     )
     member = resampler.bootstrap.metric
     name = key or member.name
-    if find_key(name, member._keys()) is None:
-        raise _refuse_key(key, member._keys())
+    if find_key(name, keys_of(member)) is None:
+        raise _refuse_key(key, keys_of(member))
     sides = [
         list(map(resampler.score, side.predictions if isinstance(side, Runs) else [side]))
         for side in (a, b)

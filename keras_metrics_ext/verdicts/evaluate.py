@@ -6,10 +6,14 @@ from typing import Any
 from keras_metrics_ext.backend import device, on_host
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import refuse_foreign
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import keyed
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_of_possible_faults
+from keras_metrics_ext.core.reading import explained_results
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.state import State
+from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.verdicts.arrays import in_batches, numbers_in
 
@@ -23,8 +27,8 @@ def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: 
     refuse_foreign(metric)
     state, size = State(metric.name), max(_PIECE // max(numbers_in(y_pred), 1), 1)
     for batch in in_batches(size, y_true, y_pred, sample_weight, device.mask_of(y_pred), x):
-        state.update(dict.fromkeys(metric._statistics), Call(*batch))
-    metric._warn_of_doubts(state)
+        state.update(statistics_of(metric), Call(*batch))
+    warn_of_possible_faults(metric, state)
     return Readout({s: slot.source for s, slot in state.slots.items()}.get, is_final=True)
 
 
@@ -35,7 +39,11 @@ def as_collection(metrics: Any, **shared: Any) -> Collection:
 
 @on_host()
 def evaluate(
-    metrics: Iterable[Any] | Any, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None
+    metrics: Iterable[MetricLike] | MetricLike,
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any = None,
+    x: Any = None,
 ) -> dict[str, float]:
     """Our metrics on arrays or pandas objects, as Python floats under their keys in History.
 
@@ -53,5 +61,7 @@ def evaluate(
         x: A dict or table of side columns, for `by=`.
     """
     collection = as_collection(metrics)
-    results = collection._explained(readout_of(collection, y_true, y_pred, sample_weight, x))
+    results = explained_results(
+        collection, readout_of(collection, y_true, y_pred, sample_weight, x)
+    )
     return {key: float(value) for key, value in keyed(results).items()}

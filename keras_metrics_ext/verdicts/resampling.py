@@ -12,7 +12,10 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.compose.bootstrap import Bootstrap
+from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
+from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.side_columns import as_ids, side_column
@@ -48,12 +51,12 @@ class Scored:
         self._metric = bootstrap.metric
         readout = readout_of(bootstrap, data.y_true, y_pred, data.sample_weight, data.x)
         # Resamples are drawn later, by when the user may have reused the arrays.
-        sources = {s: copy.deepcopy(readout.source(s)) for s in bootstrap._statistics}
+        sources = {s: copy.deepcopy(readout.source(s)) for s in statistics_of(bootstrap)}
         readout = Readout(sources.get, is_final=True)
-        results = self._metric._explained(bootstrap._lend(readout))
+        results = explained_results(self._metric, bootstrap.unresampled(readout))
         self.keys = {name: Key(r.direction, r.role) for r in results for name in r.keys}
         self._trials = bootstrap.trials(readout)
-        found = self._metric._estimates(self._trials)
+        found = estimates_of(self._metric, self._trials)
         self.estimates: dict[str, Estimate] = {name: found[name][0] for name in self.keys}
 
     @property
@@ -64,7 +67,7 @@ class Scored:
     def draws(self) -> dict[str, np.ndarray]:
         """By key, the value on each bootstrap resample."""
         with on_host():
-            return keyed(self._metric._results(self._trials.drawn))
+            return keyed(results_of(self._metric, self._trials.drawn))
 
 
 class Resampler:
@@ -84,7 +87,7 @@ class Resampler:
         units = dataclasses.replace(units, known_ids=ids)
         if count <= units.buckets:
             units = dataclasses.replace(units, buckets=max(int(count), 2), all_fit=True)
-        self.bootstrap = bootstrap._changed(_known=units)
+        self.bootstrap = copy_of(bootstrap, _known=units)
 
     def score(self, y_pred: Any) -> Scored:
         return Scored(self.bootstrap, self.data, y_pred)

@@ -128,7 +128,7 @@ class ClassReader(Reader):
             if form.layout == BINARY:
                 batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
                 batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
-        batch.doubt = self._doubt(inputs, form)
+        batch.possible_fault = self._doubt(inputs, form)
         return self.predictions(batch, form, inputs)
 
     def _doubt(self, inputs: Inputs, form: Form) -> str | None:

@@ -17,9 +17,12 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.functions import final_views
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Names,
+)
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.scores import OrderReader, true_class_scores
 from keras_metrics_ext.inputs.shapes import as_float, flattened
@@ -76,7 +79,7 @@ class TopKAccuracy(DataMetric):
     from_logits: bool = argument(FLAG, "Has no effect: only the order matters.", default=False)
 
     def declare(self) -> tuple[Statistic, ...]:
-        reader = self._reader(OrderReader, None, None, False)
+        reader = reader_for(self, OrderReader, None, None, False)
         return (RowSumStatistic.of(self, reader, self._hits),)
 
     def _method(self, layout: Layout) -> Method:
@@ -175,7 +178,7 @@ class ConfusionMatrix(DecisionMetric):
     _limits = UNIT_RANGE
 
     _: KW_ONLY
-    class_names: tuple[str, ...] | None = argument(
+    class_names: Names = argument(
         NAMES, "A name for each class, for tables and plots.", default=None
     )
 

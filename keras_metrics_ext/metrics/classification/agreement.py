@@ -4,6 +4,8 @@ The textbook forms subtract squares of the total, which cancel in float32. These
 quantities as sums of products of single cells.
 """
 
+from typing import Literal
+
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import argument, one_of, refusal
@@ -74,7 +76,7 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     key = "kappa"
     _limits = SIGNED_UNIT_RANGE
 
-    weights: str | None = argument(
+    weights: Literal["linear", "quadratic"] | None = argument(
         one_of("linear", "quadratic", None),
         '"linear" or "quadratic" prices a mistake by its distance, for ordered classes.',
         default=None,
@@ -82,21 +84,21 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
 
     def check(self) -> None:
         super().check()
-        if self.weights and self.picks_classes and not self._subset:
+        if self.weights and self.picks_classes and not self.subset:
             raise refusal("weights", "None with `average` or `class_id`", self.weights)
 
     @property
-    def _subset(self) -> tuple[int, ...] | None:
+    def subset(self) -> tuple[int, ...] | None:
         return self.labels if self.average == "auto" else None
 
     def declare(self) -> tuple[Statistic, ...]:
         reader = self.reader()
-        if self._subset:
-            reader = SubsetReader(**vars(reader), labels=self._subset)
+        if self.subset:
+            reader = SubsetReader(**vars(reader), labels=self.subset)
         if self.weights is None:
             return (CountStatistic(reader),)
         power = 1 if self.weights == "linear" else 2
-        return CountStatistic(reader), DistanceStatistic(reader, power, self._subset)
+        return CountStatistic(reader), DistanceStatistic(reader, power, self.subset)
 
     def _method(self, layout: Layout) -> Method:
         # A distance is no function of one class's counts.
@@ -115,14 +117,14 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
         return agreement / chance
 
     def formula(self, view: Counts | Sums, distance: Tensor | None = None) -> Tensor | Parts:
-        is_whole = self._subset or not self.picks_classes
+        is_whole = self.subset or not self.picks_classes
         if isinstance(view, Sums) or view.layout.kind != "multiclass" or not is_whole:
             return super().formula(view)
         self.check_classes(view.layout.width)
         if distance is None:
             return finite_or(self.overall(view), self.zero_division)
         by_chance = _linear_chance if self.weights == "linear" else _quadratic_chance
-        counts = view.select(self._subset)
+        counts = view.select(self.subset)
         total = over_classes(counts.support)
         shares = (x / ops.expand_dims(total, -1) for x in (counts.support, counts.predicted))
         return finite_or(1.0 - distance / total / by_chance(*shares), self.zero_division)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Literal
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
@@ -19,16 +19,14 @@ from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.metrics.classification.averaging import mean_of_defined
 from keras_metrics_ext.metrics.classification.counting import WITH_SAMPLES
 from keras_metrics_ext.metrics.classification.curves import RARER_CLASS, CurveMetric
-from keras_metrics_ext.statistics.histogram import (
-    Histogram,
-    PairStatistic,
-)
+from keras_metrics_ext.statistics.binning import PairStatistic
+from keras_metrics_ext.statistics.histogram import Histogram
 from keras_metrics_ext.uncertainty.methods import (
     Area,
     Chosen,
     Method,
 )
-from keras_metrics_ext.uncertainty.spread import WidestGap
+from keras_metrics_ext.uncertainty.shares import WidestGap
 
 
 def _over_bins(x: Tensor) -> Tensor:
@@ -49,7 +47,7 @@ class ROCAUC(CurveMetric):
     averages = WITH_SAMPLES
 
     _: KW_ONLY
-    multi_class: str = argument(
+    multi_class: Literal["ovr", "ovo"] = argument(
         one_of("ovr", "ovo"),
         'Each class against the rest ("ovr"), or against each other one ("ovo").',
         default="ovr",

@@ -1,6 +1,6 @@
 """From one value per class to the value that is logged, as scikit-learn averages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY
 from typing import ClassVar, Protocol, Self, TypeVar
 
@@ -19,6 +19,8 @@ from keras_metrics_ext.core.arguments import (
 )
 from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.types import Argument, Average, Names, Task
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.statistics.counts import Counts
@@ -63,7 +65,7 @@ class ClassMetric(DataMetric):
     )
 
     _: KW_ONLY
-    task: str | None = argument(
+    task: Task | None = argument(
         one_of("binary", "multiclass", "multilabel"),
         '"binary", "multiclass" or "multilabel", where the shapes leave a doubt.',
         default=None,
@@ -88,19 +90,19 @@ class Averaged(DataMetric):
     default_average: ClassVar[str] = "macro"
 
     _: KW_ONLY
-    average: str | None = argument(
+    average: Average = argument(
         one_of("auto", "binary", "macro", "micro", "weighted", "samples", None),
         'How classes combine, as in scikit-learn; None logs one key each. "auto" is the positive '
         "class if there are two.",
         default="auto",
     )
     class_id: int | None = argument(integer(0), "Score this class alone.", default=None)
-    labels: tuple[int, ...] | None = argument(
+    labels: Argument[Iterable[int] | None, tuple[int, ...] | None] = argument(
         list_of(integer(0), "a list of distinct class ids", distinct=True),
         "Score these class ids alone.",
         default=None,
     )
-    class_names: tuple[str, ...] | None = argument(
+    class_names: Names = argument(
         NAMES, "A name for each class, for keys, tables and plots.", default=None
     )
 
@@ -138,7 +140,7 @@ class Averaged(DataMetric):
         self.check_classes(batch.layout.width)
         if len(batch.weighing.shape) > 2:
             message = f"`{self.name}` is a mean over pixels. For one over images, use `PerExample`."
-            self._warn_once("pixels", message, UserWarning)
+            warn_once(self, "pixels", message, UserWarning)
         if batch.weighing.weights is not None and len(batch.weighing.weights.shape) > 1:
             raise refusal(
                 "average", "another than 'samples' with a weight for each entry", "samples"

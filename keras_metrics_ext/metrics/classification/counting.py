@@ -17,8 +17,12 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Threshold,
+)
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.decisions import DecisionReader
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
@@ -33,7 +37,7 @@ THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each lab
 WITH_SAMPLES = (*Averaged.averages, "samples")
 
 
-def zero_division_argument(default: float) -> float:
+def zero_division_argument(*, default: float) -> Any:
     about = "The value where the formula divides by zero. Averages skip NaN."
     return argument(ZERO_DIVISION, about, default=default)
 
@@ -55,7 +59,7 @@ class DecisionMetric(ClassMetric):
     """A metric on the classes that the model chose."""
 
     _: KW_ONLY
-    threshold: float | tuple[float, ...] | None = argument(
+    threshold: Threshold = argument(
         THRESHOLD,
         "A probability, or one per label, above which a score is positive; 0.5 if None. Giving "
         "it makes labels that are shaped like `y_pred` multi-label.",
@@ -69,7 +73,7 @@ class DecisionMetric(ClassMetric):
             raise refusal("threshold", allowed, self.threshold)
 
     def reader(self, kind: type[DecisionReader] = DecisionReader) -> DecisionReader:
-        return self._reader(kind, self.task, self.num_classes, self.from_logits, self.threshold)
+        return reader_for(self, kind, self.task, self.num_classes, self.from_logits, self.threshold)
 
     def declare(self) -> tuple[Statistic, ...]:
         return (CountStatistic(self.reader()),)
@@ -85,7 +89,7 @@ class CountMetric(DecisionMetric, Averaged):
     _limits = UNIT_RANGE
 
     _: KW_ONLY
-    zero_division: float = zero_division_argument(0.0)
+    zero_division: float = zero_division_argument(default=0.0)
 
     def score(self, counts: Counts) -> Tensor:
         raise NotImplementedError
@@ -158,7 +162,7 @@ class UndefinedAsNaN(CountMetric):
     """A count metric for which 0 would be a misleading stand-in."""
 
     _: KW_ONLY
-    zero_division: float = zero_division_argument(NAN)
+    zero_division: float = zero_division_argument(default=NAN)
 
 
 class OverallMetric(CountMetric):

@@ -22,6 +22,7 @@ from keras_metrics_ext.core.arguments import (
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -29,14 +30,10 @@ from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged
 from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
+from keras_metrics_ext.statistics.binning import HistogramStatistic
+from keras_metrics_ext.statistics.bins import NUM_BINS
 from keras_metrics_ext.statistics.counts import Counts
-from keras_metrics_ext.statistics.histogram import (
-    NUM_BINS,
-    Curve,
-    Histogram,
-    HistogramStatistic,
-    PairHistogram,
-)
+from keras_metrics_ext.statistics.histogram import Curve, Histogram, PairHistogram
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
 from keras_metrics_ext.statistics.scores import KeptScores, Ranked, ScoreStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
@@ -92,7 +89,7 @@ class KeepsScores(Metric):
             message = (
                 f"`{self.name}` comes from binned scores, and may be off by up to {bound:.2g}."
             )
-            self._warn_once("bins", f"{message} {fix} for the exact value.", UserWarning)
+            warn_once(self, "bins", f"{message} {fix} for the exact value.", UserWarning)
 
 
 def exact(kept: KeptScores | None) -> KeptScores | None:
@@ -196,7 +193,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         ends = (self._combined(bins, functools.partial(self._extreme, end)) for end in (0, 1))
         return largest_gap(self._combined(bins, self.defined_score), *ends)
 
-    def _by_class(self) -> Histogram | Ranked:
+    def scores_by_class(self) -> Histogram | Ranked:
         """The scores so far, exact if they can be."""
         bins, *rows = final_views(self)
         if isinstance(bins, Sums):
@@ -210,7 +207,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         )
 
     def _histogram_of(self, class_id: int | None) -> Histogram:
-        view = self._by_class()
+        view = self.scores_by_class()
         classes = self.resolve(view.layout)[1]
         if class_id is not None:
             classes = (checked("class_id", integer(0, view.layout.num_classes - 1), class_id),)

@@ -6,6 +6,7 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import NOT_NEGATIVE, argument, number, refusal
 from keras_metrics_ext.core.registry import alias, register
+from keras_metrics_ext.core.types import Threshold
 from keras_metrics_ext.metrics.classification.counting import (
     THRESHOLD,
     WITH_SAMPLES,
@@ -19,7 +20,7 @@ class _SpelledAsInKeras(RateMetric):
     averages = WITH_SAMPLES
 
     _: KW_ONLY
-    thresholds: float | tuple[float, ...] | None = argument(
+    thresholds: Threshold = argument(
         THRESHOLD, "Keras's spelling of a single `threshold`.", default=None
     )
 

@@ -13,12 +13,11 @@ from keras_metrics_ext.core.arguments import (
 )
 from keras_metrics_ext.core.keys import in_columns
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.metrics.classification.curves import RARER_CLASS, CurveMetric
-from keras_metrics_ext.statistics.histogram import (
-    Histogram,
-    as_probabilities,
-)
+from keras_metrics_ext.statistics.bins import as_probabilities
+from keras_metrics_ext.statistics.histogram import Histogram
 from keras_metrics_ext.uncertainty.methods import Chosen, Method
 
 
@@ -48,7 +47,10 @@ class _OperatingPoint(CurveMetric):
             class_id: The class, unless there is a positive one or the average is "micro".
             as_logit: Whether to give a logit, which cannot saturate, in place of a probability.
         """
-        if class_id is None and self.resolve(self._by_class().layout)[0] not in ("binary", "micro"):
+        if class_id is None and self.resolve(self.scores_by_class().layout)[0] not in (
+            "binary",
+            "micro",
+        ):
             raise refusal("class_id", "given, as each class has its own threshold", class_id)
         histogram = self._histogram_of(class_id)
         used, scores = histogram.used()
@@ -78,7 +80,7 @@ def cut_between(
             f"The threshold of `{metric.name}` is the logit {cut:.9g}, which no probability can "
             "stand for."
         )
-        metric._warn_once("saturated", f"{message} Compare the logits with that.", UserWarning)
+        warn_once(metric, "saturated", f"{message} Compare the logits with that.", UserWarning)
     return chance
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
+from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -34,7 +35,7 @@ class ScoreMetric(ClassMetric):
     """A metric on the model's scores."""
 
     def reader(self, kind: type[ScoreReader] = ScoreReader) -> ScoreReader:
-        return self._reader(kind, self.task, self.num_classes, self.from_logits)
+        return reader_for(self, kind, self.task, self.num_classes, self.from_logits)
 
 
 class _MeanLoss(ScoreMetric):

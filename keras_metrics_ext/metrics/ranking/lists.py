@@ -5,16 +5,20 @@ with equal scores the relevant ones rank last, unless a metric says otherwise.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Literal
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import argument, either, integer, list_of, one_of
 from keras_metrics_ext.core.keys import Parts
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Argument,
+)
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.lists import ListReader
 from keras_metrics_ext.inputs.shapes import as_float, share
@@ -35,7 +39,7 @@ class RankingMetric(DataMetric):
     )
     _limits = UNIT_RANGE
 
-    k: int | tuple[int, ...] | None = argument(
+    k: Argument[int | Iterable[int] | None, int | tuple[int, ...] | None] = argument(
         _K, "Score the top `k` items; all if None. A list logs one key for each.", default=None
     )
 
@@ -47,7 +51,7 @@ class RankingMetric(DataMetric):
         return Terms([self.score(group_ties(batch, k), batch, k) for k in cuts])
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, self._reader(ListReader), self._terms),)
+        return (SumStatistic.of(self, reader_for(self, ListReader), self._terms),)
 
     def formula(self, sums: Sums) -> Tensor | Parts:
         if not isinstance(self.k, tuple):
@@ -73,7 +77,7 @@ class NDCG(RankingMetric):
     key = "ndcg"
 
     _: KW_ONLY
-    gain: str = argument(
+    gain: Literal["linear", "exponential"] = argument(
         one_of("linear", "exponential"),
         'An item gains its relevance r ("linear"), or 2^r - 1 ("exponential").',
         default="linear",
@@ -125,7 +129,7 @@ class MeanAveragePrecision(RankingMetric):
 
 
 class _AtK(RankingMetric):
-    k: int | tuple[int, ...] = argument(
+    k: Argument[int | Iterable[int], int | tuple[int, ...]] = argument(
         _K, "Score the top `k` items. A list logs one key for each.", default=10
     )
 

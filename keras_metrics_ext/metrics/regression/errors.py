@@ -1,6 +1,6 @@
 """The size of a regression's errors."""
 
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -145,7 +145,7 @@ class NormalizedRMSE(RegressionMetric):
     _undefined_when = "the targets' scale is 0"
     direction = "min"
 
-    normalization: str = argument(
+    normalization: Literal["mean", "range", "std"] = argument(
         one_of("mean", "range", "std"),
         'Divide by the absolute "mean", the "range" or the "std" of the targets.',
         default="mean",

@@ -5,9 +5,11 @@ from typing import cast
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.core.arguments import POSITIVE, PROBABILITY, TEXT, argument, either, list_of
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
+from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault, Faults
@@ -41,7 +43,7 @@ class PinballLoss(MeanOfTerms):
 
     key = "pinball_loss"
 
-    alpha: float | tuple[float, ...] = argument(
+    alpha: Argument[float | Numbers, float | tuple[float, ...]] = argument(
         either(PROBABILITY, _LEVELS),
         "The quantile that the model predicts, or one for each output.",
         default=0.5,
@@ -55,7 +57,7 @@ class PinballLoss(MeanOfTerms):
     def reader(self) -> Reader:
         if not isinstance(self.alpha, tuple):
             return super().reader()
-        return self._reader(QuantileReader, count=len(self.alpha))
+        return reader_for(self, QuantileReader, count=len(self.alpha))
 
     def terms(self, batch: Batch) -> Terms:
         return _pinball_terms(batch, self.alpha if isinstance(self.alpha, tuple) else (self.alpha,))
@@ -71,7 +73,7 @@ class _OfQuantiles(DataMetric):
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, self._reader(QuantileReader, count=2), self.terms),)
+        return (SumStatistic.of(self, reader_for(self, QuantileReader, count=2), self.terms),)
 
     def formula(self, sums: Sums) -> Tensor:
         return sums.pooled_mean
@@ -88,7 +90,7 @@ class CRPS(_OfQuantiles):
     key = "crps"
     _shapes = _QUANTILE_SHAPES
 
-    alpha: tuple[float, ...] | None = argument(
+    alpha: Argument[Numbers | None, tuple[float, ...] | None] = argument(
         _LEVELS,
         "The quantile of each output. If None, they are taken as evenly spaced, with a warning.",
         default=None,
@@ -97,7 +99,9 @@ class CRPS(_OfQuantiles):
     def declare(self) -> tuple[Statistic, ...]:
         return (
             SumStatistic.of(
-                self, self._reader(QuantileReader, count=self.alpha and len(self.alpha)), self.terms
+                self,
+                reader_for(self, QuantileReader, count=self.alpha and len(self.alpha)),
+                self.terms,
             ),
         )
 
@@ -109,8 +113,8 @@ class CRPS(_OfQuantiles):
                 f"`{self.name}` takes its {count} outputs for the quantiles from {levels[0]:.3g} "
                 f"to {levels[-1]:.3g}"
             )
-            self._warn_once(
-                "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
+            warn_once(
+                self, "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
             )
         return _pinball_terms(batch, levels)
 

@@ -1,7 +1,7 @@
 """Base classes for metrics on numbers, with one value for each output."""
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
@@ -16,11 +16,17 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.keys import Parts
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
+from keras_metrics_ext.core.types import (
+    Argument,
+    Names,
+    Numbers,
+)
 from keras_metrics_ext.inputs.batch import Reader
 from keras_metrics_ext.inputs.readers.values import RegressionReader
 
 CONSTANT = "the targets or the predictions are constant"
+_Combining = Literal["uniform_average", "raw_values", "variance_weighted", "pooled"] | None
 
 
 class TargetMetric(DataMetric):
@@ -33,7 +39,7 @@ class TargetMetric(DataMetric):
     ignore_nan: bool = argument(FLAG, "Whether to skip targets that are NaN.", default=False)
 
     def reader(self) -> Reader:
-        return self._reader(RegressionReader)
+        return reader_for(self, RegressionReader)
 
 
 class RegressionMetric(TargetMetric):
@@ -42,7 +48,7 @@ class RegressionMetric(TargetMetric):
     weighs_by_variance: ClassVar[bool] = False
 
     _: KW_ONLY
-    multioutput: str | tuple[float, ...] | None = argument(
+    multioutput: Argument[_Combining | Numbers, _Combining | tuple[float, ...]] = argument(
         either(
             one_of("uniform_average", "raw_values", "variance_weighted", "pooled", None),
             list_of(NOT_NEGATIVE, "a list of one weight for each output"),
@@ -51,9 +57,7 @@ class RegressionMetric(TargetMetric):
         '"pooled" scores all of them as one.',
         default="uniform_average",
     )
-    output_names: tuple[str, ...] | None = argument(
-        NAMES, "A name for each output, for keys.", default=None
-    )
+    output_names: Names = argument(NAMES, "A name for each output, for keys.", default=None)
 
     def check(self) -> None:
         super().check()
@@ -66,7 +70,7 @@ class RegressionMetric(TargetMetric):
     def reader(self) -> Reader:
         given = self.output_names or self.multioutput
         by_step = len(given) > 1 if isinstance(given, tuple) else self.has_parts
-        return self._reader(RegressionReader, self.multioutput == "pooled", by_step)
+        return reader_for(self, RegressionReader, self.multioutput == "pooled", by_step)
 
     @property
     def has_parts(self) -> bool:

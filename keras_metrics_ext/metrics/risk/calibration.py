@@ -1,7 +1,7 @@
 """Whether predicted probabilities come true as often as they say."""
 
 from dataclasses import KW_ONLY
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -48,12 +48,12 @@ class CalibrationError(RowMetric, ScoreMetric):
 
     _: KW_ONLY
     num_bins: int = argument(integer(1, 2**20), "How many bins there are.", default=15)
-    norm: str = argument(
+    norm: Literal["mean", "max"] = argument(
         one_of("mean", "max"),
         'The "mean" gap over samples, or the "max" over bins.',
         default="mean",
     )
-    strategy: str = argument(
+    strategy: Literal["uniform", "quantile"] = argument(
         one_of("uniform", "quantile"),
         'Bins of equal width ("uniform"), or with equally many rows ("quantile"), which keeps the '
         "rows.",
@@ -86,7 +86,7 @@ class CalibrationError(RowMetric, ScoreMetric):
             [np.bincount(ids, weights * x, self.num_bins) for x in (1, confidence, outcome)]
         )
 
-    def _bins(self, view: Reliability | Rows) -> Reliability:
+    def bins(self, view: Reliability | Rows) -> Reliability:
         if isinstance(view, Reliability):
             return view
         return Reliability(
@@ -94,14 +94,14 @@ class CalibrationError(RowMetric, ScoreMetric):
         )
 
     def formula(self, view: Reliability | Rows) -> Tensor:
-        bins = self._bins(view)
+        bins = self.bins(view)
         gaps, weight = ops.abs(bins.confidence - bins.outcome), ops.sum(bins.weight, axis=-1)
         if self.norm == "mean":
             return ops.sum(gaps, axis=-1) / weight
         return ops.where(weight > 0, ops.max(share(gaps, bins.weight), axis=-1), NAN)
 
     def _sums_by_bin(self, view: Reliability | Rows) -> np.ndarray:
-        return np.stack(self._bins(view), axis=-2)[..., None]
+        return np.stack(self.bins(view), axis=-2)[..., None]
 
     def _method(self, layout: Layout) -> Method:
         return OfBins(bins=self._sums_by_bin, is_largest=self.norm == "max")
@@ -109,7 +109,7 @@ class CalibrationError(RowMetric, ScoreMetric):
     @on_host()
     def curve(self) -> ReliabilityCurve:
         """The reliability diagram so far."""
-        return self._bins(final_views(self)[0]).curve()
+        return self.bins(final_views(self)[0]).curve()
 
 
 class RiskMetric(ScoreMetric):
@@ -188,26 +188,28 @@ class CalibrationSlope(RowMetric, RiskMetric):
         )
         if not (overlap > 0 and np.isfinite(logits).all()):
             return NAN
-        spread, weights = logits.std(), weights / weights.sum()
-        features = np.stack([np.ones_like(logits), (logits - logits.mean()) / spread])
+        return _logistic_slope(logits, outcome, weights)
 
-        def loss(terms: np.ndarray) -> float:
-            return weights @ (np.logaddexp(0, terms @ features) - outcome * (terms @ features))
 
-        terms = np.zeros(2)
-        for _ in range(100):  # Newton's method, with steps halved until they help.
-            chances = ops.sigmoid(terms @ features)
-            curvature = (features * (weights * chances * (1 - chances))) @ features.T
-            step, before = (
-                np.linalg.pinv(curvature) @ (features @ (weights * (outcome - chances))),
-                loss(terms),
-            )
-            if np.abs(step).max() < 1e-7:
-                return (terms + step)[1] / spread
-            while loss(terms + step) > before + 1e-12:
-                step /= 2
-            terms += step
-        return NAN
+def _logistic_slope(logits: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> float:
+    from scipy import optimize, special
+
+    spread = logits.std()
+    features = np.stack([np.ones_like(logits), (logits - logits.mean()) / spread])
+    weighted = features * (weights / weights.sum())
+
+    def gradient(terms: np.ndarray) -> np.ndarray:
+        return weighted @ (special.expit(terms @ features) - outcome)
+
+    def curvature(terms: np.ndarray) -> np.ndarray:
+        chances = special.expit(terms @ features)
+        return (weighted * (chances * (1 - chances))) @ features.T
+
+    # Where the classes barely overlap, the slope is steep and takes many steps to reach.
+    options = {"xtol": 1e-13, "maxiter": 5000, "diag": [1.0, 1.0]}
+    found = optimize.root(gradient, np.zeros(2), jac=curvature, method="lm", options=options)
+    # It reports a failure where it has done as well as rounding allows, too.
+    return found.x[1] / spread if np.abs(found.fun).max() < 1e-12 else NAN
 
 
 ece = register(CalibrationError)

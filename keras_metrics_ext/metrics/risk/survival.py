@@ -1,44 +1,20 @@
 """How well risk scores order survival times."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
-from keras_metrics_ext.backend.types import INF, Tensor
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault
-from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.readers.values import RowReader, widest
-from keras_metrics_ext.inputs.shapes import fits_column
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.readers.survival import SurvivalReader
 from keras_metrics_ext.metrics.kept_rows import RowMetric
 from keras_metrics_ext.statistics.pairs import inversions, ties
 from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
 from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
 from keras_metrics_ext.uncertainty.methods import Area, Method
-
-
-@dataclasses.dataclass(frozen=True)
-class _SurvivalReader(RowReader):
-    def read(self, inputs: Inputs) -> Batch:
-        if inputs.true_shape[-1] != 2 or not fits_column(inputs.pred_shape, inputs.true_shape[:-1]):
-            raise inputs.misfit("`y_true` must hold (time, event) for each score in `y_pred`.")
-        y_true, y_pred = ops.reshape(inputs.y_true, (-1, 2)), ops.reshape(inputs.y_pred, (-1, 1))
-        known = self.kept(inputs, y_true)
-        weighing, faults = inputs.weigh(
-            len(inputs.true_shape) - 1, None if known is None else ops.all(known, axis=1)
-        )
-        faults[Fault.TARGET] = weighing.count_outside(y_true[:, 0])
-        faults[Fault.EVENT] = weighing.count((y_true[:, 1] != 0) & (y_true[:, 1] != 1))
-        faults[Fault.PREDICTION] = weighing.count_outside(y_pred, -INF, INF)
-        y_true, y_pred = (
-            ops.reshape(x, (-1, width)) for x, width in zip(widest(inputs), (2, 1), strict=True)
-        )
-        return Batch(Layout("survival", 1), y_true, y_pred, weighing, faults)
 
 
 def _pairs(keys: np.ndarray, runs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
@@ -73,7 +49,7 @@ class ConcordanceIndex(RowMetric, DataMetric):
     )
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (RowStatistic(self._reader(_SurvivalReader), self.max_samples),)
+        return (RowStatistic(reader_for(self, SurvivalReader), self.max_samples),)
 
     def formula(self, kept: KeptRows) -> Tensor:
         return self.on_rows(kept.rows, self._index)

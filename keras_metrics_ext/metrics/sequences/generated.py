@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import KW_ONLY
+from typing import Literal
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import argument, integer, one_of
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.readers.tokens import TokenReader, Tokens
@@ -40,7 +41,7 @@ class TokenMetric(DataMetric):
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        reader = self._reader(TokenReader, self.ctc_blank, self.end_id)
+        reader = reader_for(self, TokenReader, self.ctc_blank, self.end_id)
         return (SumStatistic.of(self, reader, lambda b: Terms(self.terms(b.y_true, b.y_pred))),)
 
 
@@ -101,7 +102,7 @@ class BLEU(TokenMetric):
 
 class _Rouge(TokenMetric):
     _: KW_ONLY
-    measure: str = argument(
+    measure: Literal["f1", "precision", "recall"] = argument(
         one_of("f1", "precision", "recall"), "Which to take of each pair.", default="f1"
     )
 

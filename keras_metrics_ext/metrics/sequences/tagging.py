@@ -1,5 +1,6 @@
 """Metrics on whole entities and whole sequences."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -9,8 +10,10 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import FLAG, NAMES, argument
 from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import Argument
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.decisions import SequenceReader
 from keras_metrics_ext.inputs.shapes import as_float
@@ -40,13 +43,13 @@ class EntityMetric(Averaged):
     _limits = UNIT_RANGE
     _shapes = _SHAPES
 
-    tags: tuple[str, ...] = argument(
+    tags: Argument[Iterable[str], tuple[str, ...]] = argument(
         NAMES,
         'The IOB2, BIOES or BMES tag of each class id, such as ["O", "B-PER", "I-PER"].',
         default=None,
     )
     _: KW_ONLY
-    zero_division: float = zero_division_argument(0.0)
+    zero_division: float = zero_division_argument(default=0.0)
     strict: bool = argument(
         FLAG,
         "Whether only well-formed spans are entities, as in seqeval's strict mode.",
@@ -70,7 +73,7 @@ class EntityMetric(Averaged):
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        reader = self._reader(SequenceReader, "multiclass", len(self.tags), False)
+        reader = reader_for(self, SequenceReader, "multiclass", len(self.tags), False)
         return (SpanStatistic(reader, self.tags, self.strict),)
 
     def formula(self, counts: Counts) -> Tensor | Parts:

@@ -1,7 +1,7 @@
 """COCO's mean average precision of detected boxes."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,9 +9,12 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, NAN, Tensor
 from keras_metrics_ext.core.arguments import FLAG, NAMES, argument, integer, one_of, refusal
 from keras_metrics_ext.core.keys import Result, Role
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import (
+    Names,
+)
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.boxes import BOX_FORMATS, BoxReader
 from keras_metrics_ext.metrics.kept_rows import RowMetric
@@ -76,16 +79,14 @@ class BoxMAP(RowMetric, DataMetric):
     num_classes: int | None = argument(
         integer(1, 2**16), "Needed for `per_class`, and to check the class ids.", default=None
     )
-    box_format: str = argument(
+    box_format: Literal["xyxy", "yxyx", "xywh", "center_xywh"] = argument(
         one_of(*BOX_FORMATS), "What a box's four numbers are, in pixels.", default="xyxy"
     )
     _: KW_ONLY
     per_class: bool = argument(
         FLAG, "Whether to log each class's average precision too.", default=False
     )
-    class_names: tuple[str, ...] | None = argument(
-        NAMES, "A name for each class, for keys.", default=None
-    )
+    class_names: Names = argument(NAMES, "A name for each class, for keys.", default=None)
 
     def check(self) -> None:
         self.num_classes = self.num_classes or len(self.class_names or ()) or None
@@ -106,7 +107,7 @@ class BoxMAP(RowMetric, DataMetric):
     def declare(self) -> tuple[Statistic, ...]:
         return (
             BoxStatistic(
-                self._reader(BoxReader, self.num_classes, self.box_format), self.max_samples
+                reader_for(self, BoxReader, self.num_classes, self.box_format), self.max_samples
             ),
         )
 

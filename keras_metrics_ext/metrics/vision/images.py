@@ -1,54 +1,20 @@
 """How close an image is to the true one, as a mean over images."""
 
-import dataclasses
 import math
-from typing import Any
 
-import numpy as np
-
-from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.core.arguments import POSITIVE, argument
-from keras_metrics_ext.core.metric import DataMetric
+from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.axes import Examples
-from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
-from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.shapes import as_float, fits, share, without_unit_axis
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.readers.images import ImageReader
+from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.statistics.windows import RADIUS, windowed
 from keras_metrics_ext.uncertainty.estimates import SIGNED_UNIT_RANGE
-
-# How many outputs one product with the window makes, unless that leaves too many to compile.
-_BLOCK, _MOST_BLOCKS = 32, 8
-# Wang's window.
-_RADIUS, _SIGMA = 5, 1.5
-_WINDOW = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / _SIGMA) ** 2)
-
-
-@dataclasses.dataclass(frozen=True)
-class _ImageReader(Reader):
-    """Both become `(pixels, channels)`, from 0 to 1."""
-
-    max_value: float
-
-    def read(self, inputs: Inputs) -> Batch:
-        shape = inputs.pred_shape if len(inputs.pred_shape) > 3 else (*inputs.pred_shape, 1)
-        if len(shape) not in (4, 5) or not fits(
-            without_unit_axis(inputs.true_shape), without_unit_axis(shape)
-        ):
-            raise inputs.misfit("Both must be a batch of images or volumes, of one shape.")
-        channels = ops.shape(inputs.y_pred)[-1] if len(inputs.pred_shape) > 3 else 1
-        y_true, y_pred = (ops.reshape(x, (-1, channels)) for x in (inputs.y_true, inputs.y_pred))
-        known = self.kept(inputs, y_true)
-        weighing, faults = inputs.weigh(
-            len(shape) - 1, None if known is None else ops.all(known, axis=1)
-        )
-        counts = [weighing.count_outside(x, 0.0, self.max_value) for x in (y_true, y_pred)]
-        counts = [count for count in counts if count is not None]
-        faults[Fault.PIXEL] = sum(map(as_float, counts)) if counts else None
-        return Batch(Layout("images", 1), y_true, y_pred, weighing, faults)
 
 
 class _ImageMetric(DataMetric):
@@ -66,7 +32,7 @@ class _ImageMetric(DataMetric):
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, self._reader(_ImageReader, self.max_value), self._terms),)
+        return (SumStatistic.of(self, reader_for(self, ImageReader, self.max_value), self._terms),)
 
 
 class PSNR(_ImageMetric):
@@ -92,36 +58,6 @@ class PSNR(_ImageMetric):
         return ops.where(sums.totals[1] > 0, INF, sums.mean)[..., 0]
 
 
-def _band(outputs: Any) -> Tensor:
-    """The matrix that takes the window at each of `outputs` places."""
-    taps = ops.expand_dims(ops.arange(outputs + 2 * _RADIUS, dtype="int32"), 1) - ops.arange(
-        outputs, dtype="int32"
-    )
-    weights = ops.convert_to_tensor(np.pad(_WINDOW / _WINDOW.sum(), 1), backend.float_dtype)
-    return ops.take(weights, ops.clip(taps + 1, 0, 2 * _RADIUS + 2))
-
-
-def _windowed(maps: Tensor) -> Tensor:
-    """The means in each whole window of `(maps, ...)`. Each axis takes its turn at being last."""
-    for _ in maps.shape[1:]:
-        *leading, size = ops.shape(maps)
-        rows, outputs = ops.reshape(maps, (-1, size)), size - 2 * _RADIUS
-        if isinstance(size, int):
-            # Most of the whole matrix would be zeros.
-            block = max(_BLOCK, outputs // _MOST_BLOCKS)
-            spans = [(start, min(block, outputs - start)) for start in range(0, outputs, block)]
-            bands = {length: _band(length) for length in {length for _, length in spans}}
-            products = [
-                backend.float32_matmul(rows[:, start : start + length + 2 * _RADIUS], bands[length])
-                for start, length in spans
-            ]
-            rows = ops.concatenate(products, axis=1)
-        else:
-            rows = backend.float32_matmul(rows, _band(outputs))
-        maps = ops.moveaxis(ops.reshape(rows, (*leading, outputs)), -1, 1)
-    return maps
-
-
 class SSIM(_ImageMetric):
     """The structural similarity of each image, by Wang's Gaussian window of 11 with no padding.
 
@@ -141,7 +77,7 @@ class SSIM(_ImageMetric):
     def _terms(self, batch: Batch) -> Terms:
         weighing = batch.weighing
         examples, *sizes = weighing.shape
-        if any(isinstance(size, int) and size <= 2 * _RADIUS for size in sizes):
+        if any(isinstance(size, int) and size <= 2 * RADIUS for size in sizes):
             raise ValueError(
                 f"`{self.name}` needs at least 11 pixels along each axis. Pass `axis=` if the "
                 f"channels are not last. Received: images of {tuple(sizes)}"
@@ -160,9 +96,9 @@ class SSIM(_ImageMetric):
         )
         # In terms of the difference, and about the middle, so that little cancels in float32.
         gap, middle = x - y, (x + y) - 1.0
-        mean_gap, mean_middle = _windowed(gap), _windowed(middle)
-        gap_spread = _windowed(gap * gap) - mean_gap * mean_gap
-        spread = (_windowed(middle * middle) - mean_middle * mean_middle + gap_spread) / 2
+        mean_gap, mean_middle = windowed(gap), windowed(middle)
+        gap_spread = windowed(gap * gap) - mean_gap * mean_gap
+        spread = (windowed(middle * middle) - mean_middle * mean_middle + gap_spread) / 2
         power = (ops.square(mean_middle + 1.0) + mean_gap * mean_gap) / 2
         similarity = (1.0 - mean_gap * mean_gap / (power + 1e-4)) * (
             1.0 - gap_spread / (spread + 9e-4)
@@ -172,7 +108,7 @@ class SSIM(_ImageMetric):
         left_out = as_float(ops.expand_dims(~weighing.live, 1)) + as_float(
             ops.zeros_like(batch.y_true)
         )
-        is_whole = as_float(_windowed(as_maps(left_out)) == 0)
+        is_whole = as_float(windowed(as_maps(left_out)) == 0)
         whole = by_image(is_whole)
         return Terms(
             [share(by_image(similarity * is_whole), whole)],

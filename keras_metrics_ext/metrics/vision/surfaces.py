@@ -20,6 +20,7 @@ from keras_metrics_ext.core.arguments import (
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.inputs.weighing import both
@@ -48,7 +49,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     )
 
     _: KW_ONLY
-    spacing: float | tuple[float, ...] = argument(
+    spacing: Argument[float | Numbers, float | tuple[float, ...]] = argument(
         either(POSITIVE, list_of(POSITIVE, "a list of one for each axis")),
         "The size of a pixel, or its size along each axis of the map.",
         default=1.0,

@@ -9,7 +9,9 @@ import numpy as np
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.keys import find_key
+from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.statistics import surfaces
 from keras_metrics_ext.verdicts.compare import Pairing
 from keras_metrics_ext.verdicts.resampling import Data, Resampler
@@ -112,7 +114,7 @@ def _named(subject, name):
     changes = {"name": name}
     if hasattr(subject.metric, "max_samples"):
         changes["max_samples"] = None
-    return subject.metric._changed(**changes)
+    return copy_of(subject.metric, **changes)
 
 
 def _study_together(members, size, draws):
@@ -126,7 +128,7 @@ def _study_together(members, size, draws):
         if by_name[key.partition("/")[0]].is_total:
             truths[key] *= size / len(whole.y_true)
             better[key] *= size / len(whole.y_true)
-    known = metrics._keys()
+    known = keys_of(metrics)
     findings = {
         key: Findings(Tally(), Tally(), Tally(), find_key(key, known).direction) for key in keys
     }

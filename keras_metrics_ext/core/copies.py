@@ -1,0 +1,54 @@
+"""Copying a metric, and moving its state to another. No constructor of a subclass runs."""
+
+from typing import Any, TypeVar
+
+import keras
+
+from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.core.family import state_to_change
+from keras_metrics_ext.core.protocol import AbstractMetric
+from keras_metrics_ext.core.reading import read_state
+from keras_metrics_ext.core.readout import Source
+
+M = TypeVar("M", bound=AbstractMetric)
+# What making a metric sets up, here and in Keras, and a copy must not share.
+_NOT_COPIED = ("_state", "_statistics", "_holder", "_warned", "_tracker", "_variables", "_metrics")
+
+
+def attributes_of(metric: AbstractMetric) -> dict[str, Any]:
+    return {name: value for name, value in vars(metric).items() if name not in _NOT_COPIED}
+
+
+@on_host()
+def exported_state(metric: AbstractMetric) -> list[Source | None]:
+    """On the host, one source for each statistic; None for one that has seen nothing."""
+    return list(map(read_state(metric, is_final=True).source, metric._statistics))
+
+
+def absorb(metric: AbstractMetric, sources: list[Source | None]) -> None:
+    pairs = zip(metric._statistics, sources, strict=False)
+    state_to_change(metric).absorb({statistic: source for statistic, source in pairs if source})
+
+
+def can_merge(metric: AbstractMetric, other: Any) -> bool:
+    if type(other) is not type(metric):
+        return False
+    own, others = ([s.unseeded() for s in each._statistics] for each in (metric, other))
+    return own == others
+
+
+def restore(cls: type[M], attributes: dict[str, Any], sources: list[Source | None]) -> M:
+    metric = cls.__new__(cls)
+    metric.__dict__.update(attributes)
+    metric.__post_init__()
+    for value in attributes.values():
+        if isinstance(value, keras.Variable):  # A subclass's own.
+            metric._tracker.track(value)
+    if sources:
+        absorb(metric, sources)
+    return metric
+
+
+def copy_of(metric: M, /, **changes: Any) -> M:
+    """A copy with no state, and with some arguments changed."""
+    return restore(type(metric), attributes_of(metric) | changes, [])

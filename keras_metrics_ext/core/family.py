@@ -1,0 +1,60 @@
+"""A metric among those that it holds and the one that holds it. The outermost owns all state."""
+
+from typing import TypeVar, cast
+
+from keras_metrics_ext.core.protocol import AbstractMetric
+from keras_metrics_ext.core.state import State
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.uncertainty.estimates import Limits
+
+# Every member of a family is a `Metric`, which this module cannot name.
+M = TypeVar("M", bound=AbstractMetric)
+
+
+def statistics_of(metric: AbstractMetric) -> tuple[Statistic, ...]:
+    return metric._statistics
+
+
+def limits_of(metric: AbstractMetric) -> Limits:
+    return metric._limits
+
+
+def scores_whole_examples(metric: AbstractMetric) -> bool:
+    return metric._is_per_example
+
+
+def members_of(metric: M) -> tuple[M, ...]:
+    return cast(tuple[M, ...], metric._members())
+
+
+def holder_of(metric: M) -> M | None:
+    return cast(M | None, metric._holder)
+
+
+def root_of(metric: M) -> M:
+    holder = holder_of(metric)
+    return root_of(holder) if holder else metric
+
+
+def descendants_of(metric: M) -> list[M]:
+    """The metric and all that it holds, at any depth."""
+    return [metric, *(each for member in members_of(metric) for each in descendants_of(member))]
+
+
+def leaves_of(metric: M) -> list[M]:
+    return [each for each in descendants_of(metric) if not each._members()]
+
+
+def state_to_change(metric: AbstractMetric) -> State:
+    """A member may change its holder's state only if that changes nothing else."""
+    holder = metric._holder
+    if holder is None:
+        return metric._state
+    siblings = (member for member in holder._members() if member is not metric)
+    shared = {statistic for sibling in siblings for statistic in sibling._statistics}
+    if not set(metric._statistics) <= set(holder._statistics) - shared:
+        raise ValueError(
+            f"`{metric.name}` shares its state inside `{holder.name}`, so it can only be "
+            f"read. Update or reset the {type(holder).__name__}, or use `copy.deepcopy`."
+        )
+    return state_to_change(holder)

@@ -1,0 +1,119 @@
+"""What a metric defines. core/metric.py does the rest, and gives Keras's interface."""
+
+import abc
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Direction, Tensor
+from keras_metrics_ext.core.arguments import FLOAT_DTYPE, TEXT, argument
+from keras_metrics_ext.core.declared import Declared
+from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.state import State
+from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.types import Argument
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.uncertainty.estimates import ANY_NUMBER
+from keras_metrics_ext.uncertainty.methods import Method, Smooth
+
+
+class AbstractMetric(Declared):
+    """A metric is a statistic plus a formula: `declare` names the one, and `formula` is the other.
+
+    Members that start with an underscore are for subclasses to override. They keep out of the way
+    of a user's arguments, and code outside core/ reaches them through its functions.
+    """
+
+    # The default name, the function's name and the string.
+    key: ClassVar[str]
+    # Whether higher or lower is better; None if neither is.
+    direction = cast(Direction, "max")
+    # The least and the greatest value that it can take.
+    _limits = ANY_NUMBER
+    # Why valid data may have no value, for the warning.
+    _undefined_when: ClassVar[str] = "its formula divides by zero on this data"
+    # Whether the function has a gradient.
+    _is_smooth: ClassVar[bool] = False
+    # Whether it scores each example as a whole already.
+    _is_per_example: ClassVar[bool] = False
+    # Whether even a single value is logged as a dict.
+    _is_dict: ClassVar[bool] = False
+
+    # Set when the metric is made. They have no annotations, which would make them arguments.
+    _statistics = cast(tuple[Statistic, ...], ())
+    _state = cast(State, None)
+    _holder = cast("AbstractMetric | None", None)
+    _warned = cast(set[Hashable], None)
+    # The keys of the last result, in order.
+    _logged = cast(Sequence[str], ())
+
+    _: KW_ONLY
+    name: Argument[str | None, str] = argument(
+        TEXT, "The key in History, in place of the default.", default=None
+    )
+    dtype: Argument[Any, str] = argument(
+        FLOAT_DTYPE, "Taken as in Keras; results are float32.", default=None
+    )
+
+    # Every metric gives these two.
+
+    @abc.abstractmethod
+    def declare(self) -> tuple[Statistic, ...]:
+        """The statistics whose views `formula` takes, in order."""
+
+    def formula(self, *views: Any) -> Tensor | Parts:
+        """The value. Wrappers put axes in front of the views, so index from the right."""
+        raise NotImplementedError
+
+    # It may give these.
+
+    def check(self) -> None:
+        """Refuse arguments that contradict each other."""
+
+    def default_name(self) -> str:
+        return self.key
+
+    def blank(self) -> Tensor | Parts:
+        """The value before the first batch, when not even the layout is known."""
+        return ops.full((), NAN, "float32")
+
+    def _value(self, *views: Any) -> Tensor | Parts:
+        """`formula`, for a base class that must step in before or after a user's."""
+        return self.formula(*views)
+
+    def _method(self, layout: Layout) -> Method:
+        """The kind of interval that suits this metric."""
+        return Smooth(self._limits)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        """On the host, the weight that each key rests on; or one column for all keys."""
+        return self._statistics[0].cases(views[0])
+
+    # A metric that holds others gives these in place of `formula`.
+
+    def _members(self) -> tuple["AbstractMetric", ...]:
+        """They keep no state of their own, and read this metric's."""
+        return ()
+
+    def _lend(self, readout: Readout) -> Readout:
+        """This metric's readout, as its members see it."""
+        return readout
+
+    def _blamed(self, readout: Readout) -> list[tuple["AbstractMetric", Readout]]:
+        """The metrics that a warning about bad input should name, each with its readout."""
+        lent = self._lend(readout)
+        blamed = [pair for member in self._members() for pair in member._blamed(lent)]
+        return blamed or [(self, readout)]
+
+    @abc.abstractmethod
+    def _results(self, readout: Readout) -> list[Result]:
+        """Every key, with its value, direction and role."""
+
+    @abc.abstractmethod
+    def _estimates(self, trials: Trials) -> Estimates:
+        """Every key's value with its intervals."""

@@ -1,0 +1,76 @@
+"""What `result()` gives: the final value on the host, or a running one inside a step."""
+
+from typing import NamedTuple
+
+from keras_metrics_ext.backend import device, on_host, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.family import root_of
+from keras_metrics_ext.core.keys import Result, keyed
+from keras_metrics_ext.core.protocol import AbstractMetric
+from keras_metrics_ext.core.reading import explained_results, read_state
+from keras_metrics_ext.core.step import Step, current_step
+
+# With more keys than this, a step logs them as one vector: each scalar is compiled on its own.
+_MOST_SCALARS = 32
+
+
+class _Moment(NamedTuple):
+    """When a result is asked for."""
+
+    # The step of the model that holds the metric; None outside it.
+    step: Step | None
+    # Whether Keras will ask again when the epoch ends.
+    is_running: bool
+    # Whether this is the value that the user keeps.
+    is_final: bool
+    is_on_host: bool
+
+
+def _moment_of(metric: AbstractMetric) -> _Moment:
+    root = root_of(metric)
+    step = current_step()
+    if step and not step.owns(root):
+        step = None
+    is_running = step is not None and not step.is_over
+    is_final = not is_running and root._state.is_concrete()
+    return _Moment(step, is_running, is_final, is_final or root._state.suits_host())
+
+
+def _packed(
+    results: list[Result], keys: list[str], packed: dict[str, list[str]]
+) -> dict[str, Tensor]:
+    """All values as one vector, whose keys are noted so that the adapter can unpack it."""
+    name = f"{keys[0]}..."
+    packed[name] = keys
+    return {name: ops.concatenate([ops.reshape(result.value, (-1,)) for result in results])}
+
+
+def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
+    step = moment.step
+    training = step.training if step else None
+    readout = read_state(metric, moment.is_final, moment.is_running, training)
+    results = explained_results(metric, readout)
+    keys = [key for result in results for key in result.keys]
+    metric.__dict__["_logged"] = keys
+    is_many = len(keys) > _MOST_SCALARS and readout.source(metric._statistics[0])
+    if is_many and step and step.packed is not None:
+        return _packed(results, keys, step.packed)
+    return keyed(results)
+
+
+def _note_origins(metric: AbstractMetric, values: dict[str, Tensor], step: Step) -> None:
+    """A user's step may log a value under any key, and that key must get the final value."""
+    for key, value in values.items():
+        step.issued[id(value)] = (value, metric, key)
+
+
+def current_result(metric: AbstractMetric) -> Tensor | dict[str, Tensor]:
+    moment = _moment_of(metric)
+    with on_host(moment.is_on_host):
+        values = _values(metric, moment)
+    if moment.is_on_host:
+        values = {key: device.from_host(value) for key, value in values.items()}
+    if moment.step and moment.step.packed is None:
+        _note_origins(metric, values, moment.step)
+    is_scalar = list(values) == [metric.name] and not metric._is_dict
+    return values[metric.name] if is_scalar else values

@@ -1,0 +1,106 @@
+"""Refuses compiled metrics that would overwrite each other's keys or mix their counts."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.compose.foreign import Foreign
+from keras_metrics_ext.compose.prepared import Transformed
+from keras_metrics_ext.core.family import leaves_of, members_of
+from keras_metrics_ext.core.keys import UNNAMED
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.keras_hooks import patching
+from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container
+
+
+def _stateful_objects(metric: Any) -> set[int]:
+    leaves = leaves_of(metric) if isinstance(metric, Metric) else []
+    return {id(metric), *(id(leaf.held) for leaf in leaves if isinstance(leaf, Foreign))}
+
+
+def _same_formulas(first: Compiled, second: Compiled, keys: set[str]) -> bool:
+    def behind(metric: Any) -> Iterator[tuple[type, str]]:
+        if (
+            isinstance(metric, Metric)
+            and members_of(metric)
+            and not isinstance(metric, Transformed)
+        ):
+            for member in members_of(metric):
+                yield from behind(member)
+        elif isinstance(metric, Metric) and metric.name in keys:
+            yield type(metric), repr(metric.arguments())
+
+    return len({*behind(first.metric)} & {*behind(second.metric)}) == len(keys)
+
+
+def _refuse_overwriting_a_loss(entries: list[Compiled], keys: set[str]) -> None:
+    outputs = (entry.group.output_name for entry in entries)
+    losses = {"loss", "val_loss", *(f"{output}_loss" for output in outputs if output)}
+    if taken := keys & losses:
+        raise ValueError(
+            f"A metric would overwrite the loss. Give it another `name=`. Received: {sorted(taken)}"
+        )
+
+
+def _refuse_clash(ours: Compiled, other: Compiled, shared: set[str]) -> None:
+    """Keras lets one object mix two outputs, and equal keys of dicts overwrite each other."""
+    if _stateful_objects(other.metric) & _stateful_objects(ours.metric):
+        raise ValueError(
+            f"One `{ours.metric.name}` object is compiled twice, which would mix its "
+            "counts. Make a new one for each output and each list."
+        )
+    if shared and not (other.group is ours.group and _same_formulas(ours, other, shared)):
+        raise ValueError(
+            "Keras logs dict results without the output's name, so two metrics would "
+            "overwrite each other. Give each its own `name=`. "
+            f"Received: {sorted(key.replace(UNNAMED, '*') for key in shared)}"
+        )
+
+
+def _refuse_clashes(entries: list[Compiled]) -> None:
+    with_keys = [(entry, set(entry.keys())) for entry in entries]
+    ours = [(entry, keys) for entry, keys in with_keys if isinstance(entry.metric, Metric)]
+    _refuse_overwriting_a_loss(entries, {key for _, keys in ours for key in keys})
+    for (entry, keys), (other, other_keys) in itertools.product(ours, with_keys):
+        if other is not entry:
+            _refuse_clash(entry, other, keys & other_keys)
+    for entry, _ in ours:
+        if entry.is_numbered and not entry.logs_dict:
+            warnings.warn(
+                f"Two metrics are called `{entry.metric.name}`, so Keras logs the later one as "
+                f"`{entry.key}`. Give each its own `name=`.",
+                stacklevel=2,
+            )
+
+
+def _build(build: Callable[..., None], container: Any, *args: Any, **kwargs: Any) -> None:
+    build(container, *args, **kwargs)
+    if not any(isinstance(entry.metric, Metric) for entry in in_container(container)):
+        return
+    container._holds_ours = True
+    for entry in list(in_container(container)):
+        metrics = entry.group.metrics
+        vars(entry.group).setdefault("_places", {id(m): place for place, m in enumerate(metrics)})
+        if entry.logs_dict:
+            # Its name is no key to Keras, so it goes last and does not make Keras number another's.
+            metrics.remove(entry.metric)
+            metrics.append(entry.metric)
+    entries = list(in_container(container))
+    try:
+        _refuse_clashes(entries)
+    except ValueError:
+        container.built = False
+        raise
+    for entry in entries:
+        # TensorFlow's first epoch would start from whatever the object has already seen.
+        if isinstance(entry.metric, Metric) and keras.backend.backend() == "tensorflow":
+            with device.outside_graph():
+                entry.metric.reset_state()
+
+
+def plan() -> list[patching.Patch]:
+    return [patching.around(container_class(), "build", _build)]

@@ -1,0 +1,120 @@
+"""Tells Keras's callbacks the direction of our keys, and that NaN is never the best."""
+
+import inspect
+import math
+import operator
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_metrics_ext.backend.types import Direction
+from keras_metrics_ext.core.keys import Key
+from keras_metrics_ext.keras_hooks import compiled, patching
+
+# For each model, the metrics that callbacks log beside the compiled ones.
+logged_by_callbacks: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+# What such a callback logs in an epoch that it skips; told from other NaNs by identity.
+NOT_EVALUATED = float("nan")
+
+
+def _monitored(callback: Any) -> Key | None:
+    """The key that the callback monitors, if it is one of ours."""
+    model = callback.model
+    if model is None:
+        return None
+    entries = [*compiled.ours_in(model), *map(compiled.alone, logged_by_callbacks.get(model, ()))]
+    return compiled.key_among(callback.monitor, entries)
+
+
+def _mode_for(callback: Any) -> Direction:
+    key = _monitored(callback)
+    return key and key.direction
+
+
+def _unless_nan(is_improvement: Callable[..., Any], callback: Any, value: Any, best: Any) -> Any:
+    return not (value != value and _monitored(callback)) and is_improvement(callback, value, best)
+
+
+def _unless_skipped(
+    on_epoch_end: Callable[..., None], callback: Any, epoch: int, logs: Any = None
+) -> None:
+    is_skipped = (logs or {}).get(callback.monitor) is NOT_EVALUATED
+    if not is_skipped or isinstance(callback, keras.callbacks.ModelCheckpoint):
+        on_epoch_end(callback, epoch, logs)
+
+
+def _aim(set_monitor_op: Callable[[Any], None], callback: Any) -> None:
+    mode = callback.mode
+    if mode == "auto":
+        callback.mode = _mode_for(callback) or mode
+    try:
+        set_monitor_op(callback)
+    finally:
+        callback.mode = mode
+
+
+def guesses_by_spelling(cls: type) -> bool:
+    """Older releases go by the key's spelling, and would keep the lowest F1."""
+    has_base = any(base.__name__ == "MonitorCallback" for base in cls.__mro__)
+    return not has_base and not issubclass(cls, keras.callbacks.EarlyStopping)
+
+
+def _note_mode(init: Callable[..., None], callback: Any, *args: Any, **kwargs: Any) -> None:
+    init(callback, *args, **kwargs)
+    given = inspect.signature(init).bind(callback, *args, **kwargs).arguments
+    callback.mode = given.get("mode", "auto")
+
+
+def _mode_of_checkpoint(callback: Any) -> str:
+    """One that was made before `_note_mode` shows its mode only where that defies the spelling."""
+    spelling = "max" if "acc" in callback.monitor else "min"
+    actual = "max" if callback.monitor_op(1, 0) else "min"
+    return getattr(callback, "mode", "auto" if actual == spelling else actual)
+
+
+def _aim_late(
+    on_epoch_end: Callable[..., None], callback: Any, epoch: int, logs: Any = None
+) -> None:
+    if isinstance(callback, keras.callbacks.ReduceLROnPlateau):
+        if callback.mode == "auto" and (mode := _mode_for(callback)):
+            callback.mode = mode
+            callback._reset()
+    elif _mode_of_checkpoint(callback) == "auto" and (mode := _mode_for(callback)):
+        callback.mode = mode
+        callback.monitor_op = operator.gt if mode == "max" else operator.lt
+        if math.isinf(callback.best):
+            callback.best = -math.inf if mode == "max" else math.inf
+    _unless_skipped(on_epoch_end, callback, epoch, logs)
+
+
+def _monitor_classes() -> tuple[Any, ...]:
+    callbacks = keras.callbacks
+    return callbacks.EarlyStopping, callbacks.ModelCheckpoint, callbacks.ReduceLROnPlateau
+
+
+def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
+    set_model(callback, model)
+    if not isinstance(callback, _monitor_classes()) or model is None:
+        return
+    model = callback.model  # Without torch's wrapper for several processes.
+    if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
+        return
+    if guesses_by_spelling(type(callback)):
+        patching.around_method(callback, "on_epoch_end", _aim_late)
+    else:
+        # Keras finds a direction only for a key that is a compiled metric's bare name.
+        patching.around_method(callback, "_set_monitor_op", _aim)
+        patching.around_method(callback, "_is_improvement", _unless_nan)
+        patching.around_method(callback, "on_epoch_end", _unless_skipped)
+
+
+def plan() -> list[patching.Patch]:
+    patches = [patching.around(keras.callbacks.Callback, "set_model", _attach)]
+    for cls in _monitor_classes():
+        if not guesses_by_spelling(cls):
+            patching.require(cls, "_set_monitor_op", "_is_improvement")
+        elif cls is keras.callbacks.ModelCheckpoint:
+            patches.append(patching.around(cls, "__init__", _note_mode))
+    return patches

@@ -1,0 +1,7 @@
+"""Which hooks are in place. adapter.py keeps this up to date."""
+
+SWITCH = "KERAS_METRICS_EXT_HOOKS"
+
+installed: set[str] = set()
+# For each of the others that was tried, why it is not there.
+missing: dict[str, str] = {}

@@ -1,0 +1,114 @@
+"""While a hook is missing, tells a model at its first batch what will not work for it.
+
+It finds the model on the call stack. Only warnings hang on that, never a value.
+"""
+
+import collections
+import sys
+import weakref
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import keras
+
+from keras_metrics_ext.compose.bootstrap import Bootstrap
+from keras_metrics_ext.compose.prepared import ValidationOnly
+from keras_metrics_ext.core.family import descendants_of, leaves_of, statistics_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
+from keras_metrics_ext.keras_hooks import monitors, status, steps
+
+_checked: weakref.WeakSet[Metric] = weakref.WeakSet()
+
+
+def _calling_model() -> Any:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        caller = frame.f_locals.get("self")
+        if isinstance(caller, keras.Model) and getattr(caller, "compiled", False):
+            return caller
+        frame = frame.f_back
+    return None
+
+
+def _without_clash_checks(metric: Metric, model: Any) -> Iterator[str]:
+    held = [each for outer in model.metrics for each in getattr(outer, "metrics", [outer])]
+    if sum(each is metric for each in held) > 1:
+        yield "is compiled twice, which mixes its counts. Make a new one for each output"
+    ours = [each for each in held if isinstance(each, Metric)]
+    uses = collections.Counter(key for each in ours for key in keys_of(each))
+    uses.update(each.name for each in held if not isinstance(each, Metric))
+    if logs_dict(metric) and any(uses[key] > 1 for key in keys_of(metric)):
+        yield "shares a key with another metric, so one overwrites the other. Give it a `name=`"
+    if keras.backend.backend() == "tensorflow" and has_state(metric):
+        yield "starts its first epoch with the data that it has seen. Compile with a new one"
+
+
+def _without_steps(metric: Metric, model: Any) -> Iterator[str]:
+    family = descendants_of(metric)
+    if any(isinstance(each, ValidationOnly) for each in family):
+        yield "is computed and logged in training too"
+    resampled = [each for each in family if isinstance(each, Bootstrap)]
+    if any(each.block for each in resampled):
+        yield "cannot tell shuffled training rows from a series. Trust only its `val_` interval"
+    is_late = resampled or any(statistic.keeps_rows for statistic in statistics_of(metric))
+    if is_late and not all(steps.is_stock(model, phase) for phase in ("train", "test")):
+        yield (
+            "logs a rough running value, or NaN, if your step's keys are not exactly those of "
+            "`get_metrics_result()`. Return that, or read `result()` after the epoch"
+        )
+
+
+def _without_order(metric: Metric, model: Any) -> Iterator[str]:
+    if logs_dict(metric):
+        yield "comes last and sorted by key in the list of `evaluate`. Pass `return_dict=True`"
+
+
+def _without_masks(metric: Metric, model: Any) -> Iterator[str]:
+    if keras.backend.backend() != "jax":
+        return
+    skips_padding = all(getattr(m, "ignore_class", None) is not None for m in leaves_of(metric))
+    if not skips_padding and any(map(_may_make_a_mask, _layers_of(model))):
+        yield (
+            "counts padding in training, as JAX drops the mask there (validation is right). Pass "
+            "`ignore_class=`, or use `weighted_metrics=` with zero weights on the padding"
+        )
+
+
+def _layers_of(layer: Any) -> list[Any]:
+    return list(getattr(layer, "_flatten_layers", lambda: layer.layers)())
+
+
+def _may_make_a_mask(layer: Any) -> bool:
+    if isinstance(layer, keras.layers.Embedding):
+        return layer.mask_zero
+    # Keras's other layers only hand a mask on.
+    is_users = not type(layer).compute_mask.__module__.startswith("keras.")
+    return is_users or isinstance(layer, keras.layers.Masking)
+
+
+def _without_monitors(metric: Metric, model: Any) -> Iterator[str]:
+    if monitors.guesses_by_spelling(keras.callbacks.ModelCheckpoint):
+        yield "has no direction that this Keras's callbacks can find. Give them `mode=`"
+
+
+_CONSEQUENCES = {
+    "clashes": _without_clash_checks,
+    "steps": _without_steps,
+    "order": _without_order,
+    "masks": _without_masks,
+    "monitors": _without_monitors,
+}
+
+
+def check(metric: Metric) -> None:
+    if metric in _checked or (model := _calling_model()) is None:
+        return
+    _checked.add(metric)
+    for hook, consequences in _CONSEQUENCES.items():
+        if hook in status.missing:
+            for consequence in consequences(metric, model):
+                message = f"As {status.missing[hook]}, `{metric.name}` {consequence}."
+                warn_once(metric, message, message, UserWarning)

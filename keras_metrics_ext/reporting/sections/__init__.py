@@ -1,0 +1,1 @@
+"""The sections of the report. Each yields parts of the page."""

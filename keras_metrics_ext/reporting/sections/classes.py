@@ -1,0 +1,50 @@
+"""Each class's F1, precision and recall."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.members import own_copy
+from keras_metrics_ext.metrics.classification.f_scores import F1Score, Precision, Recall
+from keras_metrics_ext.reporting import page
+from keras_metrics_ext.reporting.cells import (
+    number_text,
+    with_interval,
+)
+from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
+from keras_metrics_ext.verdicts.resampling import Scored
+
+# With more classes than this, the worst come first.
+_MOST_IN_THEIR_ORDER = 12
+
+
+def _cells(model: Scored, label: str) -> list[Any]:
+    rates = (model.estimates[f"{key}/{label}"].value for key in ("precision", "recall"))
+    return [with_interval(model.estimates[f"f1/{label}"]), *map(number_text, rates)]
+
+
+def classes_section(review: Review) -> Iterator[str]:
+    if review.task == "regression":
+        return
+    counted = next(review.views(F1Score(average=None)), None)
+    if counted is None:
+        return
+    _, metric, (counts,) = counted
+    support = counts.select(None).support
+    names = metric.names_of(counts.layout.num_classes)
+    members = [own_copy(cls(average=None), **review.shared) for cls in (F1Score, Precision, Recall)]
+    models = review.scored(review.resampler(Collection(members)))
+    warn_of_missing_intervals(models.values(), {f"f1/{n}": f"f1/{n}" for n in names.values()})
+
+    yield page.heading("By class")
+    order = list(names)
+    if len(names) > _MOST_IN_THEIR_ORDER:
+        last_name, last = list(models.items())[-1]
+        order.sort(key=lambda i: (not support[i], last.estimates[f"f1/{names[i]}"].value))
+        yield page.paragraph(f"All {len(names):,}, from the lowest F1 of {last_name} up.")
+    header = [page.Cell(key, name) for name in models for key in ("F1", "precision", "recall")]
+    rows = []
+    for index in order:
+        cells = (cell for model in models.values() for cell in _cells(model, names[index]))
+        rows.append([names[index], f"{support[index]:,.0f}", *cells])
+    yield page.table(["class", "count", *header], rows)

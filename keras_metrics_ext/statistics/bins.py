@@ -1,0 +1,40 @@
+"""Where the bins of a score lie."""
+
+import functools
+
+import numpy as np
+
+from keras_metrics_ext.core.arguments import integer
+
+# Bins are even in z / (|z| + KNEE) of the logit z: finest near a probability of 0.5, where an
+# untrained model's scores crowd, and still apart in the far tails of rare events.
+KNEE = 3.0
+_MOST_BINS = 8192
+_FEWEST_BINS = 64
+_BINS_IN_ALL = 2**19
+NUM_BINS = integer(2, 2**22)
+
+
+def default_bins(histograms: int) -> int:
+    share = max(_BINS_IN_ALL // histograms, _FEWEST_BINS)
+    return min(_MOST_BINS, 1 << (share.bit_length() - 1))
+
+
+def lower_edges(bins: int) -> np.ndarray:
+    """The logit at which each bin starts."""
+    squashed = np.linspace(-1, 1, bins + 1)[:-1]
+    with np.errstate(divide="ignore"):
+        return KNEE * squashed / (1 - np.abs(squashed))
+
+
+def as_probabilities(logits: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-logits))
+
+
+@functools.cache
+def thresholds(bins: int) -> np.ndarray:
+    """About `bins` distinct float32 probabilities, from the highest down."""
+    edges = np.append(as_probabilities(lower_edges(bins)), [0.5, 1.0]).astype("float32")
+    # Devices differ in whether they flush subnormal numbers to zero.
+    return np.unique(np.where(edges < np.finfo("float32").tiny, 0, edges))[::-1]
