@@ -42,7 +42,8 @@ def _first_largest(
     first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor]:
     """Of two (index, value) pairs; NaN counts as the largest value."""
-    (i, a), (j, b) = first, second
+    i, a = first
+    j, b = second
     wins = (a > b) | (a != a) | ((a == b) & (i < j))
     return jax.lax.select(wins, i, j), jax.lax.select(wins, a, b)
 
@@ -121,7 +122,8 @@ class OnJax(Portable):
         return np.array(variable.value[start : start + length])[:count]
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
-        buffer, rows = variable.value, rows[: variable.shape[0]]
+        buffer = variable.value
+        rows = rows[: variable.shape[0]]
         # Outside a compiled step, JAX copies the whole buffer unless it is given up.
         is_ours = self.is_concrete(buffer) and self.is_concrete(rows) and not in_stateless_scope()
         write = _write_in_place if is_ours else _write_in_place.__wrapped__

@@ -117,11 +117,13 @@ class OnNumPy(Portable):
         rows = []
         for index, row in enumerate(scores):
             order = falling_order(row)
-            row, sums = row[order], [np.take(x[..., index, :], order, axis=-1) for x in weights]
+            row = row[order]
+            sums = [np.take(x[..., index, :], order, axis=-1) for x in weights]
             is_new = np.append(True, row[1:] != row[:-1])[: len(row)]
             if not is_new.all():
                 starts = np.flatnonzero(is_new)
-                row, sums = row[starts], [np.add.reduceat(x, starts, axis=-1) for x in sums]
+                row = row[starts]
+                sums = [np.add.reduceat(x, starts, axis=-1) for x in sums]
             rows.append([row, *sums])
         if len(rows) == 1:
             return rows[0][0][None], [x[..., None, :] for x in rows[0][1:]]

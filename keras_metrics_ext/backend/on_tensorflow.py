@@ -210,7 +210,8 @@ class OnTensorFlow(Portable):
     def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
         if axis is not None or not _are_many(first) or _in_xla():
             return super().count_overlap(first, second, axis)
-        first, second = _as_words(first), _as_words(second)
+        first = _as_words(first)
+        second = _as_words(second)
         return [_count_bytes(words) for words in (first & second, first, second)]
 
     def count_outside(

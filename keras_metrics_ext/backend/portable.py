@@ -264,15 +264,18 @@ class Portable:
 
         A run's sum stands beside one of its scores. Other places, if any, hold a weight of 0.
         """
-        own, shape = self.ops, self.ops.shape(scores)
+        own = self.ops
+        shape = self.ops.shape(scores)
         scores = own.reshape(scores, (-1, shape[-1]))
         order = ops.argsort(-scores, axis=1)
-        scores, size = own.take_along_axis(scores, order, axis=1), math.prod(shape)
+        scores = own.take_along_axis(scores, order, axis=1)
+        size = math.prod(shape)
         edge = own.ones_like(scores[:, :1], "bool")
         is_new = own.reshape(
             own.concatenate([edge, scores[:, 1:] != scores[:, :-1]], axis=1), (-1,)
         )
-        runs, sums = own.cumsum(own.cast(is_new, "int32")) - 1, []
+        runs = own.cumsum(own.cast(is_new, "int32")) - 1
+        sums = []
         for x in weights:
             ordered = own.take_along_axis(own.reshape(x, (-1, shape[-1])), order, axis=1)
             totals = ops.take(self.bin_sums(runs, own.reshape(ordered, (-1,)), size), runs)

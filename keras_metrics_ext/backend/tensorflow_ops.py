@@ -11,14 +11,15 @@ import tensorflow as tf
 
 from keras_metrics_ext.backend.types import Tensor
 
-cast, expand_dims, reshape, stack = tf.cast, tf.expand_dims, tf.reshape, tf.stack
-abs, square, stop_gradient, unstack, zeros = (
-    tf.abs,
-    tf.square,
-    tf.stop_gradient,
-    tf.unstack,
-    tf.zeros,
-)
+cast = tf.cast
+expand_dims = tf.expand_dims
+reshape = tf.reshape
+stack = tf.stack
+abs = tf.abs
+square = tf.square
+stop_gradient = tf.stop_gradient
+unstack = tf.unstack
+zeros = tf.zeros
 
 
 def _alike(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -35,7 +36,9 @@ def _alike(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return promoting
 
 
-maximum, minimum, where = _alike(tf.maximum), _alike(tf.minimum), _alike(tf.where)
+maximum = _alike(tf.maximum)
+minimum = _alike(tf.minimum)
+where = _alike(tf.where)
 
 
 def __getattr__(name: str) -> Any:

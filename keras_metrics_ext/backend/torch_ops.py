@@ -11,9 +11,17 @@ import torch
 
 from keras_metrics_ext.backend.types import INF, Tensor
 
-abs, exp, log, sqrt, square = torch.abs, torch.exp, torch.log, torch.sqrt, torch.square
-reshape, swapaxes, where = torch.reshape, torch.swapaxes, torch.where
-clip, expand_dims, stop_gradient = torch.clamp, torch.unsqueeze, torch.detach
+abs = torch.abs
+exp = torch.exp
+log = torch.log
+sqrt = torch.sqrt
+square = torch.square
+reshape = torch.reshape
+swapaxes = torch.swapaxes
+where = torch.where
+clip = torch.clamp
+expand_dims = torch.unsqueeze
+stop_gradient = torch.detach
 
 
 def __getattr__(name: str) -> Any:

@@ -104,7 +104,8 @@ class BestThreshold(KeepsScores, Composite):
 
     def _at_each_score(self, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
         """The distinct scores from the highest down, and the value above each and below all."""
-        layout, metric = ranked.layout, self.metric
+        layout = ranked.layout
+        metric = self.metric
         if layout.kind == "multilabel" and isinstance(metric, CountMetric):
             average, classes = metric.resolve(layout)
             ranked = ranked.select(classes)
@@ -121,7 +122,8 @@ class BestThreshold(KeepsScores, Composite):
         """A label's value changes only at its own scores, so the mean sums those changes."""
         support = ranked.support
         weights = support if average == "weighted" and support.any() else np.ones_like(support)
-        places, changes = [], []
+        places = []
+        changes = []
         for label, weight in enumerate(weights):
             counts, scores = _counts_above(ranked.select((label,)))
             values = metric.defined_score(counts)[:, 0]
@@ -167,7 +169,8 @@ class BestThreshold(KeepsScores, Composite):
         hits = is_best[np.searchsorted(-scores, -cut_points(cuts, ranked.are_logits, "float32"))]
         if hits.any() or best == -INF:
             return self._best(best, cuts[hits.argmax()])
-        edges, places = np.concatenate([[INF], scores, [-INF]]), np.flatnonzero(is_best)
+        edges = np.concatenate([[INF], scores, [-INF]])
+        places = np.flatnonzero(is_best)
         place = places[np.abs(edges[places] - (0.0 if ranked.are_logits else 0.5)).argmin()]
         return self._best(
             best, cut_between(edges[place + 1], edges[place], ranked.are_logits, False, self)

@@ -51,8 +51,10 @@ class GroupedWrapper(Wrapper):
     """Keeps its member's statistics for each group. Subclasses declare `by` and `groups`."""
 
     def check(self) -> None:
-        by, groups = vars(self)["by"], vars(self)["groups"]
-        columns, is_nested = by if isinstance(by, tuple) else (by,), isinstance(groups[0], tuple)
+        by = vars(self)["by"]
+        groups = vars(self)["groups"]
+        columns = by if isinstance(by, tuple) else (by,)
+        is_nested = isinstance(groups[0], tuple)
         self._grouping = Grouping(columns, groups if is_nested else (groups,))
         if len(self._grouping.groups) != len(columns):
             raise refusal(

@@ -92,8 +92,11 @@ class EpochMetric(RowMetric):
             fn_kwargs = fn.keywords | fn_kwargs
             fn = fn.func
         self.__dict__.update(name=name, dtype=dtype)
-        self.fn, self.fn_kwargs, self.direction = fn, fn_kwargs, direction
-        self.max_samples, self.ignore_class = max_samples, ignore_class
+        self.fn = fn
+        self.fn_kwargs = fn_kwargs
+        self.direction = direction
+        self.max_samples = max_samples
+        self.ignore_class = ignore_class
         self.__post_init__()
 
     def default_name(self) -> str:

@@ -140,7 +140,8 @@ def refuse_foreign(metric: Metric) -> None:
 def _any_metric(given: Any) -> Metric:
     is_ours = registry.is_function(given) or (isinstance(given, str) and given in registry.strings)
     if not is_ours and not isinstance(given, keras.metrics.Metric):
-        name, given = given if isinstance(given, str) else None, keras.metrics.get(given)
+        name = given if isinstance(given, str) else None
+        given = keras.metrics.get(given)
         if not isinstance(given, keras.metrics.Metric):
             given = keras.metrics.MeanMetricWrapper(given, name=given.__name__)
         given.name = name or given.name

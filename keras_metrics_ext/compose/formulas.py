@@ -73,7 +73,8 @@ def _publish(
         raise refusal("name", "given for a lambda, as its key in History", name)
     key = checked("name", TEXT, name or own_name)
     source = formula if inspect.isfunction(formula) else type(formula)
-    module, place = source.__module__, source.__qualname__
+    module = source.__module__
+    place = source.__qualname__
     namespace = {
         "__module__": module,
         # Where pickle finds the class: on the function that took the formula's place.
@@ -85,7 +86,8 @@ def _publish(
     }
     cls = type(f"{key}.metric_class", (base,), namespace)
     function: Any = make_function(cls, key)
-    function.__module__, function.__qualname__ = module, place
+    function.__module__ = module
+    function.__qualname__ = place
 
     # A factory makes different formulas from one piece of code: a file must tell them apart.
     identity = (getattr(source, "__code__", source), key)

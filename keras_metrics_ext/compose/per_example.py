@@ -49,7 +49,8 @@ from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
 def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
     """The views of the metric's statistics, each with a first axis of examples."""
-    weighing, views = batch.weighing.changed(axes=Examples.of(batch.weighing.shape)), []
+    weighing = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
+    views = []
     if weighing.weights is not None:
         # An example's own weight counts in the mean, and must not count inside it too.
         own = at_positions(weighing.shape, weighing.of_examples().weights)
@@ -187,7 +188,8 @@ class PerExample(Composite):
                 'Give a map with no channel axis `task="binary"`; for a mean over rows of labels, '
                 f'use average="samples". Received: one position for each example, {batch.layout}'
             )
-        views, examples = views_by_example(self.metric, batch), batch.weighing.of_examples()
+        views = views_by_example(self.metric, batch)
+        examples = batch.weighing.of_examples()
         if (by_class := self._by_class(batch.layout)) is None:
             values = in_columns(apply_formula(self.metric, *views))
             return Terms([values], values == values, examples, skips=True)
@@ -202,7 +204,8 @@ class PerExample(Composite):
         return Terms([values, view.support], values == values, examples, skips=True)
 
     def formula(self, sums: Sums) -> Tensor | Parts:
-        blank, means = self.blank(), sums.mean
+        blank = self.blank()
+        means = sums.mean
         if isinstance(blank, Parts):
             by_id = isinstance(self.metric, Averaged) and self.metric.names_of(
                 means.shape[-1] if not self.metric.labels else sums.layout.num_classes

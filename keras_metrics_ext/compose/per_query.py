@@ -122,7 +122,9 @@ class PerQuery(RowMetric, Composite):
 
     def _by_query(self, blocks: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
         """Each query's first row, its `(queries, values)` scores, and their weights."""
-        y_true, y_pred, weights = blocks[0][:, 0], blocks[1][:, 0], np.abs(blocks[2][:, 0])
+        y_true = blocks[0][:, 0]
+        y_pred = blocks[1][:, 0]
+        weights = np.abs(blocks[2][:, 0])
         ids = blocks[3].astype("int64").sum(axis=1)
         order = np.argsort(ids, kind="stable")
         _, starts, lengths = np.unique(ids[order], return_index=True, return_counts=True)

@@ -76,7 +76,8 @@ def reference_to(function: Callable[..., Any]) -> dict[str, str]:
 
 
 def resolve(reference: dict[str, str]) -> Callable[..., Any]:
-    module, name = reference["module"], reference["name"]
+    module = reference["module"]
+    name = reference["name"]
     function = _find(module, name)
     if function is None:
         raise ValueError(

@@ -87,11 +87,10 @@ class SoftLoss(keras.losses.Loss):
     def _loss(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
         call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), differentiable=True)
         batch = call.read(self._reader, None)
-        weighing, known = batch.weighing, batch.known
-        labels, chances = (
-            soft_targets(batch),
-            as_float(probabilities(batch, self.metric.from_logits)),
-        )
+        weighing = batch.weighing
+        known = batch.known
+        labels = soft_targets(batch)
+        chances = as_float(probabilities(batch, self.metric.from_logits))
         pairs = (
             (labels, chances),
             (1 - labels, chances),

@@ -139,7 +139,8 @@ class SumMetric(TermMetric):
         }
 
     def _value(self, *views: Any) -> Tensor:
-        value, like = as_float(call_users(self.formula, *views)), next(iter(views[0].values()))
+        value = as_float(call_users(self.formula, *views))
+        like = next(iter(views[0].values()))
         if not fits(tuple(value.shape), tuple(like.shape)):
             raise ValueError(
                 f"The formula of `{self.key}` must work entry by entry, with no sum or mean. "

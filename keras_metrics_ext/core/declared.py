@@ -64,7 +64,8 @@ class Declared(keras.metrics.Metric):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        own, has_init = vars(cls), "__init__" in vars(cls)
+        own = vars(cls)
+        has_init = "__init__" in vars(cls)
         cls._has_users_init |= has_init and cls.__module__.partition(".")[0] != PACKAGE
         declares = any(isinstance(value, dataclasses.Field) for value in own.values())
         if declares or len(cls.__bases__) > 1 or (inspect.get_annotations(cls) and not has_init):

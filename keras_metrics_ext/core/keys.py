@@ -74,7 +74,8 @@ class Result(NamedTuple):
     def split(self, names: Sequence[str], values: Tensor, role: Role, **changes: Any) -> Self:
         """Several keys under each of this result's, from `values` with one more last axis."""
         if self.parts is not None:
-            names, values = [f"{p}/{n}" for p in self.parts for n in names], flattened(values)
+            names = [f"{p}/{n}" for p in self.parts for n in names]
+            values = flattened(values)
         return self._replace(value=values, role=role, parts=names, **changes)
 
 

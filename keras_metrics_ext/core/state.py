@@ -20,7 +20,8 @@ class Slot:
     """One statistic's variables."""
 
     def __init__(self, statistic: Statistic, source: Source, allocate: Allocate) -> None:
-        self.statistic, self.layout = statistic, source.layout
+        self.statistic = statistic
+        self.layout = source.layout
         self.store = statistic.store(source.summary, allocate)
         self.counters = [allocate((len(Fault),), "float32")]
         if statistic.numbers_examples:
@@ -69,7 +70,8 @@ class Ledger:
     variables = ()
 
     def __init__(self, statistic: Statistic, source: Source) -> None:
-        self.statistic, self.layout = statistic, source.layout
+        self.statistic = statistic
+        self.layout = source.layout
         self.source = Source(source.layout, None, None)
 
     def examples(self) -> Tensor:
@@ -93,7 +95,9 @@ class State:
         self.slots: dict[Statistic, Any] = {}
         # What the readers want the user to know, until it has been said.
         self.possible_faults: set[str] = set()
-        self._name, self._allocate, self._is_in_graph = name, allocate, device.is_tracing()
+        self._name = name
+        self._allocate = allocate
+        self._is_in_graph = device.is_tracing()
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -148,7 +152,8 @@ class State:
             census = take_census(batch.weighing, call.training)
         elif key in call.done:
             return call.done[key]
-        summary, faults = statistic.summarize(batch), fault_vector(statistic.faults(batch))
+        summary = statistic.summarize(batch)
+        faults = fault_vector(statistic.faults(batch))
         call.done[key] = Source(layout, summary, faults, examples, census)
         return call.done[key]
 

@@ -128,7 +128,9 @@ class Groups(Axes):
 class Examples(Groups):
     """Each example as a group of its own. No state is kept for it, so it has no limit."""
 
-    copies, arguments, prefers_tallies = 1, (), False
+    copies = 1
+    arguments = ()
+    prefers_tallies = False
 
     @classmethod
     def of(cls, shape: Sizes) -> "Examples":

@@ -87,7 +87,8 @@ HIDDEN = -(2.0**100)
 
 def without_hidden(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
     """Plain arrays from NumPy's masked ones, with `HIDDEN` for the labels of what is masked."""
-    hidden, unpredicted = np.ma.getmaskarray(y_true), np.ma.getmaskarray(y_pred)
+    hidden = np.ma.getmaskarray(y_true)
+    unpredicted = np.ma.getmaskarray(y_pred)
     if unpredicted.size == hidden.size:
         hidden = hidden | unpredicted.reshape(hidden.shape)
     elif unpredicted.any():

@@ -77,7 +77,8 @@ class Inputs:
             ]
         # In their own dtypes, in which ids are exact.
         self.raw_true, self.raw_pred, weights, self.mask = tensors
-        self.y_true, self.y_pred = backend.to_float(self.raw_true), backend.to_float(self.raw_pred)
+        self.y_true = backend.to_float(self.raw_true)
+        self.y_pred = backend.to_float(self.raw_pred)
         self.sample_weight = None if weights is None else as_float(weights)
         self.true_shape: Shape = tuple(self.y_true.shape)
         self.pred_shape: Shape = tuple(self.y_pred.shape)
@@ -111,9 +112,11 @@ class Inputs:
         if weights is None or len(without_unit_axis(tuple(weights.shape))) <= rank:
             weighing, faults = self.weigh(rank, None if known is None else ops.any(known, axis=1))
             return weighing, known, faults
-        leading, columns = tuple(ops.shape(self.y_pred)[:rank]), self.pred_shape[rank]
+        leading = tuple(ops.shape(self.y_pred)[:rank])
+        columns = self.pred_shape[rank]
         weights = self._spread(weights, tuple(ops.shape(self.y_pred)), "sample_weight")
-        weights, unmasked = ops.reshape(weights, (-1, columns)), self._unmasked(leading)
+        weights = ops.reshape(weights, (-1, columns))
+        unmasked = self._unmasked(leading)
         known = both(known, None if unmasked is None else ops.expand_dims(unmasked, 1))
         faults = {Fault.WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, known)}
         known = both(known, weights > 0)
@@ -138,9 +141,11 @@ class Inputs:
 
     def _spread(self, values: Tensor, leading: tuple[Any, ...], role: str) -> Tensor:
         """One value per position. Axes line up from the left: the first is always the sample."""
-        shape, wanted = tuple(values.shape), self.pred_shape[: len(leading)]
+        shape = tuple(values.shape)
+        wanted = self.pred_shape[: len(leading)]
         if len(shape) > len(wanted) and shape[-1] == 1:
-            values, shape = ops.squeeze(values, -1), shape[:-1]
+            values = ops.squeeze(values, -1)
+            shape = shape[:-1]
         if len(shape) > len(wanted) or not all(
             size == 1 or fits((size,), (other,)) for size, other in zip(shape, wanted, strict=False)
         ):

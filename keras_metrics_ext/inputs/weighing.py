@@ -130,7 +130,8 @@ class Weighing:
             return unflattened(self.tally(ids, 4 * columns, only=only), 4, columns)
         counted = self.counted(truth, only)
         if counted is not None:
-            truth, guess = truth & counted, guess & counted
+            truth = truth & counted
+            guess = guess & counted
         # Integers, so that the subtractions are exact.
         tp, actual, predicted, rows = self.axes.overlap(self.shape, truth, guess, counted)
         fp = predicted - tp

@@ -42,7 +42,8 @@ def in_container(container: Any) -> Iterator[Compiled]:
     seen: Counter[str] = Counter()
     for weighted, attribute in enumerate(("_flat_metrics", "_flat_weighted_metrics")):
         for group in filter(None, getattr(container, attribute, ())):
-            prefix, entries = f"{group.output_name}_" if group.output_name else "", []
+            prefix = f"{group.output_name}_" if group.output_name else ""
+            entries = []
             for metric in group.metrics:
                 key = prefix + metric.name
                 if weighted and seen[key]:

@@ -39,7 +39,8 @@ class _Entry:
     """One value of a vector in the logs, which is fetched once and only if it is read."""
 
     def __init__(self, fetch: Callable[[], np.ndarray], index: int) -> None:
-        self._fetch, self._index = fetch, index
+        self._fetch = fetch
+        self._index = index
 
     def __float__(self) -> float:
         return float(self._fetch()[self._index])
@@ -67,7 +68,9 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
     if logs.keys() == final.keys():
         return final
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}
-    final, entries, updated = dict(flat_items(final)), compiled.ours_in(model), {}
+    final = dict(flat_items(final))
+    entries = compiled.ours_in(model)
+    updated = {}
     ours = {
         key for entry in entries for key in (entry.key, *logged_keys(entry.metric))
     } & final.keys()

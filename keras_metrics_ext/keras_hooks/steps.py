@@ -44,7 +44,9 @@ def _as_step(function: Callable[..., Any], model: Any, training: bool, packs: bo
 def _make_function(
     phase: str, make: Callable[..., Any], model: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    name, step_name, training = f"{phase}_function", f"{phase}_step", phase == "train"
+    name = f"{phase}_function"
+    step_name = f"{phase}_step"
+    training = phase == "train"
     before = getattr(model, name, None)
     is_cached = before is not None and not args and not kwargs
     if is_cached or not compiled.has_ours(model):

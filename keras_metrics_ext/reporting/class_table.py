@@ -78,14 +78,16 @@ class ClassificationReport:
             if metric.key in ("f1", "precision", "recall")
             else 0.0
         )
-        names, occurs = class_names(metric, cells.shape[1]), cells.sum(axis=0) > 0
+        names = class_names(metric, cells.shape[1])
+        occurs = cells.sum(axis=0) > 0
         if is_single_label and not getattr(metric, "labels", None):
             names = {i: name for i, name in names.items() if occurs[i]}
         self._has_accuracy = is_single_label and set(np.flatnonzero(occurs)) <= names.keys()
         self._digits = digits
 
         cells = cells[:, list(names)]
-        scores, support = _scores(cells, zero_division), cells[0] + cells[2]
+        scores = _scores(cells, zero_division)
+        support = cells[0] + cells[2]
         table = np.vstack([scores, support]).T.tolist()
         self.classes = [Row(name, *row) for name, row in zip(names.values(), table, strict=True)]
         pooled = _scores(cells.sum(axis=1), zero_division).tolist()
@@ -161,11 +163,13 @@ def _of_arrays(
         and isinstance(true.flat[0], str | bytes)
     ):
         names, ids = np.unique(np.append(true, pred).astype(str), return_inverse=True)
-        names, (true, pred) = names.tolist(), np.split(ids, [true.size])
+        names = names.tolist()
+        true, pred = np.split(ids, [true.size])
         if options.get("labels") is not None:
             options["labels"] = [names.index(label) for label in options["labels"]]
         options.setdefault("class_names", names)
-    true, pred = as_array(true, "y_true"), as_array(pred, "y_pred")
+    true = as_array(true, "y_true")
+    pred = as_array(pred, "y_pred")
     if true.shape == pred.shape and (pred == pred.round()).all() and not options.get("from_logits"):
         # Decisions, as scikit-learn takes them.
         if pred.shape[-1] > 1:
@@ -173,17 +177,16 @@ def _of_arrays(
         else:
             count = max(true.max(), pred.max(), 1, *options.get("labels") or ()) + 1
             options = {"task": "multiclass", "num_classes": int(count), **options}
-            occurring, given = np.union1d(true, pred).astype(int), options.get("class_names")
+            occurring = np.union1d(true, pred).astype(int)
+            given = options.get("class_names")
             if given is not None and len(given) == len(occurring):
                 options.setdefault("labels", occurring[occurring >= 0])
             elif given is not None:
                 options["num_classes"] = max(options["num_classes"], len(given))
             pred = pred.astype("int64")
     metric = F1Score(**options)
-    readout, (statistic,) = (
-        readout_of(metric, true, pred, sample_weight, None),
-        statistics_of(metric),
-    )
+    readout = readout_of(metric, true, pred, sample_weight, None)
+    (statistic,) = statistics_of(metric)
     for fault, bad in readout.fault_counts(statistic).items():
         raise ValueError(f"`classification_report` {fault.describe(bad)}")
     return metric, readout.view(statistic)

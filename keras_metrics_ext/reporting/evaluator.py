@@ -46,11 +46,10 @@ class Evaluator(AddsLogs):
         )
         if isinstance(data, Iterator):
             raise refusal("data", "something that can be read again in each epoch", data)
-        self.data, self.predict = data, checked("predict", optional(CALLABLE), predict)
-        self.every, self.batch_size = (
-            checked("every", integer(1), every),
-            checked("batch_size", integer(1), batch_size),
-        )
+        self.data = data
+        self.predict = checked("predict", optional(CALLABLE), predict)
+        self.every = checked("every", integer(1), every)
+        self.batch_size = checked("batch_size", integer(1), batch_size)
 
     def set_model(self, model: Any) -> None:
         super().set_model(model)

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # With more groups or values than this, the picture shows the worst groups and the first values.
-_MOST_GROUPS, _MOST_PANELS = 40, 6
+_MOST_GROUPS = 40
+_MOST_PANELS = 6
 
 
 def grouped_in(metric: Metric) -> list[Metric]:
@@ -45,12 +46,14 @@ def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
 
 def draw_groups(metric: Any, showable: bool) -> "Figure":
     logs, keys = _values(metric)
-    panels, count = list(keys)[:_MOST_PANELS], min(len(metric.group_names), _MOST_GROUPS)
+    panels = list(keys)[:_MOST_PANELS]
+    count = min(len(metric.group_names), _MOST_GROUPS)
     with drawing(1.2 + 3.8 * len(panels), 1.6 + 0.28 * count, showable=showable) as figure:
         for axes, name in zip(
             figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
-            groups, title = list(metric.group_names), f"{name} by group"
+            groups = list(metric.group_names)
+            title = f"{name} by group"
             if len(groups) > count:
                 sign = -1 if keys[name].direction == "min" else 1
                 order = np.argsort([sign * logs[f"{name}/{group}"] for group in groups])

@@ -88,7 +88,8 @@ def _line(axes: Any, log: Log, key: str, **style: Any) -> Any:
         f"{key}/low" in log.columns
         and log.keys[f"{key.removeprefix('val_')}/low"].role is Role.INTERVAL_END
     ):
-        (at, low), (_, high) = log.series(f"{key}/low"), log.series(f"{key}/high")
+        at, low = log.series(f"{key}/low")
+        _, high = log.series(f"{key}/high")
         axes.fill_between(at, low, high, color=style["color"], alpha=0.2, lw=4 * (len(at) == 1))
     return line
 

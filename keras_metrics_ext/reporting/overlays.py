@@ -92,7 +92,8 @@ def calibration_overlay(curves: Mapping[str, ReliabilityCurve]) -> "Figure":
 def residual_overlays(y_true: np.ndarray, predictions: Mapping[str, np.ndarray]) -> list["Figure"]:
     rows = np.random.default_rng(0).permutation(y_true.size)[:_MOST_POINTS]
     note = f" ({len(rows):,} at random)" if len(rows) < y_true.size else ""
-    true, style = y_true.ravel()[rows], {"ls": "", "marker": ".", "ms": 4, "alpha": 0.45}
+    true = y_true.ravel()[rows]
+    style = {"ls": "", "marker": ".", "ms": 4, "alpha": 0.45}
     fitted = {name: (y_pred.ravel()[rows], true) for name, y_pred in predictions.items()}
     span = [f([x for x, _ in fitted.values()]) for f in (np.nanmin, np.nanmax)]
     errors = {name: (x, y - x) for name, (x, y) in fitted.items()}

@@ -69,10 +69,8 @@ def figures(drawn: Iterable["Figure"]) -> str:
     images = []
     for figure in drawn:
         figure.savefig(png := io.BytesIO(), format="png", dpi=150)
-        source, title = (
-            base64.b64encode(png.getvalue()).decode(),
-            html.escape(figure.axes[0].get_title()),
-        )
+        source = base64.b64encode(png.getvalue()).decode()
+        title = html.escape(figure.axes[0].get_title())
         width = round(78 * figure.get_figwidth())
         images.append(f'<img alt="{title}" width="{width}" src="data:image/png;base64,{source}">')
     return f'<div class="figures">{"".join(images)}</div>'

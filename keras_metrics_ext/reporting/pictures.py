@@ -47,10 +47,12 @@ def _matrix_of(metric: Metric) -> np.ndarray | None:
 def confusion_picture(
     metric: Metric, matrix: np.ndarray, showable: bool, title: str = "Confusion matrix"
 ) -> "Figure":
-    count, given = len(matrix), class_names(metric, len(matrix))
+    count = len(matrix)
+    given = class_names(metric, len(matrix))
     ticks = range(0, count, -(-count // MOST_CLASSES))
     names = [shortened(given.get(i, str(i))) for i in ticks]
-    longest, font = max(map(len, names)), 9 if count <= 30 else 7
+    longest = max(map(len, names))
+    font = 9 if count <= 30 else 7
     side = float(np.clip(0.45 * count, 3, 7 if count <= 50 else 12)) + 0.07 * longest
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30)
     with drawing(side + 1.4, side + 0.5, showable=showable) as figure:
@@ -77,7 +79,8 @@ def confusion_picture(
 
 
 def _per_class(metric: Metric, showable: bool) -> "Figure":
-    rows, title = classification_report(metric).classes, "Scores by class"
+    rows = classification_report(metric).classes
+    title = "Scores by class"
     if len(rows) > MOST_CLASSES:
         title = f"The {MOST_CLASSES} most frequent of {len(rows):,} classes"
         rows = sorted(rows, key=lambda row: -row.support)[:MOST_CLASSES]
@@ -130,7 +133,8 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
     lines = [(c.fpr, c.recall) if is_roc else (c.recall, c.precision) for c in curves.values()]
     areas = [float(np.diff(x) @ ((y[1:] + y[:-1]) / 2 if is_roc else y[1:])) for x, y in lines]
     with drawing(5.4, 5, showable=showable) as figure:
-        axes, entries = figure.subplots(), []
+        axes = figure.subplots()
+        entries = []
         style: dict[str, Any] = {"drawstyle": "default" if is_roc else "steps-pre"}
         for name, (x, y), area, colour in zip(curves, lines, areas, colours(areas), strict=True):
             (line,) = axes.plot(
@@ -189,7 +193,8 @@ def _use(metric: CurveMetric, is_lift: bool, showable: bool) -> "Figure":
             axes.set(xlabel="share of rows, from the highest score", ylabel="lift", title="Lift")
             axes.set_ylim(bottom=0)
         elif lines:
-            cuts, top = lines[0][0], max(gain[0] for _, gain in lines)
+            cuts = lines[0][0]
+            top = max(gain[0] for _, gain in lines)
             if len(lines) == 1:
                 entries.append(
                     (

@@ -55,7 +55,8 @@ def task_of(
     y_true: np.ndarray, y_pred: np.ndarray, ignore_class: int | None, from_logits: bool
 ) -> str:
     known = y_true[(y_true != ignore_class) & (y_true == y_true)]
-    are_flags, width = np.isin(known, (0, 1)).all(), y_pred.shape[-1]
+    are_flags = np.isin(known, (0, 1)).all()
+    width = y_pred.shape[-1]
     if width == 1:
         are_ids = y_true.dtype.kind in "iu" and y_pred.dtype.kind in "iu"
         return "binary" if are_flags else "multiclass" if are_ids else "regression"

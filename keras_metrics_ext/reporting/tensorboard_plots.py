@@ -26,7 +26,8 @@ from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pic
 
 @on_host()
 def has_valid_state(metric: Metric) -> bool:
-    readout, first = read_state(metric, is_final=True), statistics_of(metric)[0]
+    readout = read_state(metric, is_final=True)
+    first = statistics_of(metric)[0]
     return bool(np.any(readout.has_data(first))) and not readout.fault_counts(first)
 
 
@@ -60,10 +61,12 @@ class TensorBoardPlots(JoinsTensorBoard):
         self._is_fitting = self._awaits_training_state = self._has_advised = False
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._is_fitting, self._logs = True, []
+        self._is_fitting = True
+        self._logs = []
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._step, self._awaits_training_state = epoch, True
+        self._step = epoch
+        self._awaits_training_state = True
 
     def on_test_begin(self, logs: Any = None) -> None:
         # The last moment before Keras resets the metrics for validation.

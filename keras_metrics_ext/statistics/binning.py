@@ -37,7 +37,9 @@ class HistogramStatistic(Summed):
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
 
     def summarize(self, batch: Batch) -> Tensor:
-        axes, columns, (kinds, count) = batch.weighing.axes, batch.layout.width, self.kinds(batch)
+        axes = batch.weighing.axes
+        columns = batch.layout.width
+        kinds, count = self.kinds(batch)
         bins = self.num_bins or default_bins(columns * axes.copies * count // 2)
         axes.check_size(count * columns * bins, "num_bins")
         ids, bins = self.binned(batch, bins)

@@ -65,7 +65,8 @@ def in_areas(boxes: np.ndarray) -> np.ndarray:
 def _overlaps(found: np.ndarray, true: np.ndarray, is_crowd: np.ndarray) -> np.ndarray:
     ends = np.minimum(found[:, :2] + found[:, 2:], true[:, :2] + true[:, 2:])
     width, height = np.maximum(ends - np.maximum(found[:, :2], true[:, :2]), 0).T
-    shared, own = width * height, found[:, 2] * found[:, 3]
+    shared = width * height
+    own = found[:, 2] * found[:, 3]
     return shared / np.where(is_crowd, own, own + true[:, 2] * true[:, 3] - shared)
 
 
@@ -86,33 +87,37 @@ def _greedy(
     for pairs in (
         np.split(order, np.cumsum(np.bincount(turns[detections]))[:-1]) if len(order) else ()
     ):
-        own, boxes, size = detections[pairs], truths[pairs], len(pairs)
+        own = detections[pairs]
+        boxes = truths[pairs]
+        size = len(pairs)
         merits = (np.arange(1, size + 1)[:, None] + size * counts.T[boxes]).astype("int32")
         is_open = is_free[boxes] & (overlaps[pairs, None, None] >= IOU_THRESHOLDS)
         starts = np.flatnonzero(np.diff(own, prepend=-1))
         best = np.maximum.reduceat(is_open * merits[:, :, None], starts)
-        is_matched[own[starts]], is_hit[own[starts]] = best > 0, best > size
+        is_matched[own[starts]] = best > 0
+        is_hit[own[starts]] = best > size
         is_chosen = np.repeat(best, np.diff(starts, append=size), axis=0) == merits[:, :, None]
         is_free[boxes] &= ~is_chosen | is_crowd[boxes, None, None]
     return np.moveaxis(is_matched, 0, -1), np.moveaxis(is_hit, 0, -1)
 
 
 def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matches:
-    boxes, (classes, kinds) = boxes.astype("float64"), labels[:, :2].astype("int64").T
+    boxes = boxes.astype("float64")
+    classes, kinds = labels[:, :2].astype("int64").T
     cells = np.cumsum(is_first[:, 0] > 0) * (classes.max() + 1) + classes
-    truths, found = np.flatnonzero(kinds), np.flatnonzero(kinds == 0)
+    truths = np.flatnonzero(kinds)
+    found = np.flatnonzero(kinds == 0)
     truths = truths[np.argsort(cells[truths], kind="stable")]
     # Equal scores stay in the order of the images, and of the rows within one.
     found = found[falling_order(labels[found, 2].astype("float32"))]
     found = found[
         np.argsort(classes[found].astype(np.min_scalar_type(classes.max())), kind="stable")
     ]
-    by_cell, ranks = (
-        np.argsort(cells[found] * len(found) + np.arange(len(found))),
-        np.empty_like(found),
-    )
+    by_cell = np.argsort(cells[found] * len(found) + np.arange(len(found)))
+    ranks = np.empty_like(found)
     ranks[by_cell] = _rank_in_run(cells[found][by_cell])
-    found, ranks = found[ranks < MOST_DETECTIONS], ranks[ranks < MOST_DETECTIONS]
+    found = found[ranks < MOST_DETECTIONS]
+    ranks = ranks[ranks < MOST_DETECTIONS]
 
     by_cell = np.argsort(cells[found] * MOST_DETECTIONS + ranks)
     first, last = (
@@ -126,7 +131,8 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matche
     )
     is_near = overlaps >= IOU_THRESHOLDS[0]
     near, detections = np.unique(detections[is_near], return_inverse=True)
-    near, counts = by_cell[near], in_areas(boxes[truths]) & ~is_crowd
+    near = by_cell[near]
+    counts = in_areas(boxes[truths]) & ~is_crowd
     turns = _rank_in_run(cells[found[near]])
     flags = _greedy(detections, partners[is_near], overlaps[is_near], turns, counts, is_crowd)
     order = np.argsort(near)

@@ -47,7 +47,10 @@ class Counts:
         tn: Tensor | None = None,
         whole: tuple["Counts", tuple[int, ...] | None] | None = None,
     ) -> None:
-        self.layout, self.tp, self.fp, self.fn = layout, tp, fp, fn
+        self.layout = layout
+        self.tp = tp
+        self.fp = fp
+        self.fn = fn
         self._tn = tn
         # The counts that these were picked from (or pooled, with None), to take `tn` from.
         self._whole = whole
@@ -61,7 +64,8 @@ class Counts:
             whole, classes = self._whole
             return _pool(whole.tn) if classes is None else take_columns(whole.tn, classes)
         # There are two ways to it; the one that starts from the smaller sum cancels less.
-        actual, predicted = sum_of_others(self.support), sum_of_others(self.predicted)
+        actual = sum_of_others(self.support)
+        predicted = sum_of_others(self.predicted)
         return ops.maximum(
             ops.where(actual < predicted, actual - self.fp, predicted - self.fn), 0.0
         )
@@ -156,7 +160,8 @@ class CountStatistic(Summed):
     """Summarizes decisions as `(..., cells, classes)`."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing, count = batch.weighing, batch.layout.width
+        weighing = batch.weighing
+        count = batch.layout.width
         weighing.axes.check_size(4 * count, "num_classes")
         if batch.layout.kind == "multiclass":
             # Each position lands on its true class as a tp or fn, and on its predicted one as a
@@ -176,7 +181,8 @@ class CountStatistic(Summed):
         if layout.kind != "multilabel":
             return Counts(layout, *ops.unstack(summary, axis=-2))
         counts = MultilabelCounts(layout, *ops.unstack(summary[..., :-1], axis=-2))
-        counts.right_rows, counts.wrong_rows = summary[..., 0, -1], summary[..., 2, -1]
+        counts.right_rows = summary[..., 0, -1]
+        counts.wrong_rows = summary[..., 2, -1]
         return counts
 
     def cases(self, view: Counts) -> np.ndarray:

@@ -29,7 +29,8 @@ class ExtremeStatistic(Merged):
     """
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing, y_true = batch.weighing, batch.y_true
+        weighing = batch.weighing
+        y_true = batch.y_true
         plain = weighing.changed(axes=weighing.axes.unresampled())
         pivot = ops.cast(ops.stop_gradient(plain.largest(y_true, batch.known)), "float32")
         above = y_true - ops.cast(plain.axes.spread(plain.shape, pivot), backend.dtype_of(y_true))

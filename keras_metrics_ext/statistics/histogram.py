@@ -60,9 +60,12 @@ class Histogram:
         scores: Tensor | None = None,
         are_logits: bool = True,
     ) -> None:
-        self.layout, self.positives, self.negatives = layout, positives, negatives
+        self.layout = layout
+        self.positives = positives
+        self.negatives = negatives
         # Each bin's score, if there is a bin for each distinct one.
-        self.scores, self.are_logits = scores, are_logits
+        self.scores = scores
+        self.are_logits = are_logits
 
     def histogram(self) -> "Histogram":
         return self

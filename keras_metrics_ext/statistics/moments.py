@@ -51,9 +51,12 @@ class MomentStatistic(Merged):
     """Summarizes as `(..., 2, 9, outputs)`: the high and low halves of the fields of `Moments`."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing, known, ones = batch.weighing, batch.known, ops.ones_like(batch.y_true)
+        weighing = batch.weighing
+        known = batch.known
+        ones = ops.ones_like(batch.y_true)
         plain = weighing.changed(axes=weighing.axes.unresampled())
-        plain_weight, weight = plain.total(ones, known), weighing.total(ones, known)
+        plain_weight = plain.total(ones, known)
+        weight = weighing.total(ones, known)
 
         def less(x: Tensor, centre: Tensor) -> Tensor:
             return x - ops.cast(plain.axes.spread(plain.shape, centre), backend.dtype_of(x))
@@ -63,10 +66,14 @@ class MomentStatistic(Merged):
             # A second pass lands exactly on a constant column, whose scatter must be 0.
             return ops.stop_gradient(mean + share(plain.total(less(x, mean), known), plain_weight))
 
-        pivots, offsets, drifts, deviations = [], [], [], []
+        pivots = []
+        offsets = []
+        drifts = []
+        deviations = []
         for x in (batch.y_true, batch.y_pred, batch.y_pred - batch.y_true):
             pivot = as_float(ops.cast(centre_of(x), "float32"))
-            deviation, rest = as_float(less(x, pivot)), 0.0
+            deviation = as_float(less(x, pivot))
+            rest = 0.0
             if backend.dtype_of(x) == "float64":
                 # The data may vary by less than a float32 pivot is off.
                 rest = centre_of(deviation)
@@ -79,14 +86,16 @@ class MomentStatistic(Merged):
             weighing.total(deviations[i] * deviations[j], known) - weight * drifts[i] * drifts[j]
             for i, j in _PRODUCTS
         ]
-        size, zero = weighing.total(ops.abs(batch.y_true), known), ops.zeros_like(weight)
+        size = weighing.total(ops.abs(batch.y_true), known)
+        zero = ops.zeros_like(weight)
         high = ops.stack([weight, *pivots, *scatters, size], axis=-2)
         return ops.stack([high, ops.stack([zero, *offsets, *[zero] * 5], axis=-2)], axis=-3)
 
     def merge(self, first: Tensor, second: Tensor) -> Tensor:
         (high, low), (other_high, other_low) = (ops.unstack(x, axis=-3) for x in (first, second))
         other = other_high + other_low
-        weight, other_weight = high[..., :1, :], other[..., :1, :]
+        weight = high[..., :1, :]
+        other_weight = other[..., :1, :]
         part = share(other_weight, weight + other_weight)
         gap = ((other_high - high) + (other_low - low))[..., 1:4, :]
         products = _products(ops.where(other_weight > 0, gap, 0.0))

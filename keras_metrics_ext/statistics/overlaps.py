@@ -13,7 +13,8 @@ def edit_distances(true: Tokens, predicted: Tokens, substitution: int) -> Tensor
 
     def of_tensors(true_ids: Tensor, true_lengths: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
         # A row of the table, less each column's number: insertions are then a running least.
-        true_ids, ids = ops.transpose(true_ids), ops.transpose(ids)
+        true_ids = ops.transpose(true_ids)
+        ids = ops.transpose(ids)
 
         def next_row(index: Any, row: Tensor) -> Tensor:
             prices = ops.cast(ids[:-1] != true_ids[index], "int32") * substitution - 1

@@ -14,13 +14,18 @@ def inversions(places: np.ndarray, first: np.ndarray, second: np.ndarray) -> flo
 
     A pair weighs its earlier row's `first` times its later row's `second`.
     """
-    total, places = 0.0, places.astype("int32")
+    total = 0.0
+    places = places.astype("int32")
     for bit in reversed(range(int(places.max()).bit_length())):
         # Runs share their higher bits and keep their order, so a 1 before a 0 is an inversion.
-        is_one, runs = places & (1 << bit) != 0, places >> (bit + 1)
-        before, zeros = np.append(0.0, np.cumsum(first * is_one)[:-1]), second * ~is_one
+        is_one = places & (1 << bit) != 0
+        runs = places >> (bit + 1)
+        before = np.append(0.0, np.cumsum(first * is_one)[:-1])
+        zeros = second * ~is_one
         starts = np.append(0, np.flatnonzero(runs[1:] != runs[:-1]) + 1)
         total += (zeros * before).sum() - (np.add.reduceat(zeros, starts) * before[starts]).sum()
         order = np.argsort(is_one, kind="stable")
-        places, first, second = places[order], first[order], second[order]
+        places = places[order]
+        first = first[order]
+        second = second[order]
     return total

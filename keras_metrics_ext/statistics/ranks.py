@@ -54,11 +54,13 @@ def ideal_gain(batch: Batch, k: int | None) -> Tensor:
 def group_ties(batch: Batch, k: int | None) -> Ties:
     # Only padding may be -inf, so that it sorts last and ties with nothing real.
     scores = ops.where(batch.y_pred > -FLOAT_MAX, batch.y_pred, -FLOAT_MAX)
-    scores, ranks = _real_only(batch, scores, -INF), _ranks(batch)
+    scores = _real_only(batch, scores, -INF)
+    ranks = _ranks(batch)
     if len(batch.y_true.shape) == 1:
         # With one right item, only its group matters, and no sort is needed.
         own = ops.take_along_axis(scores, ops.expand_dims(batch.y_true, 1), axis=1)
-        size, end = per_query(as_float(scores == own)), per_query(as_float(scores >= own))
+        size = per_query(as_float(scores == own))
+        end = per_query(as_float(scores >= own))
         discount = per_query(as_float((ranks > end - size) & (ranks <= end)) * _discounts(ranks, k))
         relevant = as_float(own > -INF)
         return Ties(size, end, relevant, relevant, discount)

@@ -52,7 +52,8 @@ class RowStore:
     """
 
     def __init__(self, statistic: "KeepsRows", first: Rows, allocate: Allocate) -> None:
-        self.axes, self.replicas = first.axes, device.replica_count()
+        self.axes = first.axes
+        self.replicas = device.replica_count()
         self.widths = [block.shape[1] for block in first.blocks]
         self.words = [*statistic.words(first.values), *[1] * len(first.axes)]
         self.capacity = statistic.capacity(self.widths[: len(first.values)])
@@ -86,11 +87,14 @@ class RowStore:
 
     def add(self, summary: Rows) -> None:
         summary = summary.counted() if backend.is_host else summary
-        replica, seen = backend.replica_id(), ops.cast(backend.read(self.counter), "int32")
-        tables, start = self._tables(summary), replica * (self.capacity + 1)
+        replica = backend.replica_id()
+        seen = ops.cast(backend.read(self.counter), "int32")
+        tables = self._tables(summary)
+        start = replica * (self.capacity + 1)
         if summary.live is None and (self.replicas == 1 or backend.is_host):
             # Rows that do not fit may land anywhere: none of the rows will be read then.
-            added, held = ops.shape(tables[0])[0], ops.minimum(seen[replica], self.capacity)
+            added = ops.shape(tables[0])[0]
+            held = ops.minimum(seen[replica], self.capacity)
             for buffer, table in zip(self.buffers, tables, strict=True):
                 fitting = table[: self.capacity + 1 - held] if backend.is_host else table
                 backend.write_run(buffer, start + held, fitting)
@@ -98,7 +102,8 @@ class RowStore:
             live = both(summary.live, ops.ones_like(summary.blocks[0][:, 0], "bool"))
             taken = ops.cast(live, "int32")
             places = ops.minimum(seen[replica] + ops.cumsum(taken) - 1, self.capacity)
-            places, added = ops.where(live, places, self.capacity) + start, ops.sum(taken)
+            places = ops.where(live, places, self.capacity) + start
+            added = ops.sum(taken)
             for buffer, table in zip(self.buffers, tables, strict=True):
                 backend.write_rows(buffer, places, table)
         own = ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")

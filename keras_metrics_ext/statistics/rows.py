@@ -84,7 +84,8 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, weighing: Weighing, *blocks: Tensor) -> "Rows":
         """`blocks`, labelled for the weighing's axes. Examples become a first axis of each."""
-        axis, live = weighing.axes, weighing.live
+        axis = weighing.axes
+        live = weighing.live
         if isinstance(axis, Examples):
             live = None if live is None else weighing.by_example(live)
             return cls(tuple(map(weighing.by_example, blocks)), live)
@@ -149,7 +150,8 @@ class Rows(NamedTuple):
         if not len(rows.blocks[0]):
             return values
         if rows.axes and not isinstance(rows.axes[-1], Resampling):
-            rest, groups = rows.without(len(rows.axes) - 1), rows.blocks[-1][:, 0].astype("int64")
+            rest = rows.without(len(rows.axes) - 1)
+            groups = rows.blocks[-1][:, 0].astype("int64")
             order = np.argsort(groups, kind="stable")
             by_group = np.moveaxis(values, len(rest.axes), 0)
             ends = np.cumsum(np.bincount(groups))

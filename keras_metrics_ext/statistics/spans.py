@@ -53,10 +53,8 @@ def parse_tags(tags: tuple[str, ...], ignore_class: int | None) -> Scheme:
         return np.array([*ids, _NOWHERE], "int32")
 
     used = {prefix for prefix, _ in parsed}
-    begins, ends = (
-        table("BSU" if "B" in used else "IESLU"),
-        table("ESLU" if used & {*"EL"} else "BISU"),
-    )
+    begins = table("BSU" if "B" in used else "IESLU")
+    ends = table("ESLU" if used & {*"EL"} else "BISU")
     return Scheme(types, table("BIESLU"), table("BI"), table("IEL"), begins, ends)
 
 
@@ -107,7 +105,8 @@ class SpanStatistic(Summed):
         return parse_tags(self.tags, self.reader.ignore_class)
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing, count = batch.weighing, len(self.scheme.types)
+        weighing = batch.weighing
+        count = len(self.scheme.types)
         shape = (-1, weighing.shape[-1])
         sequences = [ops.reshape(x, shape) for x in (batch.y_true, batch.y_pred)]
         if weighing.live is not None:

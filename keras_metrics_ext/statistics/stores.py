@@ -71,11 +71,13 @@ class MergeStore(_DenseStore):
     """Summaries that merge by the statistic's `merge`, in one row per replica."""
 
     def __init__(self, statistic: Statistic, shape: tuple[int, ...], allocate: Allocate) -> None:
-        self.statistic, self.replicas = statistic, device.replica_count()
+        self.statistic = statistic
+        self.replicas = device.replica_count()
         super().__init__([(self.replicas, *shape)], allocate)
 
     def add(self, summary: Tensor) -> None:
-        rows, replica = backend.read(self.variables[0]), backend.replica_id()
+        rows = backend.read(self.variables[0])
+        replica = backend.replica_id()
         merged = self.statistic.merge(rows[replica], ops.cast(summary, "float32"))
         merged = ops.expand_dims(merged, 0)
         if self.replicas > 1:

@@ -17,7 +17,8 @@ from keras_metrics_ext.inputs.shapes import as_float, share
 
 _FAR = 1e30
 # Numbers in a piece of work on the host, and offsets in one pass over the device's memory.
-_PIECE, _UNROLLED = 2**17, 8
+_PIECE = 2**17
+_UNROLLED = 8
 
 
 class Gauge(NamedTuple):
@@ -67,14 +68,16 @@ def _boundary(masks: Tensor) -> Tensor:
 def _at_boundaries(truth: np.ndarray, guess: np.ndarray, gauge: Gauge) -> list[Any]:
     if not (truth.any() and guess.any()):
         return [0.0] * 3
-    either, axes = truth | guess, set(range(truth.ndim))
+    either = truth | guess
+    axes = set(range(truth.ndim))
     used = (np.flatnonzero(either.any(tuple(axes - {axis}))) for axis in sorted(axes))
     box = tuple(slice(places[0], places[-1] + 1) for places in used)
     first, second = _boundary(np.stack([truth[box], guess[box]]))
     squares = [
         _squared_distances(a, b, gauge.spacing) for a, b in ((first, second), (second, first))
     ]
-    sides, both_ways = [np.sqrt(x, dtype="float64") for x in squares], np.concatenate(squares)
+    sides = [np.sqrt(x, dtype="float64") for x in squares]
+    both_ways = np.concatenate(squares)
     widest = max(
         x.max() if gauge.percentile == 100 else np.percentile(x, gauge.percentile) for x in sides
     )
@@ -90,7 +93,8 @@ def _squared_distances(
     starts: np.ndarray, ends: np.ndarray, spacing: tuple[float, ...]
 ) -> np.ndarray:
     """From each flagged pixel of `starts` to the nearest of `ends`."""
-    count, dtype = len(ends), "int16" if len(ends) < 2**13 else "int32"
+    count = len(ends)
+    dtype = "int16" if len(ends) < 2**13 else "int32"
     # Along the first axis, by a sweep in each direction.
     steps = _swept(~ends * np.array(2 * count, dtype))
     squares = (
@@ -109,9 +113,11 @@ def _squared_distances(
         so_far = np.empty((len(used), starts.shape[2]), "float32")
         planes, rows = np.divmod(used, starts.shape[1])
         for plane in np.unique(planes):
-            own, field = np.flatnonzero(planes == plane), squares[steps[plane]]
+            own = np.flatnonzero(planes == plane)
+            field = squares[steps[plane]]
             near = np.isfinite(field).any(axis=1)
-            field, prices = field[near], offsets[0][:, near]
+            field = field[near]
+            prices = offsets[0][:, near]
             for piece in _pieces(len(own), field.size):
                 so_far[own[piece]] = (field + prices[rows[own[piece]], :, None]).min(axis=1)
     pieces = _pieces(len(places), starts.shape[-1])
@@ -181,7 +187,8 @@ def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
 
 
 def _everywhere(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
-    first, second = _boundary(truth), _boundary(guess)
+    first = _boundary(truth)
+    second = _boundary(guess)
     squares = ops.where(ops.concatenate([second, first], axis=0), 0.0, _FAR)
     for axis, step in enumerate(gauge.spacing, 1):
         squares = _least_along(squares, axis, step)

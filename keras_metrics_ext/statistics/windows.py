@@ -8,9 +8,11 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 
 # How many outputs one product with the window makes, unless that leaves too many to compile.
-_BLOCK, _MOST_BLOCKS = 32, 8
+_BLOCK = 32
+_MOST_BLOCKS = 8
 # Wang's window.
-RADIUS, _SIGMA = 5, 1.5
+RADIUS = 5
+_SIGMA = 1.5
 _WINDOW = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / _SIGMA) ** 2)
 
 
@@ -27,7 +29,8 @@ def windowed(maps: Tensor) -> Tensor:
     """The means in each whole window of `(maps, ...)`. Each axis takes its turn at being last."""
     for _ in maps.shape[1:]:
         *leading, size = ops.shape(maps)
-        rows, outputs = ops.reshape(maps, (-1, size)), size - 2 * RADIUS
+        rows = ops.reshape(maps, (-1, size))
+        outputs = size - 2 * RADIUS
         if isinstance(size, int):
             # Most of the whole matrix would be zeros.
             block = max(_BLOCK, outputs // _MOST_BLOCKS)

@@ -83,7 +83,8 @@ class LargestGap(_OfBins):
         misses = cases - hits
         low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
         high = 1 - np.where(misses > 0, special.betaincinv(misses, hits + 1, tail), 0.0)
-        under, over = low - bins.confidence, bins.confidence - high
+        under = low - bins.confidence
+        over = bins.confidence - high
         return np.maximum(np.maximum(under, over), 0.0), -np.minimum(under, over)
 
     def reach(self, tail: float) -> tuple[float, float]:

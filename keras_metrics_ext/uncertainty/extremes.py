@@ -108,8 +108,10 @@ class _Pairs:
         correlations: np.ndarray,
     ) -> None:
         self.places = places
-        self._first, self._second = values[:, None], values[None, :]
-        self._below, self._above = below[:, None], above[None, :]
+        self._first = values[:, None]
+        self._second = values[None, :]
+        self._below = below[:, None]
+        self._above = above[None, :]
         self._joint = correlations * self._below * self._above
         self._is_same = np.eye(len(values), dtype=bool)
 
@@ -239,7 +241,8 @@ class Gap(_OfPairs, _PairedExtreme):
 
     def change(self, other: Self, changes: Sequence[Members], tail: float) -> tuple[float, float]:
         # The gap has grown by at least what the old extreme pair's has, and at most by the new's.
-        lows, highs = [], []
+        lows = []
+        highs = []
         for family, own, others in zip(changes, self.contenders, other.contenders, strict=True):
             lows.append(_least_change(family, tail, others[1], others[0]))
             highs.append(-_least_change(family, tail, own[0], own[1]))

@@ -25,7 +25,8 @@ _PIECE = 2**20
 def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Readout:
     """The metric's statistics of this data, in float64 and with no variables."""
     refuse_foreign(metric)
-    state, size = State(metric.name), max(_PIECE // max(numbers_in(y_pred), 1), 1)
+    state = State(metric.name)
+    size = max(_PIECE // max(numbers_in(y_pred), 1), 1)
     for batch in in_batches(size, y_true, y_pred, sample_weight, device.mask_of(y_pred), x):
         state.update(statistics_of(metric), Call(*batch))
     warn_of_possible_faults(metric, state)

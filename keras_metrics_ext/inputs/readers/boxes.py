@@ -59,14 +59,16 @@ class BoxReader(Reader):
         return self.read(Inputs(y_true, y_pred, call.sample_weight, call.mask, -1))
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6)):
             raise inputs.misfit(
                 "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth "
                 "column for crowds if there are any. `y_pred` must be (images, detections, 6): the "
                 "corners, the class and the score."
             )
-        truths, found = as_float(inputs.y_true), as_float(inputs.y_pred)
+        truths = as_float(inputs.y_true)
+        found = as_float(inputs.y_pred)
         nothing = ops.zeros_like(truths[..., :1])
         kinds = nothing + 1.0 + (as_float(truths[..., 5:] > 0) if true[2] == 6 else 0.0)
         labels = found[..., 4:5]
@@ -78,7 +80,8 @@ class BoxReader(Reader):
             [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
         ]
         table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)
-        (weighing, faults), shape = inputs.weigh(1), tuple(ops.shape(table)[:2])
+        weighing, faults = inputs.weigh(1)
+        shape = tuple(ops.shape(table)[:2])
         table = ops.reshape(table, (-1, 7))
         labels = table[:, 4]
         live, weights = (
@@ -95,9 +98,11 @@ class BoxReader(Reader):
         return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults)
 
     def _as_xywh(self, boxes: Tensor) -> Tensor:
-        first, second = boxes[:, :2], boxes[:, 2:]
+        first = boxes[:, :2]
+        second = boxes[:, 2:]
         if self.box_format == "yxyx":
-            first, second = ops.flip(first, -1), ops.flip(second, -1)
+            first = ops.flip(first, -1)
+            second = ops.flip(second, -1)
         if self.box_format == "center_xywh":
             first = first - second / 2
         return ops.concatenate(

@@ -49,7 +49,8 @@ class ClassReader(Reader):
         return False
 
     def form(self, inputs: Inputs) -> Form:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         count = self.num_classes or 0
         ids = self.task in (None, "multiclass") and not self.thresholded
         ids = ids and (count > 2 or (count == 2 and self.task == "multiclass"))
@@ -81,7 +82,8 @@ class ClassReader(Reader):
         return Form(layout, len(leading), Holds.SCORE)
 
     def _form_of_rows(self, inputs: Inputs) -> Form:
-        true, (*leading, width) = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        *leading, width = inputs.pred_shape
         if width is None:
             raise inputs.misfit(
                 'The last axis of `y_pred` has no static size. Pass `task="binary"` or '
@@ -169,7 +171,8 @@ class ClassReader(Reader):
         count = form.layout.num_classes
         rows = ops.reshape(labels, (-1, count))
         ids, top = backend.row_argmax(rows)
-        ids, lowest = ops.clip(ids, 0, count - 1), ops.min(rows, axis=1)
+        ids = ops.clip(ids, 0, count - 1)
+        lowest = ops.min(rows, axis=1)
         keep = both(inputs.present(lowest), top == top if self.ignore_nan else None)
         if self.ignore_class is not None:
             is_class = self.ignore_class in range(count)
@@ -194,7 +197,8 @@ def checked_ids(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`class_ids`, and flags for the values that are not in `range(count)`."""
     dtype = backend.dtype_of(values)
     if dtype not in ("int32", "int64"):
-        values, dtype = as_float(values), backend.float_dtype
+        values = as_float(values)
+        dtype = backend.float_dtype
     ids = class_ids(values, count)
     return ids, ops.cast(ids, dtype) != values
 

@@ -41,7 +41,8 @@ class DecisionReader(ClassReader):
         return self.threshold is not None
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        count, outside = form.layout.width, batch.weighing.count_outside
+        count = form.layout.width
+        outside = batch.weighing.count_outside
         if form.holds is Holds.CLASS_ID:
             values = batch.y_pred[:, 0]
             # An ordinal head may overshoot its scale; an integer out of range is a mistake.
@@ -88,9 +89,11 @@ class SubsetReader(DecisionReader):
         batch = super().read(inputs)
         if batch.layout.kind != "multiclass":
             return batch
-        places, weighing = places_among(self.labels, batch.layout.width), batch.weighing
+        places = places_among(self.labels, batch.layout.width)
+        weighing = batch.weighing
         is_among = (ops.take(places, batch.y_true) >= 0) & (ops.take(places, batch.y_pred) >= 0)
-        live, numbered = both(weighing.live, is_among), weighing.live_examples()
+        live = both(weighing.live, is_among)
+        numbered = weighing.live_examples()
         return batch.changed(weighing=weighing.changed(live=live, numbered=numbered))
 
 

@@ -20,7 +20,8 @@ class ListReader(Reader):
     """`y_pred` becomes `(N, items)`; `y_true` relevance of that shape, or `(N,)` ids."""
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         shape = pred[:-1] if len(pred) > 2 and pred[-1] == 1 else pred
         rank = len(shape) - 1
         # Against lists of unknown length, a last axis of exactly 1 can only be ids.
@@ -31,7 +32,8 @@ class ListReader(Reader):
                 "a relevance for each item or the id of the one right item."
             )
         items = ops.shape(inputs.y_pred)[rank]
-        scores, known = ops.reshape(inputs.y_pred, (-1, items)), inputs.entry_mask(rank)
+        scores = ops.reshape(inputs.y_pred, (-1, items))
+        known = inputs.entry_mask(rank)
         if by_item:
             y_true = ops.reshape(as_float(inputs.y_true), (-1, items))
             known = both(known, self.kept(inputs, y_true))

@@ -20,7 +20,8 @@ from keras_metrics_ext.inputs.shapes import as_float, fits
 
 def checked_scores(batch: Batch, form: Form, from_logits: bool) -> tuple[Tensor, Faults]:
     """One score per stored class, as it came (probability or logit), and the bad ones."""
-    scores, outside = batch.y_pred, batch.weighing.count_outside
+    scores = batch.y_pred
+    outside = batch.weighing.count_outside
     two_units = form.layout == BINARY and form.holds is Holds.ROW
     if not from_logits:
         faults: Faults = {Fault.NOT_PROBABILITY: outside(scores, 0.0, 1.0, batch.known)}
@@ -125,7 +126,8 @@ def log_odds(scores: Tensor, layout: Layout, from_logits: bool) -> Tensor:
     if layout.kind != "multiclass":
         return scores
     shifted = ops.maximum(scores - ops.max(scores, axis=1, keepdims=True), -FLOAT_MAX)
-    odds, is_top = ops.exp(shifted), shifted == 0
+    odds = ops.exp(shifted)
+    is_top = shifted == 0
     # What is left beside the top class is summed afresh: subtracting would cancel.
     below = ops.sum(ops.where(is_top, 0.0, odds), axis=1, keepdims=True)
     tops = ops.sum(as_float(is_top), axis=1, keepdims=True)

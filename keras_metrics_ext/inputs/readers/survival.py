@@ -16,7 +16,8 @@ class SurvivalReader(RowReader):
     def read(self, inputs: Inputs) -> Batch:
         if inputs.true_shape[-1] != 2 or not fits_column(inputs.pred_shape, inputs.true_shape[:-1]):
             raise inputs.misfit("`y_true` must hold (time, event) for each score in `y_pred`.")
-        y_true, y_pred = ops.reshape(inputs.y_true, (-1, 2)), ops.reshape(inputs.y_pred, (-1, 1))
+        y_true = ops.reshape(inputs.y_true, (-1, 2))
+        y_pred = ops.reshape(inputs.y_pred, (-1, 1))
         known = self.kept(inputs, y_true)
         weighing, faults = inputs.weigh(
             len(inputs.true_shape) - 1, None if known is None else ops.all(known, axis=1)

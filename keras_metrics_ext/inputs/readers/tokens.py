@@ -25,7 +25,8 @@ def _packed(ids: Tensor, kept: Tensor, filler: int) -> Tokens:
         ops.concatenate([x, ops.zeros((ops.shape(x)[0], 1), backend.dtype_of(x))], axis=1)
         for x in (ids, kept)
     )
-    (count, size), taken = ops.shape(ids), ops.cast(kept, "int32")
+    count, size = ops.shape(ids)
+    taken = ops.cast(kept, "int32")
     places = ops.maximum(ops.cumsum(taken, axis=1) - 1, 0) + ops.expand_dims(
         ops.arange(count, dtype="int32") * size, 1
     )
@@ -43,7 +44,8 @@ class TokenReader(Reader):
     end_id: int | None
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         if not fits_column(true, (pred[0], None)) or len(pred) not in (2, 3):
             raise inputs.misfit(
                 "`y_true` must be token ids as (sequences, positions), and `y_pred` ids too, or "
@@ -53,9 +55,12 @@ class TokenReader(Reader):
             ops.reshape(x, ops.shape(x)[:2]) if x.shape[2:] == (1,) else x
             for x in (inputs.y_true, inputs.y_pred)
         )
-        blank, mask, inputs.mask = self.ctc_blank, inputs.mask, None
+        blank = self.ctc_blank
+        mask = inputs.mask
+        inputs.mask = None
         if mask is not None and len(mask.shape) == 1:
-            inputs.mask, mask = mask, None
+            inputs.mask = mask
+            mask = None
         witness = None
         if len(guesses.shape) == 3:
             ids, witness = backend.row_choices(ops.reshape(guesses, (-1, pred[2])))
@@ -63,7 +68,8 @@ class TokenReader(Reader):
             blank = blank if blank is None or blank >= 0 else blank + (pred[2] or 0)
         if blank is not None and not 0 <= blank < (INF if witness is None else pred[2] or 0):
             raise inputs.misfit("`ctc_blank` must be a token's id; a negative one needs scores.")
-        labels, guesses = as_float(labels), as_float(guesses)
+        labels = as_float(labels)
+        guesses = as_float(guesses)
         unmasked = None if mask is None else ops.reshape(ops.cast(mask, "bool"), ops.shape(guesses))
         # A CTC head's frames are not the labels' positions, even if they are as many.
         is_aligned = blank is None and fits(true[:2], pred[:2]) and true[1] == pred[1]
@@ -77,7 +83,8 @@ class TokenReader(Reader):
             pred_kept = pred_kept & ~ops.concatenate(
                 [ops.zeros_like(pred_kept[:, :1]), repeats], axis=1
             )
-        sides, strays = [], []
+        sides = []
+        strays = []
         for values, kept, filler in ((labels, true_kept, -1), (guesses, pred_kept, -2)):
             ids, is_astray = checked_ids(values, 2**24)
             strays.append(weighing.count(is_astray, kept))

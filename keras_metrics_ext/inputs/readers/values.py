@@ -29,21 +29,28 @@ class RegressionReader(Reader):
     by_step: bool = False
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         is_sequence = inputs.masks_last_axis or fits(true, (*pred, 1))
         steps = without_unit_axis(pred)
         if self.by_step and len(steps) == 2 and steps[1] is not None:
-            rank, outputs, fitting = 1, steps[1], fits_column(true, steps)
+            rank = 1
+            outputs = steps[1]
+            fitting = fits_column(true, steps)
         elif len(pred) == 1 or pred[-1] == 1 or is_sequence or self.pooled:
             leading = without_unit_axis(pred)
-            rank, outputs, fitting = len(leading), 1, fits_column(true, leading)
+            rank = len(leading)
+            outputs = 1
+            fitting = fits_column(true, leading)
         elif pred[-1] is None:
             raise inputs.misfit(
                 "The last axis of `y_pred` counts outputs, so it needs a static size. Give a "
                 "sequence of single values a trailing axis of 1."
             )
         else:
-            rank, outputs, fitting = len(pred) - 1, pred[-1], fits(true, pred)
+            rank = len(pred) - 1
+            outputs = pred[-1]
+            fitting = fits(true, pred)
         if not fitting:
             raise inputs.misfit("`y_true` must hold one target for each value of `y_pred`.")
         y_true, y_pred = (ops.reshape(x, (-1, outputs)) for x in widest(inputs))
@@ -65,7 +72,8 @@ class QuantileReader(RegressionReader):
     count: int | None = dataclasses.field(default=None, kw_only=True)
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         *leading, count = (*pred, 1) if len(pred) == 1 else pred
         is_single = fits_column(true, tuple(leading))
         if count is None or self.count not in (None, count) or not (is_single or fits(true, pred)):
@@ -74,10 +82,8 @@ class QuantileReader(RegressionReader):
                 "target."
             )
         y_true, y_pred = widest(inputs)
-        y_true, y_pred = (
-            ops.reshape(y_true, (-1, 1 if is_single else count)),
-            ops.reshape(y_pred, (-1, count)),
-        )
+        y_true = ops.reshape(y_true, (-1, 1 if is_single else count))
+        y_pred = ops.reshape(y_pred, (-1, count))
         return self._checked(inputs, len(leading), y_true + ops.zeros_like(y_pred), y_pred)
 
 
@@ -89,7 +95,8 @@ class RowReader(Reader):
     raw: bool = False
 
     def read(self, inputs: Inputs) -> Batch:
-        true, pred = inputs.true_shape, inputs.pred_shape
+        true = inputs.true_shape
+        pred = inputs.pred_shape
         is_sequence = inputs.masks_last_axis or pred[-1] is None or fits(true, (*pred, 1))
         flat = len(pred) == 1 or pred[-1] == 1 or is_sequence
         leading = without_unit_axis(pred) if flat else pred[:-1]

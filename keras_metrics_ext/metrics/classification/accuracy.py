@@ -86,7 +86,8 @@ class TopKAccuracy(DataMetric):
         return Rate()
 
     def _hits(self, batch: Batch) -> Terms:
-        scores, own = batch.y_pred, true_class_scores(batch, batch.y_pred)
+        scores = batch.y_pred
+        own = true_class_scores(batch, batch.y_pred)
         later = ops.arange(batch.layout.width, dtype="int32") > ops.expand_dims(batch.y_true, 1)
         ahead = backend.count((scores > own) | ((scores == own) & later), 1)
         return Terms([ops.expand_dims(as_float(ahead < self.k), 1)])

@@ -138,7 +138,8 @@ def _linear_chance(true: Tensor, predicted: Tensor) -> Tensor:
 
 
 def _quadratic_chance(true: Tensor, predicted: Tensor) -> Tensor:
-    ids, total = ops.arange(true.shape[-1], dtype="float32"), over_classes(true)
+    ids = ops.arange(true.shape[-1], dtype="float32")
+    total = over_classes(true)
     # About the nearest whole class, so that a dominant one drops out exactly.
     offsets = ids - ops.expand_dims(ops.round(over_classes(true * ids) / total), -1)
     drift = over_classes(true * offsets) * over_classes(predicted * offsets) / total

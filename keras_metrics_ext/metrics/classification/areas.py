@@ -82,7 +82,8 @@ class ROCAUC(CurveMetric):
             return super()._combined(view, score)
         # The pairs' mean is an area against the rest, with each other class's rows reweighted.
         sizes = share(view.support, ops.sum(view.support, axis=-1, keepdims=True))
-        own, other = ops.expand_dims(sizes, -1), ops.expand_dims(sizes, -2)
+        own = ops.expand_dims(sizes, -1)
+        other = ops.expand_dims(sizes, -2)
         pairs = as_float((own > 0) & (other > 0)) * (1.0 - as_float(ops.eye(view.layout.width)))
         pairs = pairs * (own + other) if self.average == "weighted" else pairs
         values = score(view.against_each(share(pairs, other + 0.0 * own)))
@@ -92,7 +93,8 @@ class ROCAUC(CurveMetric):
         if self.max_fpr is None:
             beaten_by = (histogram.tp - 0.5 * histogram.positives) / histogram.tp[..., -1:]
             return _over_bins(histogram.negatives * beaten_by) / _over_bins(histogram.negatives)
-        run, rise = histogram.fpr_steps, histogram.recall_steps
+        run = histogram.fpr_steps
+        rise = histogram.recall_steps
         width = ops.minimum(ops.maximum(self.max_fpr - (histogram.fpr - run), 0.0), run)
         height = histogram.recall - rise + 0.5 * rise * share(width, run)
         by_chance = 0.5 * self.max_fpr**2
@@ -121,7 +123,8 @@ class AveragePrecision(CurveMetric):
         return Area(which=RARER_CLASS)
 
     def extremes(self, histogram: Histogram) -> list[Tensor]:
-        h, least = histogram, ops.minimum(histogram.positives, 1.0)
+        h = histogram
+        least = ops.minimum(histogram.positives, 1.0)
         # At worst a bin's positives come last, and precision rises along a concave line.
         first = h.tp - h.positives + least
         worst = _over_bins(h.positives * (share(first, first + h.fp) + h.precision)) / (
@@ -145,7 +148,8 @@ class EqualErrorRate(CurveMetric):
     direction = "min"
 
     def score(self, histogram: Histogram) -> Tensor:
-        run, step = histogram.fpr_steps, histogram.fpr_steps + histogram.recall_steps
+        run = histogram.fpr_steps
+        step = histogram.fpr_steps + histogram.recall_steps
         still_to_go = 1.0 - (histogram.fpr + histogram.recall - step)
         return _over_bins(run * ops.clip(share(still_to_go, step), 0.0, 1.0))
 

@@ -126,7 +126,8 @@ class CountMetric(DecisionMetric, Averaged):
 
     def _row_scores(self, batch: Batch) -> Terms:
         self.check_samples(batch)
-        truth, guess = batch.y_true, batch.y_pred
+        truth = batch.y_true
+        guess = batch.y_pred
         cells = [
             as_float(both(cell, batch.known))
             for cell in (truth & guess, ~truth & guess, truth & ~guess, ~(truth | guess))

@@ -106,7 +106,8 @@ def class_totals(bins: Any, kept: KeptScores | None = None) -> Counts:
         layout = bins.layout
         if isinstance(bins, PairHistogram):
             bins = bins.against_each(1 - np.eye(layout.width))
-        positives, negatives = bins.positives.sum(axis=-1), bins.negatives.sum(axis=-1)
+        positives = bins.positives.sum(axis=-1)
+        negatives = bins.negatives.sum(axis=-1)
     none = np.zeros_like(positives)
     return Counts(layout, positives, none, none, negatives)
 
@@ -166,7 +167,8 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
             return self._combined(bins, score)
         if self.average is not None:
             return kept.apply(lambda ranked: self._combined(ranked, score))
-        classes, names = self.resolve(kept.layout)[1], self.names_of(kept.layout.num_classes)
+        classes = self.resolve(kept.layout)[1]
+        names = self.names_of(kept.layout.num_classes)
         values = kept.apply(lambda ranked: score(ranked.select(classes)), (len(names),))
         return Parts(list(names.values()), values)
 

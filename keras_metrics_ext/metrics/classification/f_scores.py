@@ -30,7 +30,8 @@ class _SpelledAsInKeras(RateMetric):
             if len(given) > 1 or self.threshold is not None:
                 allowed = "one number, in place of `threshold`; use one metric for each threshold"
                 raise refusal("thresholds", allowed, self.thresholds)
-            self.threshold, self.thresholds = given[0], None
+            self.threshold = given[0]
+            self.thresholds = None
         super().check()
 
 

@@ -59,7 +59,8 @@ class _OperatingPoint(CurveMetric):
         if not merits.max(initial=0.0) > 0:
             raise ValueError(f"No threshold meets the condition of `{self.name}` on this data.")
         best = int(merits.argmax())
-        above, below = scores[best], scores[best + 1] if best + 1 < len(scores) else -INF
+        above = scores[best]
+        below = scores[best + 1] if best + 1 < len(scores) else -INF
         if histogram.scores is None:
             below = above  # A bin's lower edge.
         return cut_between(below, above, histogram.are_logits, as_logit, self)

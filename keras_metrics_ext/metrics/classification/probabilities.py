@@ -78,7 +78,8 @@ class BrierScore(_MeanLoss):
 
 def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
     """Of `chances`, which are 1 - `rest`, at most `most` and with a finite gradient."""
-    is_high, is_possible = rest < 0.5, chances > 0
+    is_high = rest < 0.5
+    is_possible = chances > 0
     near_one = -ops.log1p(-ops.where(is_high, rest, 0.0))
     loss = ops.where(is_high, near_one, -ops.log(ops.where(is_possible, chances, 1.0)))
     return ops.where(is_possible, ops.minimum(loss, most), most)
@@ -86,7 +87,8 @@ def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
 
 def _surprise(batch: Batch, from_logits: bool, most: float) -> Tensor:
     """The cross-entropy of the labels, in which no class costs more than `most`."""
-    scores, labels = batch.y_pred, batch.soft_labels
+    scores = batch.y_pred
+    labels = batch.soft_labels
     if batch.layout.kind != "multiclass":
         if from_logits:
             sides = [ops.minimum(ops.softplus(as_float(x)), most) for x in (-scores, scores)]

@@ -122,9 +122,12 @@ class MeanAveragePrecision(RankingMetric):
     key = "mean_ap"
 
     def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
-        hits, end, expected = ties.hits(k), ties.end, per_query(ties.relevant)
+        hits = ties.hits(k)
+        end = ties.end
+        expected = per_query(ties.relevant)
         if k is not None:
-            end, expected = ops.minimum(end, float(k)), ops.minimum(expected, float(k))
+            end = ops.minimum(end, float(k))
+            expected = ops.minimum(expected, float(k))
         return share(per_query(hits * share(ops.cumsum(hits, axis=1), end)), expected)
 
 

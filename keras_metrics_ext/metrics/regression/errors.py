@@ -277,11 +277,13 @@ class TweedieDeviance(MeanOfTerms):
     )
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        gap, power = y_true - y_pred, self.power
+        gap = y_true - y_pred
+        power = self.power
         if power == 0:
             return gap * gap
         # In terms of the relative error, where the usual three powers would cancel.
-        change, is_positive = as_float(gap / y_pred), y_true > 0
+        change = as_float(gap / y_pred)
+        is_positive = y_true > 0
         top = ops.where(is_positive, y_true, y_pred)
         log_ratio = as_float(_log_ratio(top, y_pred, top - y_pred))
         if 1 <= power < 1.5:

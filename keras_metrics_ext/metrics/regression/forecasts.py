@@ -139,7 +139,8 @@ class IntervalCoverage(_OfQuantiles):
         return Rate()
 
     def terms(self, batch: Batch) -> Terms:
-        y_true, y_pred = batch.y_true, batch.y_pred
+        y_true = batch.y_true
+        y_pred = batch.y_pred
         return Terms(
             [(y_pred[:, :1] <= y_true[:, :1]) & (y_true[:, 1:] <= y_pred[:, 1:])],
             weighing=batch.weighing.of_rows(),

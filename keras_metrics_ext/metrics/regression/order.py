@@ -55,7 +55,8 @@ class _OrderMetric(RowMetric, RegressionMetric):
     def _on_columns(
         self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray
     ) -> list[float]:
-        weights, values = np.abs(weights[:, 0], dtype="float64"), []
+        weights = np.abs(weights[:, 0], dtype="float64")
+        values = []
         for true, pred in zip(y_true.T.astype("float64"), y_pred.T.astype("float64"), strict=True):
             known = ~np.isnan(true)
             values.append(
@@ -82,7 +83,8 @@ class SpearmanCorrelation(_OrderMetric):
     _limits = SIGNED_UNIT_RANGE
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
-        a, b = _centred_ranks(y_true, weights), _centred_ranks(y_pred, weights)
+        a = _centred_ranks(y_true, weights)
+        b = _centred_ranks(y_pred, weights)
         return weights @ (a * b) / np.sqrt((weights @ (a * a)) * (weights @ (b * b)))
 
 
@@ -100,7 +102,8 @@ class KendallTau(_OrderMetric):
     _limits = SIGNED_UNIT_RANGE
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
-        (a, tied_a), (b, tied_b) = ties(y_true, weights), ties(y_pred, weights)
+        a, tied_a = ties(y_true, weights)
+        b, tied_b = ties(y_pred, weights)
         joint, tied_joint = ties(a * len(tied_b) + b, weights)
         apart_a, apart_b, apart_either = (
             (t.sum() ** 2 - t @ t) / 2 for t in (tied_a, tied_b, tied_joint)

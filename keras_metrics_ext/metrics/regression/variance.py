@@ -67,7 +67,8 @@ class R2Score(_Explained):
         return (*super().declare(), SumStatistic.of(self, self.reader(), self._unweighted))
 
     def per_output(self, moments: Moments, samples: Sums) -> Tensor:
-        score, count = self.explained(moments.squared_error, moments), samples.weight
+        score = self.explained(moments.squared_error, moments)
+        count = samples.weight
         freedom = count - (self.num_regressors + 1.0)
         if self.num_regressors:
             score = 1.0 - (1.0 - score) * (count - 1.0) / freedom

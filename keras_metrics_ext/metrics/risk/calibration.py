@@ -95,7 +95,8 @@ class CalibrationError(RowMetric, ScoreMetric):
 
     def formula(self, view: Reliability | Rows) -> Tensor:
         bins = self.bins(view)
-        gaps, weight = ops.abs(bins.confidence - bins.outcome), ops.sum(bins.weight, axis=-1)
+        gaps = ops.abs(bins.confidence - bins.outcome)
+        weight = ops.sum(bins.weight, axis=-1)
         if self.norm == "mean":
             return ops.sum(gaps, axis=-1) / weight
         return ops.where(weight > 0, ops.max(share(gaps, bins.weight), axis=-1), NAN)
@@ -181,7 +182,8 @@ class CalibrationSlope(RowMetric, RiskMetric):
             x[:, 0].astype("float64") for x in (scores, outcome, np.abs(weights))
         )
         logits = logits if self.from_logits else np.log(logits) - np.log1p(-logits)
-        events, others = logits[outcome > 0], logits[outcome < 1]
+        events = logits[outcome > 0]
+        others = logits[outcome < 1]
         overlap = min(
             x.max(initial=-INF) - y.min(initial=INF)
             for x, y in ((events, others), (others, events))

@@ -20,11 +20,9 @@ from keras_metrics_ext.uncertainty.methods import Area, Method
 def _pairs(keys: np.ndarray, runs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     """The weight of the pairs within each of the sorted `runs` whose sorted `keys` differ."""
     starts = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(runs, prepend=-1))
-    first, so_far, runs = (
-        np.add.reduceat(first, starts),
-        np.cumsum(np.add.reduceat(second, starts)),
-        runs[starts],
-    )
+    first = np.add.reduceat(first, starts)
+    so_far = np.cumsum(np.add.reduceat(second, starts))
+    runs = runs[starts]
     return (first * (so_far[np.searchsorted(runs, runs, "right") - 1] - so_far)).sum()
 
 
@@ -64,7 +62,8 @@ class ConcordanceIndex(RowMetric, DataMetric):
         weights = np.abs(weights[:, 0], dtype="float64")
         times, scores = (ties(x[:, 0], weights)[0] for x in (y_true, y_pred))
         # At one time, events come first and are comparable with the censored alone.
-        keys, events = 2 * times + (y_true[:, 1] == 0), weights * y_true[:, 1]
+        keys = 2 * times + (y_true[:, 1] == 0)
+        events = weights * y_true[:, 1]
         order = np.argsort(keys * (scores.max() + 1) + scores)
         right = inversions(scores[order], events[order], weights[order])
         comparable = _pairs(keys[order], 0 * keys, events[order], weights[order])

@@ -115,7 +115,8 @@ class BoxMAP(RowMetric, DataMetric):
         classes = np.unique(m.truth_classes)
         precisions = np.full((len(classes), len(AREAS), len(IOU_THRESHOLDS)), NAN)
         recalls = np.full((len(classes), len(AREAS) + 2), NAN)
-        own, counted = weights[m.rows], np.cumsum(m.in_area * weights[m.rows], axis=1)
+        own = weights[m.rows]
+        counted = np.cumsum(m.in_area * weights[m.rows], axis=1)
         for index, label in enumerate(classes):
             is_true = m.truth_classes == label
             positives = m.truth_counts[:, is_true] @ weights[m.truth_rows[is_true]]
@@ -128,7 +129,8 @@ class BoxMAP(RowMetric, DataMetric):
                 m.is_matched[..., span] * (m.in_area[:, near] * own[near])[:, None], axis=-1
             )
             so_far = counted[:, near] - (counted[:, start - 1 : start] if start else 0)
-            tp, fp = np.cumsum(hits, axis=-1), np.maximum(so_far[:, None] - excused, 0)
+            tp = np.cumsum(hits, axis=-1)
+            fp = np.maximum(so_far[:, None] - excused, 0)
             for area in np.flatnonzero(positives):
                 precisions[index, area] = _average_precisions(tp[area], fp[area], positives[area])
             found = [
@@ -148,7 +150,8 @@ class BoxMAP(RowMetric, DataMetric):
         labels = np.nan_to_num(labels).clip(
             [0, 0, -INF], [2**16, 2, INF]
         )  # Bad ones give NaN anyway.
-        matches, weights = match(boxes, labels, is_first), np.abs(weights[:, 0], dtype="float64")
+        matches = match(boxes, labels, is_first)
+        weights = np.abs(weights[:, 0], dtype="float64")
         return repeats.map(
             lambda draws: (
                 self._summary(matches, weights)

@@ -48,7 +48,8 @@ class PSNR(_ImageMetric):
 
     def _terms(self, batch: Batch) -> Terms:
         each = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
-        y_true, y_pred = as_float(batch.y_true), as_float(batch.y_pred)
+        y_true = as_float(batch.y_true)
+        y_pred = as_float(batch.y_pred)
         errors = ops.mean(ops.square((y_pred - y_true) / self.max_value), axis=1, keepdims=True)
         error = share(each.total(errors), each.total(ops.ones_like(errors)))
         decibels = ops.log(ops.where(error > 0, error, 1.0)) * (-10 / math.log(10))
@@ -95,8 +96,10 @@ class SSIM(_ImageMetric):
             for z in (batch.y_true, batch.y_pred)
         )
         # In terms of the difference, and about the middle, so that little cancels in float32.
-        gap, middle = x - y, (x + y) - 1.0
-        mean_gap, mean_middle = windowed(gap), windowed(middle)
+        gap = x - y
+        middle = (x + y) - 1.0
+        mean_gap = windowed(gap)
+        mean_middle = windowed(middle)
         gap_spread = windowed(gap * gap) - mean_gap * mean_gap
         spread = (windowed(middle * middle) - mean_middle * mean_middle + gap_spread) / 2
         power = (ops.square(mean_middle + 1.0) + mean_gap * mean_gap) / 2

@@ -65,7 +65,8 @@ class SurfaceMetric(DecisionMetric, Averaged):
 
     def _masks(self, batch: Batch, y: Tensor) -> Tensor:
         """`(examples * classes, ...)` flags, in which what is left out is background."""
-        classes, known = self._classes(batch.layout), batch.known
+        classes = self._classes(batch.layout)
+        known = batch.known
         if batch.layout.kind == "multilabel":
             flags = take_columns(both(y, known), classes)
         else:
