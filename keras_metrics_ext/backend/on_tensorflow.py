@@ -179,7 +179,8 @@ class OnTensorFlow(Portable):
             from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_dynamic_update_slice
 
             # XLA moves the corner back until the rows fit.
-            rows, corner = rows[: variable.shape[0]], [start, 0][: len(rows.shape)]
+            rows = rows[: variable.shape[0]]
+            corner = [start, 0][: len(rows.shape)]
             variable.assign(xla_dynamic_update_slice(self.read(variable), rows, corner))
         else:
             variable._is_written_in_parts = True

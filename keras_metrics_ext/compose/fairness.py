@@ -92,6 +92,9 @@ class DemographicParity(_Parity):
     >>> metric = DemographicParity("sex", ["f", "m"])
     >>> float(metric([0, 1, 0, 1], [0.9, 0.8, 0.7, 0.2], x={"sex": [0, 0, 1, 1]}))
     0.5
+
+    References:
+        Dwork et al. (2012), Fairness through awareness.
     """
 
     key = "demographic_parity"
@@ -107,6 +110,9 @@ class EqualizedOdds(_Parity):
     >>> metric = EqualizedOdds("sex", ["f", "m"])
     >>> float(metric([0, 1, 0, 1], [0.1, 0.8, 0.3, 0.2], x={"sex": [0, 0, 1, 1]}))
     1.0
+
+    References:
+        Hardt, Price and Srebro (2016), Equality of opportunity in supervised learning.
     """
 
     key = "equalized_odds"

@@ -87,7 +87,8 @@ class Declared(keras.metrics.Metric):
         declared = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if not self._has_users_init:
             return declared
-        signature, (args, kwargs) = inspect.signature(self.__init__), self._given  # type: ignore[misc]
+        signature = inspect.signature(self.__init__)  # type: ignore[misc]
+        args, kwargs = self._given
         given = signature.bind(*args, **kwargs).arguments
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:

@@ -103,7 +103,8 @@ class Weighing:
 
     def largest(self, values: Tensor, only: Tensor | None = None) -> Tensor:
         """The maximum of each column of `(N, K)` values; -FLOAT_MAX where nothing counts."""
-        values, counted = as_float(values), self.counted(values, only)
+        values = as_float(values)
+        counted = self.counted(values, only)
         values = values if counted is None else ops.where(counted, values, -FLOAT_MAX)
         return self.axes.largest(self.shape, values)
 

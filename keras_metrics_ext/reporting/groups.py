@@ -57,10 +57,8 @@ def draw_groups(metric: Any, showable: bool) -> "Figure":
             if len(groups) > count:
                 sign = -1 if keys[name].direction == "min" else 1
                 order = np.argsort([sign * logs[f"{name}/{group}"] for group in groups])
-                groups, title = (
-                    [groups[i] for i in order[:count]],
-                    f"{name}: the {count} worst of {len(groups):,} groups",
-                )
+                title = f"{name}: the {count} worst of {len(groups):,} groups"
+                groups = [groups[i] for i in order[:count]]
             for place, group in enumerate(groups):
                 value, low, high = (
                     logs.get(f"{name}/{group}{end}", np.nan) for end in ("", "/low", "/high")

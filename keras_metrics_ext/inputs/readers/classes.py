@@ -130,10 +130,10 @@ class ClassReader(Reader):
             if form.layout == BINARY:
                 batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
                 batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
-        batch.possible_fault = self._doubt(inputs, form)
+        batch.possible_fault = self._possible_fault(inputs, form)
         return self.predictions(batch, form, inputs)
 
-    def _doubt(self, inputs: Inputs, form: Form) -> str | None:
+    def _possible_fault(self, inputs: Inputs, form: Form) -> str | None:
         """A threshold makes the last axis labels, which a map's width would pass for."""
         shape = inputs.pred_shape
         is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None

@@ -104,6 +104,9 @@ class BalancedAccuracy(OverallMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(balanced_accuracy(y_true, y_pred)), 3)
     0.708
+
+    References:
+        Brodersen et al. (2010), The balanced accuracy and its posterior distribution.
     """
 
     key = "balanced_accuracy"

@@ -38,6 +38,12 @@ class MatthewsCorrelation(OverallMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(mcc(y_true, y_pred)), 3)
     0.417
+
+    References:
+        Matthews (1975), Comparison of the predicted and observed secondary structure of T4 phage
+        lysozyme.
+        Gorodkin (2004), Comparing two K-category assignments by a K-category correlation
+        coefficient.
     """
 
     key = "mcc"
@@ -71,6 +77,9 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(kappa(y_true, y_pred)), 3)
     0.417
+
+    References:
+        Cohen (1960), A coefficient of agreement for nominal scales.
     """
 
     key = "kappa"

@@ -41,6 +41,13 @@ class ROCAUC(CurveMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(roc_auc(y_true, y_pred)), 3)
     0.917
+
+    References:
+        Hanley and McNeil (1982), The meaning and use of the area under a receiver operating
+        characteristic (ROC) curve.
+        Hand and Till (2001), A simple generalisation of the area under the ROC curve for multiple
+        class classification problems.
+        McClish (1989), Analyzing a portion of the ROC curve.
     """
 
     key = "roc_auc"
@@ -162,6 +169,9 @@ class KolmogorovSmirnov(CurveMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(ks(y_true, y_pred)), 3)
     0.75
+
+    References:
+        Smirnov (1948), Table for estimating the goodness of fit of empirical distributions.
     """
 
     key = "ks"

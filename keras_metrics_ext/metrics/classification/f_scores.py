@@ -93,6 +93,9 @@ class FBetaScore(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(fbeta(y_true, y_pred)), 3)
     0.667
+
+    References:
+        van Rijsbergen (1979), Information Retrieval.
     """
 
     key = "fbeta"
@@ -117,6 +120,9 @@ class FowlkesMallows(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(fowlkes_mallows(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Fowlkes and Mallows (1983), A method for comparing two hierarchical clusterings.
     """
 
     key = "fowlkes_mallows"
@@ -131,6 +137,9 @@ class Jaccard(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(jaccard(y_true, y_pred)), 3)
     0.5
+
+    References:
+        Jaccard (1912), The distribution of the flora in the alpine zone.
     """
 
     key = "jaccard"
@@ -148,6 +157,9 @@ class Dice(F1Score):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(dice(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Dice (1945), Measures of the amount of ecologic association between species.
     """
 
     key = "dice"
@@ -159,6 +171,9 @@ class Tversky(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(tversky(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Tversky (1977), Features of similarity.
     """
 
     key = "tversky"

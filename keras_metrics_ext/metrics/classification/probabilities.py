@@ -65,6 +65,9 @@ class BrierScore(_MeanLoss):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(brier(y_true, y_pred)), 3)
     0.13
+
+    References:
+        Brier (1950), Verification of forecasts expressed in terms of probability.
     """
 
     key = "brier"
@@ -132,6 +135,9 @@ class Perplexity(_MeanLoss):
     >>> y_true, y_pred = [0, 1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1], [0.6, 0.3, 0.1]]
     >>> round(float(perplexity(y_true, y_pred)), 3)
     4.055
+
+    References:
+        Jelinek et al. (1977), Perplexity: a measure of the difficulty of speech recognition tasks.
     """
 
     key = "perplexity"

@@ -127,6 +127,9 @@ class Informedness(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(informedness(y_true, y_pred)), 3)
     0.417
+
+    References:
+        Youden (1950), Index for rating diagnostic tests.
     """
 
     key = "informedness"
@@ -142,6 +145,10 @@ class Markedness(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(markedness(y_true, y_pred)), 3)
     0.417
+
+    References:
+        Powers (2011), Evaluation: from precision, recall and F-measure to ROC, informedness,
+        markedness and correlation.
     """
 
     key = "markedness"
@@ -157,6 +164,10 @@ class GeometricMean(CountMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(geometric_mean(y_true, y_pred)), 3)
     0.707
+
+    References:
+        Kubat and Matwin (1997), Addressing the curse of imbalanced training sets: one-sided
+        selection.
     """
 
     key = "geometric_mean"
@@ -202,6 +213,9 @@ class DiagnosticOddsRatio(UndefinedAsNaN):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(diagnostic_odds_ratio(y_true, y_pred)), 3)
     6.0
+
+    References:
+        Glas et al. (2003), The diagnostic odds ratio: a single indicator of test performance.
     """
 
     key = "diagnostic_odds_ratio"
@@ -237,6 +251,9 @@ class PrevalenceThreshold(UndefinedAsNaN):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(prevalence_threshold(y_true, y_pred)), 3)
     0.38
+
+    References:
+        Balayla (2020), Prevalence threshold and the geometry of screening curves.
     """
 
     key = "prevalence_threshold"

@@ -72,6 +72,11 @@ class NDCG(RankingMetric):
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
     >>> round(float(ndcg(y_true, y_pred, k=2)), 3)
     0.24
+
+    References:
+        Järvelin and Kekäläinen (2002), Cumulated gain-based evaluation of IR techniques.
+        McSherry and Najork (2008), Computing information retrieval performance measures efficiently
+        in the presence of tied scores.
     """
 
     key = "ndcg"
@@ -100,6 +105,9 @@ class MeanReciprocalRank(RankingMetric):
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
     >>> round(float(mrr(y_true, y_pred, k=2)), 3)
     0.25
+
+    References:
+        Voorhees (1999), The TREC-8 question answering track report.
     """
 
     key = "mrr"

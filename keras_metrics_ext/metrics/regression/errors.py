@@ -266,6 +266,9 @@ class TweedieDeviance(MeanOfTerms):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(tweedie_deviance(y_true, y_pred)), 3)
     1.75
+
+    References:
+        Jørgensen (1987), Exponential dispersion models.
     """
 
     key = "tweedie_deviance"

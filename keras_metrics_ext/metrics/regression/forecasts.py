@@ -39,6 +39,9 @@ class PinballLoss(MeanOfTerms):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(pinball_loss(y_true, y_pred)), 3)
     0.625
+
+    References:
+        Koenker and Bassett (1978), Regression quantiles.
     """
 
     key = "pinball_loss"
@@ -85,6 +88,9 @@ class CRPS(_OfQuantiles):
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
     >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
     0.833
+
+    References:
+        Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
     """
 
     key = "crps"
@@ -169,6 +175,9 @@ class MASE(MeanOfTerms):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(mase(y_true, y_pred, scale=2)), 3)
     0.625
+
+    References:
+        Hyndman and Koehler (2006), Another look at measures of forecast accuracy.
     """
 
     key = "mase"

@@ -77,6 +77,9 @@ class SpearmanCorrelation(_OrderMetric):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(spearman(y_true, y_pred)), 3)
     0.8
+
+    References:
+        Spearman (1904), The proof and measurement of association between two things.
     """
 
     key = "spearman"
@@ -96,6 +99,9 @@ class KendallTau(_OrderMetric):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(kendall_tau(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Kendall (1945), The treatment of ties in ranking problems.
     """
 
     key = "kendall_tau"
@@ -169,6 +175,10 @@ class D2Pinball(_Skill):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(d2_pinball(y_true, y_pred)), 3)
     0.444
+
+    References:
+        Koenker and Machado (1999), Goodness of fit and related inference processes for quantile
+        regression.
     """
 
     key = "d2_pinball"
@@ -195,6 +205,9 @@ class D2Tweedie(_Skill):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(d2_tweedie(y_true, y_pred)), 3)
     0.757
+
+    References:
+        Hastie, Tibshirani and Wainwright (2015), Statistical Learning with Sparsity.
     """
 
     key = "d2_tweedie"

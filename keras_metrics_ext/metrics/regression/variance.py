@@ -120,6 +120,9 @@ class ConcordanceCorrelation(_MomentMetric):
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(concordance(y_true, y_pred)), 3)
     0.848
+
+    References:
+        Lin (1989), A concordance correlation coefficient to evaluate reproducibility.
     """
 
     key = "concordance"

@@ -41,6 +41,11 @@ class CalibrationError(RowMetric, ScoreMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(ece(y_true, y_pred, num_bins=2)), 3)
     0.043
+
+    References:
+        Naeini, Cooper and Hauskrecht (2015), Obtaining well calibrated probabilities using Bayesian
+        binning.
+        Guo et al. (2017), On calibration of modern neural networks.
     """
 
     key = "ece"
@@ -154,6 +159,9 @@ class CalibrationSlope(RowMetric, RiskMetric):
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> round(float(calibration_slope(y_true, y_pred)), 3)
     1.625
+
+    References:
+        Cox (1958), Two further applications of a model for binary regression.
     """
 
     key = "calibration_slope"

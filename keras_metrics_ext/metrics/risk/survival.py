@@ -36,6 +36,9 @@ class ConcordanceIndex(RowMetric, DataMetric):
     >>> y_true, y_pred = [[5, 1], [8, 1], [9, 0]], [0.9, 0.2, 0.4]
     >>> round(float(c_index(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Harrell et al. (1982), Evaluating the yield of medical tests.
     """
 
     key = "c_index"

@@ -54,6 +54,9 @@ class ErrorRate(TokenMetric):
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
     >>> round(float(error_rate(y_true, y_pred)), 3)
     0.167
+
+    References:
+        Levenshtein (1966), Binary codes capable of correcting deletions, insertions, and reversals.
     """
 
     key = "error_rate"
@@ -77,6 +80,10 @@ class BLEU(TokenMetric):
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
     >>> round(float(bleu(y_true, y_pred)), 3)
     0.579
+
+    References:
+        Papineni et al. (2002), BLEU: a method for automatic evaluation of machine translation.
+        Post (2018), A call for clarity in reporting BLEU scores.
     """
 
     key = "bleu"
@@ -120,6 +127,9 @@ class RougeN(_Rouge):
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
     >>> round(float(rouge_n(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Lin (2004), ROUGE: a package for automatic evaluation of summaries.
     """
 
     key = "rouge_n"
@@ -137,6 +147,9 @@ class RougeL(_Rouge):
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
     >>> round(float(rouge_l(y_true, y_pred)), 3)
     0.909
+
+    References:
+        Lin (2004), ROUGE: a package for automatic evaluation of summaries.
     """
 
     key = "rouge_l"

@@ -102,6 +102,9 @@ class EntityF1(EntityMetric):
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
     >>> round(float(entity_f1(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
     0.8
+
+    References:
+        Tjong Kim Sang and De Meulder (2003), Introduction to the CoNLL-2003 shared task.
     """
 
     key = "entity_f1"

@@ -62,6 +62,9 @@ class BoxMAP(RowMetric, DataMetric):
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
     >>> round(float(box_map(y_true, y_pred)), 3)
     0.7
+
+    References:
+        Lin et al. (2014), Microsoft COCO: common objects in context.
     """
 
     key = "box_map"

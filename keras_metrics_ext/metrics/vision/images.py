@@ -69,6 +69,10 @@ class SSIM(_ImageMetric):
     >>> y_true, y_pred = np.full((1, 11, 11, 1), 0.5), np.full((1, 11, 11, 1), 0.4)
     >>> round(float(ssim(y_true, y_pred)), 3)
     0.976
+
+    References:
+        Wang et al. (2004), Image quality assessment: from error visibility to structural
+        similarity.
     """
 
     key = "ssim"

@@ -140,6 +140,10 @@ class HausdorffDistance(SurfaceMetric):
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
     >>> round(float(hausdorff(y_true, y_pred)), 3)
     2.0
+
+    References:
+        Huttenlocher, Klanderman and Rucklidge (1993), Comparing images using the Hausdorff
+        distance.
     """
 
     key = "hausdorff"
@@ -160,6 +164,10 @@ class AverageSurfaceDistance(SurfaceMetric):
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
     >>> round(float(assd(y_true, y_pred)), 3)
     0.736
+
+    References:
+        Heimann et al. (2009), Comparison and evaluation of methods for liver segmentation from CT
+        datasets.
     """
 
     key = "assd"
@@ -174,6 +182,10 @@ class SurfaceDice(SurfaceMetric):
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
     >>> round(float(surface_dice(y_true, y_pred)), 3)
     0.667
+
+    References:
+        Nikolov et al. (2018), Deep learning to achieve clinically applicable segmentation of head
+        and neck anatomy for radiotherapy.
     """
 
     key = "surface_dice"
