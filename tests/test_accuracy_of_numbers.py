@@ -47,6 +47,7 @@ def test_binned_areas(kind, logits):
             kme.average_precision(*data, from_logits=logits, num_bins=8192),
             sk.average_precision_score(*data),
             1e-3,
+            scale=1,  # The bins' bound is on the error itself.
         )
 
 

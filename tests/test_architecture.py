@@ -1,7 +1,9 @@
 """Imports point one way, and private parts of Keras stay in one folder."""
 
 import ast
+import collections
 import graphlib
+import re
 
 import keras
 
@@ -63,3 +65,29 @@ def test_the_base_class_adds_little_to_keras():
         *("formula", "merge_state", "name"),
     }
     assert all(issubclass(cls, kme.Metric) for cls in (kme.F1Score, kme.Bootstrap, kme.SumMetric))
+
+
+def private_names_in(path):
+    """Those that the file defines, and those that it uses on objects other than its own."""
+    defined, used = set(), set()
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.FunctionDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id if isinstance(node, ast.Name) else node.attr)
+        elif isinstance(node, ast.Attribute) and re.fullmatch(r"_[a-z]\w*", node.attr):
+            is_own = ast.unparse(node.value) in ("self", "cls", "super()")
+            used |= set() if is_own else {node.attr}
+    return defined, used
+
+
+def test_no_folder_reaches_into_the_private_members_of_another():
+    defined, used = collections.defaultdict(set), collections.defaultdict(set)
+    for path in PACKAGE.glob("*/**/*.py"):
+        folder = path.relative_to(PACKAGE).parts[0]
+        for names, found in zip((defined, used), private_names_in(path), strict=True):
+            names[folder] |= found
+    for folder, names in used.items():
+        # A subclass's override does not make a member of the core its folder's own.
+        own = defined[folder] if folder == "core" else defined[folder] - defined["core"]
+        assert not (names - own) & set().union(*defined.values()), folder

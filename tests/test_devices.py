@@ -33,7 +33,7 @@ BY_SIDE = {
     "per_example_mae": sk.mean_absolute_error(LABELS, SCORES),
 }
 # A cluster's rows are on both devices, and its interval is the one that a single device gives.
-_CLUSTERED = kme.Bootstrap(kme.BrierScore(name="in_clusters"), cluster="query")
+_CLUSTERED = kme.Bootstrap(kme.Jaccard(name="in_clusters"), cluster="query")
 BY_SIDE |= kme.evaluate(_CLUSTERED, LABELS, SCORES, x={"query": QUERIES})
 
 

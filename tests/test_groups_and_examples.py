@@ -310,3 +310,17 @@ def test_groups_in_pictures_and_callbacks(tmp_path):
         assert panels.keys() == {"loss", "recall", "recall by group", "recall/worst", "recall/gap"}
         assert len(panels["recall by group"].collections) == 3
     pyplot.close("all")
+
+
+@pytest.mark.any_backend
+def test_evaluator_weighs_its_rows_and_starts_afresh_each_epoch():
+    flips = iter([False, True])
+
+    def predict(x):
+        return 1 - x if next(flips) else x
+
+    evaluator = kme.Evaluator(["recall"], (SCORES, LABELS, FRACTIONS), predict, batch_size=96)
+    history = echo_model((1,)).fit(SCORES, LABELS, epochs=2, callbacks=[evaluator], verbose=0)
+    decisions = SCORES > 0.5, SCORES < 0.5
+    expected = [sk.recall_score(LABELS, x, sample_weight=FRACTIONS) for x in decisions]
+    assert_close(history.history["val_recall"], expected)

@@ -243,7 +243,11 @@ def test_unknown_batch_and_time_axes(jit_compile):
     step = tf.function(metric.__call__, signature, jit_compile=jit_compile)
     for batch in ((labels[:30], rows[:30]), (labels[30:, :4], rows[30:, :4])):
         result, expected = step(*batch), eager(*batch)
-    assert_close({key: result[key] for key in expected}, number(expected))
+    # A compiled function gives running intervals, and the state behind them gives the final ones.
+    values = {key: value for key, value in expected.items() if "/" not in key}
+    assert_close({key: result[key] for key in values}, number(values))
+    assert all(result[f"{key}/low"] < result[key] < result[f"{key}/high"] for key in ("f1", "ndcg"))
+    assert_close(metric.result(), number(expected))
     seen = (np.arange(96)[:, None] < 30) | (np.arange(7) < 4)
     for key in ("f1", "roc_auc", "perplexity"):
         assert_close(result[key], REFERENCES[key](labels[seen], rows[seen], None))

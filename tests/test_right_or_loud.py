@@ -415,7 +415,7 @@ def test_smooth_functions_carry_gradients(key, data, options):
         [REFERENCES[key](y_true[kept], (centre + s)[kept], None, **options) for s in (step, -step)]
         for step in steps
     ]
-    assert_close(found[:, 0], np.subtract(*np.transpose(ends)) / 2e-5, 1e-4)
+    assert_close(found[:, 0], np.subtract(*np.transpose(ends)) / 2e-5, 1e-4, scale=1e-3)
 
 
 @pytest.mark.parametrize("function", [kme.dice, kme.spearman])

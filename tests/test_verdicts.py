@@ -188,3 +188,25 @@ def test_a_report_resamples_clusters_and_blocks_as_compare_does(how):
     found = kme.compare("mae", y_true, a, b, x=x, **how)
     assert f"{found.low:+.3f} to {found.high:+.3f}" in page.html
     assert found.low != kme.compare("mae", y_true, a, b).low
+
+
+@pytest.mark.any_backend
+def test_each_table_of_a_report_has_the_weights_and_each_models_own_column():
+    weights, models = 1 + 9 * (np.arange(96) % 4 == 0), {"old": SCORES + 0.1, "new": SCORES}
+    models["old"] = models["old"].clip(0, 1)
+    page = kme.report(
+        LABELS, models, ["f1"], X, "group", sample_weight=weights, class_names=["no", "yes"]
+    )
+
+    def cells(scorers, rows=slice(None)):
+        return [
+            f"{score(LABELS[rows], y[rows] > 0.5, sample_weight=weights[rows]):.3f}"
+            for y in models.values()
+            for score in scorers
+        ]
+
+    rows, by_class = rows_of(page), (sk.f1_score, sk.precision_score, sk.recall_score)
+    assert ["metric", "old", "new"] in rows and ["f1", *cells([sk.f1_score])] in rows
+    assert ["group", "examples", "old", "new"] in rows
+    assert ["1", "32", *cells([sk.f1_score], GROUP_IDS == 1)] in rows
+    assert ["yes", str(weights @ LABELS), *cells(by_class)] in rows

@@ -30,14 +30,15 @@ def number(result):
     return np.asarray(device.to_numpy(result) if keras.ops.is_tensor(result) else result, "float64")
 
 
-def assert_close(result, expected, tolerance=1e-5):
-    """Within `tolerance`, relative for values above 1. NaN equals nothing."""
-    value = number(result)
+def assert_close(result, expected, tolerance=1e-5, scale=None):
+    """Within `tolerance` of each expected value's own size. NaN equals nothing.
+
+    A value that is a difference of larger ones is only as exact as they are: `scale` is their size.
+    """
+    value, size = number(result), np.abs(expected)
+    size = np.where(size > 0, size, 1e-3) if scale is None else np.maximum(size, scale)
     assert value.shape == np.shape(expected)
-    assert (abs(value - expected) <= tolerance * np.maximum(1, np.abs(expected))).all(), (
-        value,
-        expected,
-    )
+    assert (abs(value - expected) <= tolerance * size).all(), (value, expected)
 
 
 def feed(metric, y_true, y_pred, weights=None, batch_size=32):

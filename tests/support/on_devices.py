@@ -45,7 +45,7 @@ def by_side_columns(rows, batch_size):
 
     metrics = [
         kme.Bootstrap(kme.ByGroup(kme.ROCAUC(max_samples=200), "group", ["a", "b"]), replicates=8),
-        kme.Bootstrap(kme.BrierScore(name="in_clusters"), cluster="query"),
+        kme.Bootstrap(kme.Jaccard(name="in_clusters"), cluster="query"),
         kme.EqualizedOdds("group", ["a", "b"]),
         kme.PerQuery(kme.NDCG(3), "query", max_samples=200),
         kme.PerExample(kme.MeanAbsoluteError()),
