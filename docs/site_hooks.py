@@ -22,7 +22,9 @@ class FencedExamples(griffe.Extension):
 
 def _page_of(item):
     folders = getattr(item, "metric_class", item).__module__.split(".")[1:]
-    return {"metrics": folders[1], "reporting": "reporting"}.get(folders[0], "building blocks")
+    return {"metrics": folders[1], "reporting": "reporting", "verdicts": "verdicts"}.get(
+        folders[0], "building blocks"
+    )
 
 
 def on_files(files, config):
@@ -54,6 +56,8 @@ def _methods(item):
     """Those that users call, beyond Keras's own."""
     if item is kme.SumMetric:
         return ["terms", "formula"]
+    if item is kme.Comparison:
+        return ["outcome", "parts", "replicates", "verdict"]
     if item is kme.Metric:
         return ["update_state", "result", "reset_state", "merge_state", "build"]
     return [
