@@ -37,6 +37,8 @@ def on_files(files, config):
             # An empty list of members would show all of them.
             shown = _methods(item) or "false"
             options = f"{{members: {shown}, inherited_members: {shown}}}"
+            if item is kme.MetricFunction:  # A protocol's constructor is the standard library's.
+                options = "{members: false, merge_init_into_class: false}"
             entry = f"::: {item.__module__}.{name}\n    options: {options}\n"
             pages[_page_of(item)].append(
                 entry + f"\n`{name}` as a function: {spellings}.\n" * bool(spellings)

@@ -13,7 +13,7 @@ from keras_metrics_ext.compose.foreign import refuse_foreign
 from keras_metrics_ext.compose.members import MEMBER, Wrapper
 from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
 from keras_metrics_ext.core.family import statistics_of
-from keras_metrics_ext.core.keys import Result, Role
+from keras_metrics_ext.core.keys import Result, Role, respelled
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import estimates_of, results_of
@@ -127,7 +127,7 @@ class Bootstrap(Wrapper):
                 return source
             return source._replace(summary=statistic.resampled(source.summary, weights()))
 
-        return readout.through(fetch, leading=(size,), is_final=False)
+        return readout.through(fetch, leading=(size,), is_final=False, expects_data=False)
 
     def trials(self, readout: Readout) -> Trials:
         units = self.units()
@@ -149,8 +149,9 @@ class Bootstrap(Wrapper):
             ends = self._final_ends(has_ends, readout)
         else:
             ends = self._running_ends(has_ends, readout)
+        taken = {f"{key}/{end}" for r in has_ends for key in r.keys for end in ("low", "high")}
         results = []
-        for result in plain:
+        for result in (respelled(result, taken) for result in plain):
             results.append(result)
             if result.role is not Role.THRESHOLD:
                 results.append(result.split(("low", "high"), ends.pop(0), Role.INTERVAL_END))

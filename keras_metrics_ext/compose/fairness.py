@@ -10,14 +10,18 @@ from keras_metrics_ext.compose.by_group import (
     ABOUT_GROUPS,
     BY,
     GROUPS,
+    TOO_FEW_GROUPS,
     GroupedWrapper,
     extremes_of,
+    gap_of,
+    ratio_of,
 )
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.members import taken_by
 from keras_metrics_ext.core.arguments import argument, integer, one_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_if_empty
 from keras_metrics_ext.core.reading import estimates_of
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
@@ -35,7 +39,7 @@ from keras_metrics_ext.uncertainty.extremes import Gap, Ratio
 class _Parity(DecisionMetric, GroupedWrapper):
     # The rates that should be the same in each group.
     _rates: ClassVar[tuple[type[CountMetric], ...]]
-    _undefined_when = "no group has a rate above 0 to compare with"
+    _undefined_when = "fewer than two groups have a rate to compare, or all their rates are 0"
 
     by: str | int | Sequence[str | int] = argument(BY, ABOUT_BY)
     groups: Argument[Iterable[Any], tuple[Any, ...]] = argument(GROUPS, ABOUT_GROUPS)
@@ -67,21 +71,25 @@ class _Parity(DecisionMetric, GroupedWrapper):
         return [(self, readout)]
 
     def _results(self, readout: Readout) -> list[Result]:
-        least, greatest = extremes_of(
-            ops.stack([r.value for r in self._in_groups(readout)], axis=-2)
-        )
+        rates = ops.stack([result.value for result in self._in_groups(readout)], axis=-2)
         if self.method == "difference":
-            value = extremes_of(greatest - least)[1]
+            value = extremes_of(gap_of(rates))[1]
         else:
-            value = extremes_of(least / greatest)[0]
+            value = extremes_of(ratio_of(rates))[0]
         results = [Result(self.name, value, self.direction)]
         if readout.is_final and not readout.fault_counts(self._statistics[0]):
+            self._review_names(readout)
+            warn_if_empty(self, readout)
             self._review(results, readout)
         return results
 
     def _estimates(self, trials: Trials) -> Estimates:
         rates = estimates_of(self.metric, trials.through(self._by_group))
-        families = list(map(self._members_of, rates.values()))
+        families = [
+            members for members in map(self._members_of, rates.values()) if len(members) > 1
+        ]
+        if not families:
+            return {self.name: [TOO_FEW_GROUPS]}
         return {self.name: [Gap(families) if self.method == "difference" else Ratio(families)]}
 
 
@@ -105,7 +113,7 @@ class DemographicParity(_Parity):
 class EqualizedOdds(_Parity):
     """How far groups differ in recall or in the false positive rate, whichever is worse.
 
-    As in fairlearn, a group with no positives has a recall of 0.
+    A group with no positives has no recall, and is skipped for it. fairlearn takes it for 0.
 
     >>> metric = EqualizedOdds("sex", ["f", "m"])
     >>> float(metric([0, 1, 0, 1], [0.1, 0.8, 0.3, 0.2], x={"sex": [0, 0, 1, 1]}))

@@ -16,6 +16,7 @@ from keras_metrics_ext.core.copies import attributes_of, copy_of, restore
 from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
@@ -92,7 +93,7 @@ class ForeignStatistic(Statistic):
         return _Held(None, [a + b for a, b in pairs])
 
     def has_data(self, summary: Any, axes: int) -> bool:
-        return False  # Its NaN is not ours to explain.
+        return True
 
 
 @saveable
@@ -127,6 +128,9 @@ class Foreign(Composite):
     def _named(self, value: Any) -> list[Result]:
         values = value if isinstance(value, dict) else {self.name: value}
         return [Result(key, x, self.direction) for key, x in values.items()]
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        """Its NaN is not ours to explain."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (type(self), attributes_of(self), [])

@@ -46,10 +46,13 @@ class NamedSums(Summed):
         )
 
     def summarize(self, batch: Batch) -> Tensor:
-        return batch.weighing.total(batch.y_pred)
+        """A last column shows that rows came, even if all their terms were 0."""
+        return batch.weighing.total(
+            ops.concatenate([batch.y_pred, ops.ones_like(batch.y_pred[:, :1])], axis=1)
+        )
 
     def view(self, layout: Any, summary: Tensor) -> dict[str, Tensor]:
-        return dict(zip(layout.names, ops.unstack(summary, axis=-1), strict=True))
+        return dict(zip(layout.names, ops.unstack(summary[..., :-1], axis=-1), strict=True))
 
     def cases(self, view: dict[str, np.ndarray]) -> np.ndarray:
         """Any of the sums may be what the value hangs on, and may come from few rows."""

@@ -36,11 +36,15 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     if all(map(device.is_concrete, tensors)):
         exported = {s: _exported(source) for s, source in sources.items()}
         with on_host():
-            value = explained_results(metric, Readout(exported.get, is_final=True))[0].value
+            value = explained_results(
+                metric, Readout(exported.get, is_final=True, expects_data=True)
+            )[0].value
         value = device.from_host(value)
     if is_differentiable or not all(map(device.is_concrete, tensors)):
         with on_host(False):
-            value = ops.cast(metric._results(Readout(sources.get))[0].value, "float32")
+            value = ops.cast(
+                metric._results(Readout(sources.get, expects_data=True))[0].value, "float32"
+            )
     if metric._is_smooth or not is_tensor(y_pred):
         return value
     return device.on_gradient(value, y_pred, lambda: _warn_of_no_gradient(metric))

@@ -3,7 +3,7 @@
 import collections
 import enum
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -98,6 +98,15 @@ def distinct(owner: str, results: list[Result]) -> list[Result]:
             f"groups distinct names. Received: {twice}"
         )
     return results
+
+
+def respelled(result: Result, taken: Container[str]) -> Result:
+    """The result, with `_group` or `_class` after each of its parts whose key is `taken`."""
+    if result.parts is None:
+        return result
+    suffix = "_group" if result.role is Role.GROUP else "_class"
+    pairs = zip(result.parts, result.keys, strict=True)
+    return result._replace(parts=[part + suffix if key in taken else part for part, key in pairs])
 
 
 def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:

@@ -17,7 +17,12 @@ from keras_metrics_ext.core.arguments import FLAG, argument, checked, integer
 from keras_metrics_ext.core.copies import absorb, attributes_of, can_merge, exported_state, restore
 from keras_metrics_ext.core.family import state_to_change
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
-from keras_metrics_ext.core.notices import warn_if_not_finite, warn_of_possible_faults, warn_once
+from keras_metrics_ext.core.notices import (
+    warn_if_empty,
+    warn_if_not_finite,
+    warn_of_possible_faults,
+    warn_once,
+)
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.readout import Readout
@@ -159,6 +164,7 @@ class Metric(AbstractMetric):
             results = self._with_running_limits(results, source.layout)
         results = self._blanked(results, readout)
         if readout.is_final and not any(map(readout.fault_counts, self._statistics)):
+            warn_if_empty(self, readout)
             self._review(results, readout)
         return results
 
@@ -175,12 +181,12 @@ class Metric(AbstractMetric):
         return [result._replace(limits=method.limits) for result in results]
 
     def _blanked(self, results: list[Result], readout: Readout) -> list[Result]:
-        """NaN after bad input, and for a group with no data."""
+        """NaN after bad input, and for data or a group with no rows."""
         for nan in map(readout.nan_if_faulty, self._statistics):
             if nan is not None:
                 results = [result._replace(value=result.value + nan) for result in results]
-        if readout.blanks_empty:
-            has_data = readout.has_data(self._statistics[0])
+        if readout.groups or readout.expects_data:
+            has_data = readout.has_any_data(self._statistics)
             results = [result.where(has_data) for result in results]
         return results
 

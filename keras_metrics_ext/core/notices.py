@@ -53,17 +53,39 @@ def warn_of_possible_faults(metric: AbstractMetric, state: State) -> None:
         warn_once(metric, remark, f"`{metric.name}` {remark}", UserWarning)
 
 
+def warn_if_empty(metric: AbstractMetric, readout: Readout) -> None:
+    if (
+        readout.expects_data
+        and not readout.leading
+        and not readout.has_any_data(metric._statistics)
+    ):
+        message = (
+            f"NaN in `{metric.name}`: no rows count. The data is empty, or a mask, `ignore_class` "
+            "or weights of 0 leave all of it out."
+        )
+        warn_once(metric, _UNDEFINED, message, UndefinedMetricWarning)
+
+
+def _keys_without_value(result: Result, readout: Readout, has_data: np.ndarray) -> list[str]:
+    is_bad = ~(np.abs(result.value) <= FLOAT_MAX)
+    is_bad = (is_bad[..., None] if result.parts is None else is_bad) & has_data[..., None]
+    endings = [f"/{group}" for group in readout.groups] or [""]
+    places = np.argwhere(is_bad.reshape(-1, len(endings), len(result.keys)).any(axis=0))
+    return [result.keys[key] + endings[group] for group, key in places[:_MOST_KEYS_NAMED]]
+
+
 def warn_if_not_finite(metric: AbstractMetric, results: list[Result], readout: Readout) -> None:
     """Say why a value of valid data is NaN or infinite."""
-    has_data = np.asarray(readout.has_data(metric._statistics[0]))
+    has_data = np.asarray(readout.has_any_data(metric._statistics))
     for result in results:
-        is_bad = ~(np.abs(result.value) <= FLOAT_MAX)
-        if not (is_bad & (has_data if result.parts is None else has_data[..., None])).any():
+        keys = ", ".join(f"`{key}`" for key in _keys_without_value(result, readout, has_data))
+        if not keys:
             continue
-        bad_keys = np.array(result.keys)[is_bad.reshape(-1, len(result.keys)).any(axis=0)]
-        keys = ", ".join(f"`{key}`" for key in bad_keys[:_MOST_KEYS_NAMED])
-        if np.isnan(result.value).any():
-            message = f"NaN in {keys}: {metric._undefined_when}."
+        reason = metric._undefined_when
+        if not np.isinf(result.value).any():
+            if readout.groups:
+                reason = f"{reason.partition('. ')[0]}. Such a group is skipped"
+            message = f"NaN in {keys}: {reason}."
         else:
-            message = f"Infinity in {keys}: it overflows, or {metric._undefined_when}."
+            message = f"Infinity in {keys}: it overflows, or {reason}."
         warn_once(metric, _UNDEFINED, message, UndefinedMetricWarning)

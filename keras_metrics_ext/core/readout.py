@@ -1,7 +1,9 @@
 """One look at some statistics."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 from keras_metrics_ext.backend import backend, ops
@@ -42,8 +44,10 @@ class Readout:
     training: bool | None = None
     # The sizes of the axes that lead each summary.
     leading: tuple[int, ...] = ()
-    # Whether a place along those axes that has no data is NaN, whatever `zero_division` says.
-    blanks_empty: bool = False
+    # The names along the last of those axes, if it holds groups.
+    groups: tuple[str, ...] = ()
+    # Whether data has been given, so that having none is no value, whatever `zero_division` says.
+    expects_data: bool = False
     _found: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def _once(self, make: Callable[[Statistic], Any], statistic: Statistic) -> Any:
@@ -71,6 +75,14 @@ class Readout:
         if source is None or source.summary is None:
             return source is not None
         return statistic.has_data(source.summary, len(self.leading))
+
+    def has_any_data(self, statistics: Iterable[Statistic]) -> Tensor:
+        """`has_data`, by all of a metric's statistics that were counted."""
+        counted = [s for s in statistics if self.source(s).summary is not None]
+        flags = [self.has_data(statistic) for statistic in counted]
+        if not flags or any(flag is True for flag in flags):
+            return True
+        return functools.reduce(operator.or_, flags)
 
     def nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
         """To add to a value: NaN if the statistic has seen a bad one, and otherwise 0 or None."""

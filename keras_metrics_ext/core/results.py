@@ -1,5 +1,6 @@
 """What `result()` gives: the final value on the host, or a running one inside a step."""
 
+import dataclasses
 from typing import NamedTuple
 
 from keras_metrics_ext.backend import device, on_host, ops
@@ -49,6 +50,8 @@ def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
     step = moment.step
     training = step.training if step else None
     readout = read_state(metric, moment.is_final, moment.is_running, training)
+    if step and id(root_of(metric)) in step.fed:
+        readout = dataclasses.replace(readout, expects_data=True)
     results = explained_results(metric, readout)
     keys = [key for result in results for key in result.keys]
     metric.__dict__["_logged"] = keys

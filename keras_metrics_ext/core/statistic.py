@@ -97,6 +97,10 @@ class Statistic(abc.ABC):
         """The summary merged along one of its leading axes."""
         raise NotImplementedError
 
+    def without_last(self, summary: Any, axis: int) -> Any:
+        """The summary less the last place along its axis of groups."""
+        return summary[(*[slice(None)] * axis, slice(-1))]
+
     def resampled(self, summary: Any, counts: np.ndarray) -> Any:
         """A summary for each row of `counts`, in which each bucket is taken so many times."""
         raise NotImplementedError

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from keras_metrics_ext.backend import device
@@ -18,6 +18,8 @@ class Step:
     training: bool | None
     # Whether this is the read after an epoch's last step.
     is_over: bool = False
+    # For that read, the ids of the metrics that each step was sure to feed.
+    fed: Container[int] = ()
     # Set inside `compute_metrics`: the model's inputs, and the calls that metrics can share.
     x: Any = None
     calls: dict[tuple[Any, ...], Call] | None = None

@@ -20,6 +20,8 @@ class Layout:
     flat_rank: int | None = dataclasses.field(default=None, compare=False)
     # Whether a summary's first axis holds resamples of the data.
     resampled: bool = dataclasses.field(default=False, compare=False)
+    # Whether its last leading axis holds groups.
+    grouped: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def num_classes(self) -> int:

@@ -67,8 +67,9 @@ class Fault(enum.Enum):
         "Rows are kept or dropped whole: give a sequence of single values a trailing axis of 1.",
     )
     GROUP = (
-        "cluster, group or query ids that are NaN, fractional or out of range",
-        "Each must be a whole number, and a group's must be its place in `groups`, from 0.",
+        "cluster, group or query ids that are fractional, missing or unknown",
+        "Each must be a whole number or a name. A group's must be in `groups`, or be its place "
+        "there, from 0; give a row with no group -1.",
     )
     INEXACT = (
         "whole numbers too large to keep exactly",

@@ -1,8 +1,7 @@
 """Columns of the model's inputs that say which group or query an example belongs to."""
 
-import dataclasses
 import hashlib
-import math
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +12,6 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.inputs.faults import Fault, Faults
-from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import fits_column
 
 _HOW = (
@@ -65,7 +63,7 @@ def as_ids(column: Any) -> Any:
     if is_tensor(column):
         return column
     values = np.asarray(column)
-    if not _holds_names(values):
+    if not holds_names(values):
         return column
     names, places = np.unique(values.astype(str), return_inverse=True)
     digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
@@ -89,38 +87,14 @@ def id_faults(ids: Tensor, batch: Batch) -> Faults:
     }
 
 
-def _holds_names(values: np.ndarray) -> bool:
-    return values.dtype.kind in "SUO" and any(isinstance(v, str | bytes) for v in values.flat)
+def is_missing_value(value: Any) -> bool:
+    """None, NaN, or one of pandas's markers."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
-def _places(column: Any, names: tuple[str, ...]) -> Any:
-    """The ids of a column that holds the names themselves; any other column as it is."""
-    if is_tensor(column):
-        return column
-    values = np.asarray(column)
-    if not _holds_names(values):
-        return column
-    distinct, places = np.unique(values.astype(str), return_inverse=True)
-    return np.array([names.index(name) if name in names else -1 for name in distinct])[places]
-
-
-@dataclasses.dataclass(frozen=True)
-class Grouping:
-    """Some side columns, and the names of the groups in each. Several give intersections."""
-
-    by: tuple[str | int, ...]
-    groups: tuple[tuple[str, ...], ...]
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(len, self.groups))
-
-    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each example's group, which is safe to index with, and whether it had no valid one."""
-        ids = is_bad = None
-        for by, names in zip(self.by, self.groups, strict=True):
-            column = _places(side_column(batch.x, by), names)
-            own, is_astray = checked_ids(one_for_each_example(column, by, batch), len(names))
-            ids = own if ids is None else ids * len(names) + own
-            is_bad = is_astray if is_bad is None else is_bad | is_astray
-        return ids, is_bad
+def holds_names(values: np.ndarray) -> bool:
+    """Whether any value is text, or another object that is no number, such as an interval."""
+    return values.dtype.kind in "SUO" and any(
+        not isinstance(value, numbers.Number | np.bool_) and not is_missing_value(value)
+        for value in values.flat
+    )

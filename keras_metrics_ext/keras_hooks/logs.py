@@ -21,6 +21,8 @@ class Journal:
     """What a model's steps have shown, for the read at the end of the epoch."""
 
     was_training: bool | None = None
+    # Whether the last step was Keras's own, which feeds every compiled metric.
+    was_stock: bool = False
     # The keys behind each vector in the logs.
     packed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     # For a custom step, by phase and by its key, the metric and the key that a value came from.
@@ -63,13 +65,14 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
     if not isinstance(logs, dict) or not compiled.has_ours(model):
         return choose(model, logs)
     journal = journals.get(model) or Journal()
-    with within(Step(model, journal.was_training, is_over=True)) as step:
+    entries = compiled.ours_in(model)
+    fed = {id(entry.metric) for entry in entries if entry.group and journal.was_stock}
+    with within(Step(model, journal.was_training, is_over=True, fed=fed)) as step:
         final = model.get_metrics_result()
     if logs.keys() == final.keys():
         return final
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}
     final = dict(flat_items(final))
-    entries = compiled.ours_in(model)
     updated = {}
     ours = {
         key for entry in entries for key in (entry.key, *logged_keys(entry.metric))

@@ -69,6 +69,7 @@ def _make_function(
 
     def function(*args: Any, **kwargs: Any) -> Any:
         journal.was_training = training
+        journal.was_stock = packs
         outputs = run(*args, **kwargs)
         if journal.packed and packs:
             logs.unpack(_logs_in(outputs), journal.packed)

@@ -11,7 +11,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import argument
 from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.notices import explain_nan, warn_once
 from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
@@ -46,7 +46,7 @@ class RowMetric(Metric):
     ) -> Tensor:
         if needed := rows.needed:
             message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
-            warn_once(self, needed, f"{message} Pass `max_samples={needed}` or more.")
+            explain_nan(self, needed, f"{message} Pass `max_samples={needed}` or more.")
         step = current_step()
         if not backend.can_call_host() and not (step and step.owns(root_of(self))):
             message = (

@@ -44,6 +44,12 @@ def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
     return {name: float(value) for name, value in logged.items()}, keys
 
 
+def _key_of(logs: dict[str, float], name: str, group: str, groups: list[str]) -> str:
+    """A group whose key would have clashed is logged under another."""
+    is_respelled = f"{name}/{group}_group" in logs and f"{group}_group" not in groups
+    return f"{name}/{group}_group" if is_respelled else f"{name}/{group}"
+
+
 def draw_groups(metric: Any, showable: bool) -> "Figure":
     logs, keys = _values(metric)
     panels = list(keys)[:_MOST_PANELS]
@@ -53,15 +59,16 @@ def draw_groups(metric: Any, showable: bool) -> "Figure":
             figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
         ):
             groups = list(metric.group_names)
+            key_of = {group: _key_of(logs, name, group, groups) for group in groups}
             title = f"{name} by group"
             if len(groups) > count:
                 sign = -1 if keys[name].direction == "min" else 1
-                order = np.argsort([sign * logs[f"{name}/{group}"] for group in groups])
+                order = np.argsort([sign * logs[key_of[group]] for group in groups])
                 title = f"{name}: the {count} worst of {len(groups):,} groups"
                 groups = [groups[i] for i in order[:count]]
             for place, group in enumerate(groups):
                 value, low, high = (
-                    logs.get(f"{name}/{group}{end}", np.nan) for end in ("", "/low", "/high")
+                    logs.get(key_of[group] + end, np.nan) for end in ("", "/low", "/high")
                 )
                 axes.plot(
                     [low, high],
@@ -73,7 +80,7 @@ def draw_groups(metric: Any, showable: bool) -> "Figure":
                 )
                 axes.plot(value, place, "o", color="C0")
             labels = [
-                shortened(g) + ("" if np.isfinite(logs[f"{name}/{g}"]) else " (no value)")
+                shortened(g) + ("" if np.isfinite(logs[key_of[g]]) else " (no value)")
                 for g in groups
             ]
             axes.axvline(logs[name], color="0.4", ls=":")

@@ -11,7 +11,7 @@ from keras_metrics_ext.core.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.inputs.axes import Axes, Groups
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.faults import Fault, Faults
-from keras_metrics_ext.inputs.side_columns import Grouping
+from keras_metrics_ext.inputs.grouping import Grouping
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,6 +75,9 @@ class Wrapped(Statistic):
 
     def across(self, summary: Any, axis: int) -> Any:
         return self.inner.across(summary, axis)
+
+    def without_last(self, summary: Any, axis: int) -> Any:
+        return self.inner.without_last(summary, axis)
 
     def has_data(self, summary: Any, axes: int) -> Tensor:
         return self.inner.has_data(summary, axes)

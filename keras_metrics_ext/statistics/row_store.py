@@ -191,6 +191,13 @@ class KeepsRows(Statistic):
     def across(self, summary: Rows, axis: int) -> Rows:
         return summary.without(axis)
 
+    def without_last(self, summary: Rows, axis: int) -> Rows:
+        groups = summary.axes[-1] - 1
+        live = (
+            None if summary.are_withheld else both(summary.live, summary.blocks[-1][:, 0] < groups)
+        )
+        return summary._replace(live=live, axes=(*summary.axes[:-1], groups))
+
     def has_data(self, summary: Rows, axes: int) -> Any:
         if summary.are_withheld or not backend.is_host:
             return True  # A formula of no rows is NaN by itself.

@@ -94,7 +94,10 @@ def _find_spans(tags: Tensor, scheme: Scheme, strict: bool) -> _Spans:
 
 @dataclasses.dataclass(frozen=True)
 class SpanStatistic(Summed):
-    """Summarizes as tp, fp and fn for each entity type. A span weighs what its first token does."""
+    """Summarizes as tp, fp, fn and the tokens, for each entity type.
+
+    A span weighs what its first token does.
+    """
 
     tags: tuple[str, ...]
     # Whether ill-formed spans are no entities.
@@ -140,16 +143,16 @@ class SpanStatistic(Summed):
             (predicted, predicted.starts & ~found),
             (true, true.starts & mismatched),
         )
-        return ops.stack(
-            [
-                weighing.tally(ops.maximum(spans.type_of, 0), count, only=flags)
-                for spans, flags in cells
-            ],
-            axis=-2,
-        )
+        tallies = [
+            weighing.tally(ops.maximum(spans.type_of, 0), count, only=flags)
+            for spans, flags in cells
+        ]
+        # They tell text with no entities from no text.
+        tokens = weighing.tally(ops.zeros_like(true.type_of), count)
+        return ops.stack([*tallies, tokens], axis=-2)
 
     def view(self, layout: Layout, summary: Tensor) -> Counts:
         return Counts(
             layout.changed(kind="entities", width=len(self.scheme.types)),
-            *ops.unstack(summary, axis=-2),
+            *ops.unstack(summary, axis=-2)[:3],
         )

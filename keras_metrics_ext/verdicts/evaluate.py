@@ -30,7 +30,8 @@ def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: 
     for batch in in_batches(size, y_true, y_pred, sample_weight, device.mask_of(y_pred), x):
         state.update(statistics_of(metric), Call(*batch))
     warn_of_possible_faults(metric, state)
-    return Readout({s: slot.source for s, slot in state.slots.items()}.get, is_final=True)
+    sources = {statistic: slot.source for statistic, slot in state.slots.items()}
+    return Readout(sources.get, is_final=True, expects_data=True)
 
 
 def as_collection(metrics: Any, **shared: Any) -> Collection:

@@ -16,7 +16,6 @@ from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
-from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.side_columns import as_ids, side_column
 from keras_metrics_ext.inputs.units import Units
@@ -52,7 +51,7 @@ class Scored:
         readout = readout_of(bootstrap, data.y_true, y_pred, data.sample_weight, data.x)
         # Resamples are drawn later, by when the user may have reused the arrays.
         sources = {s: copy.deepcopy(readout.source(s)) for s in statistics_of(bootstrap)}
-        readout = Readout(sources.get, is_final=True)
+        readout = readout.through(sources.get)
         results = explained_results(self._metric, bootstrap.unresampled(readout))
         self.keys = {name: Key(r.direction, r.role) for r in results for name in r.keys}
         self._trials = bootstrap.trials(readout)

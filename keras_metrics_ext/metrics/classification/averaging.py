@@ -180,6 +180,10 @@ class Averaged(DataMetric):
             return "binary", (1,)
         return self.default_average if self.average == "auto" else self.average, self.labels
 
+    def takes_mean(self, layout: Layout) -> bool:
+        """Whether the value is a mean of the classes' values."""
+        return self.resolve(layout)[0] in ("macro", "weighted")
+
     def averaged(
         self, view: View, score: Callable[[View], Tensor], if_none: float = NAN
     ) -> Tensor | Parts:

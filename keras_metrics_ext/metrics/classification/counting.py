@@ -1,6 +1,7 @@
 """Base classes for metrics that are formulas of true and false positives and negatives."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
@@ -46,12 +47,20 @@ def finite_or(values: Tensor, fallback: float) -> Tensor:
     return ops.where(ops.abs(values) <= FLOAT_MAX, values, fallback)
 
 
-def unless_resampled_away(values: Tensor, fallback: float, layout: Layout, lacks: Any) -> Tensor:
-    """`finite_or`, but NaN for a resample that `lacks` a class which others have a value for."""
-    if not layout.resampled:
+def with_zero_division(
+    values: Tensor, fallback: float, layout: Layout, lacks: Callable[[], Any], is_averaged: bool
+) -> Tensor:
+    """`finite_or`, but NaN for a group or a resample that `lacks` a class.
+
+    A 0 would make such a group the worst. An average over classes stays scikit-learn's.
+    """
+    skips_groups = layout.grouped and fallback == 0 and not is_averaged
+    if not (layout.resampled or skips_groups):
         return finite_or(values, fallback)
     is_finite = ops.abs(values) <= FLOAT_MAX
-    is_lost = ~is_finite & lacks() & ops.any(is_finite, axis=0)
+    is_lost = ~is_finite & lacks()
+    if not skips_groups:
+        is_lost = is_lost & ops.any(is_finite, axis=0)
     return ops.where(is_lost, NAN, finite_or(values, fallback))
 
 
@@ -98,7 +107,13 @@ class CountMetric(DecisionMetric, Averaged):
         def lacks() -> Tensor:
             return (counts.support == 0) | (counts.fp + counts.tn == 0)
 
-        return unless_resampled_away(self.score(counts), self.zero_division, counts.layout, lacks)
+        return with_zero_division(
+            self.score(counts),
+            self.zero_division,
+            counts.layout,
+            lacks,
+            self.takes_mean(counts.layout),
+        )
 
     def _review(self, results: list[Result], readout: Readout) -> None:
         # A user who asks for NaN needs no reason for it.
@@ -175,6 +190,10 @@ class OverallMetric(CountMetric):
     def formula(self, view: Counts | Sums) -> Tensor | Parts:
         if self.picks_classes or isinstance(view, Sums) or view.layout.kind != "multiclass":
             return super().formula(view)
-        return unless_resampled_away(
-            self.overall(view), self.zero_division, view.layout, lambda: True
+
+        def lacks() -> Tensor:
+            return ops.sum(view.support > 0, axis=-1) < 2 if view.layout.grouped else True
+
+        return with_zero_division(
+            self.overall(view), self.zero_division, view.layout, lacks, is_averaged=False
         )

@@ -21,7 +21,7 @@ from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged
 from keras_metrics_ext.metrics.classification.counting import (
     DecisionMetric,
-    unless_resampled_away,
+    with_zero_division,
     zero_division_argument,
 )
 from keras_metrics_ext.statistics.counts import Counts, mistakes
@@ -89,8 +89,12 @@ class EntityMetric(Averaged):
         return self._averaged_cases(views[0])
 
     def defined_score(self, c: Counts) -> Tensor:
-        return unless_resampled_away(
-            self.score(c), self.zero_division, c.layout, lambda: c.support == 0
+        return with_zero_division(
+            self.score(c),
+            self.zero_division,
+            c.layout,
+            lambda: c.support == 0,
+            self.takes_mean(c.layout),
         )
 
 

@@ -1,0 +1,95 @@
+"""Which group each example is in, from side columns and the names that the user gave."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.readers.classes import checked_ids
+from keras_metrics_ext.inputs.side_columns import (
+    holds_names,
+    is_missing_value,
+    one_for_each_example,
+    side_column,
+)
+
+
+def _places_of_names(values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """Each name's place; NaN for a missing one, and one past the last place for any other."""
+    places = {name: place for place, name in enumerate(names)}
+    distinct, ids = np.unique(values.astype(str), return_inverse=True)
+    found = np.array([places.get(name, len(names)) for name in distinct], "float64")[ids]
+    if values.dtype != object:
+        return found
+    return np.where(np.vectorize(is_missing_value, [bool])(values), np.nan, found)
+
+
+def _as_numbers(names: tuple[str, ...]) -> list[float] | None:
+    try:
+        values = [float({"True": 1, "False": 0}.get(name, name)) for name in names]
+    except ValueError:
+        return None
+    # Numbers that float32 cannot tell apart could not be matched in a step.
+    are_distinct = len(set(np.array(values, "float32").tolist())) == len(values)
+    return values if are_distinct and all(map(math.isfinite, values)) else None
+
+
+def may_be_names_or_places(names: tuple[str, ...]) -> bool:
+    """Whether some number would be one group as a name, and another as a place."""
+    values = _as_numbers(names)
+    places = range(len(names))
+    if values is None or sorted(values) == list(places):
+        return False
+    return any(value in places and value != place for place, value in enumerate(values))
+
+
+def _places_of_numbers(ids: Tensor, names: tuple[str, ...]) -> Tensor:
+    """Where the names are numbers, an id that equals one of them is that group."""
+    values = _as_numbers(names)
+    if values is None or values == list(range(len(names))) or may_be_names_or_places(names):
+        return ids
+    dtype = "float64" if backend.is_host and backend.dtype_of(ids) != "float32" else "float32"
+    ids = ops.cast(ids, dtype)
+    matches = ops.expand_dims(ids, 1) == ops.convert_to_tensor(values, dtype)
+    places = ops.cast(ops.argmax(ops.cast(matches, "int32"), axis=1), dtype)
+    return ops.where(ops.any(matches, axis=1), places, ids)
+
+
+@dataclasses.dataclass(frozen=True)
+class Grouping:
+    """Some side columns, and the names of the groups in each. Several give intersections."""
+
+    by: tuple[str | int, ...]
+    groups: tuple[tuple[str, ...], ...]
+
+    @property
+    def size(self) -> int:
+        """The groups, and a last place for the examples that are in none."""
+        return math.prod(map(len, self.groups)) + 1
+
+    def _column(self, batch: Batch, by: str | int, names: tuple[str, ...]) -> Tensor:
+        column = side_column(batch.x, by)
+        if not is_tensor(column) and (values := np.asarray(column)).dtype.kind in "SUO":
+            if holds_names(values):
+                return one_for_each_example(_places_of_names(values, names), by, batch)
+            column = np.where(np.vectorize(is_missing_value, [bool])(values), np.nan, values)
+        return _places_of_numbers(one_for_each_example(column, by, batch), names)
+
+    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each example's place, which is safe to index with, and whether it had no valid one."""
+        ids = is_bad = has_none = None
+        for by, names in zip(self.by, self.groups, strict=True):
+            column = self._column(batch, by, names)
+            own, is_astray = checked_ids(column, len(names))
+            # pandas codes a missing category as -1.
+            signed = ops.cast(column, "float32")
+            is_missing = (signed == -1) | (signed != signed)
+            is_astray = is_astray & ~is_missing
+            ids = own if ids is None else ids * len(names) + own
+            is_bad = is_astray if is_bad is None else is_bad | is_astray
+            has_none = is_missing if has_none is None else has_none | is_missing
+        return ops.where(has_none, self.size - 1, ids), is_bad
