@@ -90,9 +90,12 @@ class PerQuery(RowMetric, Composite):
     def check(self) -> None:
         metric = self.metric
         is_binary_curve = isinstance(metric, CurveMetric) and not metric.picks_classes
-        if not (isinstance(metric, RankingMetric) or is_binary_curve):
+        is_on_scores = isinstance(metric, RankingMetric) and not metric.from_ids
+        if not (is_on_scores or is_binary_curve):
             raise refusal(
-                "metric", "a ranking metric, or a binary curve metric such as `roc_auc`", metric
+                "metric",
+                "a ranking metric on scores, or a binary curve metric such as `roc_auc`",
+                metric,
             )
         self.direction = metric.direction
 

@@ -21,6 +21,8 @@ from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
     """The first of the metric's results, which for a smooth metric has a gradient."""
     _warn_if_averaged_per_batch(metric)
+    if metric._beyond_the_function:
+        warn_once(metric, "function", metric._beyond_the_function, UserWarning)
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
     call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, None, is_differentiable)
     is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable

@@ -34,7 +34,10 @@ def explain_nan(metric: AbstractMetric, cause: Hashable, message: str) -> None:
 
 
 def warn_of_faults(metric: AbstractMetric, readout: Readout) -> None:
-    """One warning for each kind of bad value, which names the metrics that it made NaN."""
+    """One warning for each kind of bad value, which names the metrics that it made NaN.
+
+    Valid values get one for each sign of another convention.
+    """
     counts: dict[Fault, float] = {}
     names: dict[Fault, list[str]] = {}
     for blamed, lent in metric._blamed(readout):
@@ -42,6 +45,8 @@ def warn_of_faults(metric: AbstractMetric, readout: Readout) -> None:
             for fault, count in lent.fault_counts(statistic).items():
                 counts.setdefault(fault, count)
                 names.setdefault(fault, []).append(f"`{blamed.name}`")
+            for sign in () if lent.fault_counts(statistic) else lent.signs(statistic):
+                warn_once(metric, sign, f"`{blamed.name}` {sign.value}", UserWarning)
     for fault, count in counts.items():
         named = ", ".join(dict.fromkeys(names[fault]))
         warn_once(metric, fault, f"NaN in {named}: {fault.describe(count)}")

@@ -44,6 +44,9 @@ class AbstractMetric(Declared):
     # Whether even a single value is logged as a dict.
     _is_dict: ClassVar[bool] = False
 
+    # What a caller of its function may expect and does not get.
+    _beyond_the_function: ClassVar[str | None] = None
+
     # Set when the metric is made. They have no annotations, which would make them arguments.
     _statistics = cast(tuple[Statistic, ...], ())
     _state = cast(State, None)

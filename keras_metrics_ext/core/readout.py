@@ -11,6 +11,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
+from keras_metrics_ext.inputs.signs import Sign
 
 
 class Source(NamedTuple):
@@ -23,6 +24,8 @@ class Source(NamedTuple):
     examples: Tensor | None = None
     # Their `Census`, likewise.
     census: Tensor | None = None
+    # The evidence for each kind of `Sign`, if the reader looks for any.
+    signs: Tensor | None = None
 
     def with_faults_in_summary(self, statistic: Statistic) -> Self:
         """With a fault for what float32 could not hold, unless bad values explain that."""
@@ -93,6 +96,11 @@ class Readout:
         if faults is None or (backend.is_host and not faults.any()):
             return None
         return ops.where(ops.sum(faults) > 0, NAN, 0.0)
+
+    def signs(self, statistic: Statistic) -> list[Sign]:
+        source = self.source(statistic)
+        votes = () if source is None or source.signs is None else source.signs.tolist()
+        return [sign for sign, vote in zip(Sign, votes, strict=False) if vote > 0]
 
     def fault_counts(self, statistic: Statistic) -> dict[Fault, float]:
         source = self.source(statistic)

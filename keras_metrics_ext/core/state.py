@@ -14,6 +14,7 @@ from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.census import Census, take_census
 from keras_metrics_ext.inputs.containers import belong_on_host
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
+from keras_metrics_ext.inputs.signs import Sign, sign_vector
 
 
 class Slot:
@@ -23,44 +24,48 @@ class Slot:
         self.statistic = statistic
         self.layout = source.layout
         self.store = statistic.store(source.summary, allocate)
-        self.counters = [allocate((len(Fault),), "float32")]
+        # By the field of `Source` that each adds up.
+        self.counters = {"faults": allocate((len(Fault),), "float32")}
         if statistic.numbers_examples:
-            self.counters.append(allocate((1,), device.counter_dtype))
-            self.counters.append(allocate((len(Census._fields),), "float32"))
+            self.counters["examples"] = allocate((1,), device.counter_dtype)
+            self.counters["census"] = allocate((len(Census._fields),), "float32")
+        if source.signs is not None:
+            self.counters["signs"] = allocate((len(Sign),), "float32")
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return [*self.store.variables, *self.counters]
+        return [*self.store.variables, *self.counters.values()]
 
     def examples(self) -> Tensor:
-        return ops.cast(backend.read(self.counters[1]), "int32")[0]
+        return ops.cast(backend.read(self.counters["examples"]), "int32")[0]
+
+    def _counts_in(self, source: Source) -> list[tuple[keras.Variable, Tensor]]:
+        pairs = ((counter, getattr(source, name)) for name, counter in self.counters.items())
+        return [(counter, added) for counter, added in pairs if added is not None]
 
     def add(self, source: Source) -> None:
         self.store.add(source.summary)
-        for counter, added in zip(self.counters, source[2:], strict=False):
-            if added is not None:
-                backend.assign(counter, backend.read(counter) + ops.cast(added, counter.dtype))
+        for counter, added in self._counts_in(source):
+            backend.assign(counter, backend.read(counter) + ops.cast(added, counter.dtype))
 
     def read(self, running: bool) -> Source:
-        return Source(self.layout, self.store.read(running), backend.read(self.counters[0]))
+        return Source(self.layout, self.store.read(running), backend.read(self.counters["faults"]))
 
     def export(self) -> Source:
-        counts = (np.array(backend.read(counter)) for counter in self.counters)
-        return Source(self.layout, self.store.export(), *counts).with_faults_in_summary(
-            self.statistic
-        )
+        counts = {name: np.array(backend.read(x)) for name, x in self.counters.items()}
+        source = Source(self.layout, self.store.export(), **counts)
+        return source.with_faults_in_summary(self.statistic)
 
     def absorb(self, source: Source) -> None:
         before = int(self.examples()) if self.statistic.numbers_examples else 0
         summary = self.statistic.after(source.summary, before)
         self.store.replace(self.statistic.merge(self.store.export(), summary))
-        for counter, added in zip(self.counters, source[2:], strict=False):
-            if added is not None:
-                device.assign_total(counter, (backend.read(counter) + added).astype(counter.dtype))
+        for counter, added in self._counts_in(source):
+            device.assign_total(counter, (backend.read(counter) + added).astype(counter.dtype))
 
     def reset(self) -> None:
         self.store.reset()
-        for counter in self.counters:
+        for counter in self.counters.values():
             device.clear(counter)
 
 
@@ -105,7 +110,7 @@ class State:
 
     def _a_value(self) -> Tensor:
         slot = next(iter(self.slots.values()), None)
-        return slot.counters[0].value if isinstance(slot, Slot) else None
+        return slot.counters["faults"].value if isinstance(slot, Slot) else None
 
     def is_concrete(self) -> bool:
         return not device.is_tracing() and device.is_concrete(self._a_value())
@@ -154,7 +159,7 @@ class State:
             return call.done[key]
         summary = statistic.summarize(batch)
         faults = fault_vector(statistic.faults(batch))
-        call.done[key] = Source(layout, summary, faults, examples, census)
+        call.done[key] = Source(layout, summary, faults, examples, census, sign_vector(batch.signs))
         return call.done[key]
 
     def update(self, statistics: Iterable[Statistic], call: Call) -> None:

@@ -1,12 +1,14 @@
 """What a reader is, and the batch that it makes."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.containers import FOR_NUMBERS
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.signs import Signs
 from keras_metrics_ext.inputs.weighing import Weighing, both
 
 
@@ -51,6 +53,8 @@ class Batch:
     possible_fault: str | None = None
     # The model's inputs, which hold side columns.
     x: Any = None
+    # None for a reader that looks for none.
+    signs: Signs | None = None
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -73,10 +77,13 @@ class Reader:
     # The axis of classes or channels, if the user named it.
     axis: int | None = dataclasses.field(default=None, kw_only=True)
 
+    # What to do with input that holds text.
+    for_text: ClassVar[str] = FOR_NUMBERS
+
     def take(self, call: "Call", earlier: Layout | None) -> Batch:
         def read_along(axis: int | None) -> tuple[Batch, bool]:
             given = call.y_true, call.y_pred, call.sample_weight, call.mask
-            inputs = Inputs(*given, axis, call.differentiable)
+            inputs = Inputs(*given, axis, call.differentiable, self.for_text)
             inputs.was_flat = earlier is not None and earlier.flat_rank == len(inputs.pred_shape)
             return self.read(inputs), inputs.is_moved
 

@@ -1,6 +1,7 @@
 """Whatever users hold their numbers in, as tensors."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -10,14 +11,23 @@ from keras_metrics_ext.backend import backend, device
 from keras_metrics_ext.backend.types import Tensor
 
 _RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
-_TEXT = (
-    "holds strings or other objects. Encode it as numbers first, for example with "
-    "`keras.layers.StringLookup`, and pass the names as `class_names=`."
+_DICT = "is a dict. Pass the one array in it that should be scored."
+FOR_CLASSES = (
+    "Encode it as numbers first, for example with `keras.layers.StringLookup`, and pass the names "
+    "as `class_names=`."
 )
+FOR_NUMBERS = "Convert it to numbers first, for example with `pandas.to_numeric`."
 
 
 class Unreadable(Exception):
     """Says what is wrong, in words that follow the input's name."""
+
+
+class HoldsText(Unreadable):
+    """What to do about that depends on the task."""
+
+    def __str__(self) -> str:
+        return "holds strings or other objects."
 
 
 def is_tensor(value: Any) -> bool:
@@ -39,6 +49,8 @@ def belong_on_host(*values: Any) -> bool:
 
 
 def _as_array(value: Any) -> np.ndarray:
+    if isinstance(value, Mapping):
+        raise Unreadable(_DICT)
     if hasattr(value, "to_numpy") and hasattr(value, "isna") and value.isna().to_numpy().any():
         value = value.astype(object).where(value.notna(), np.nan)  # pandas has its own NA.
     try:
@@ -46,14 +58,14 @@ def _as_array(value: Any) -> np.ndarray:
     except ValueError:
         raise Unreadable(_RAGGED) from None
     if array.dtype.kind in "SUMmc":
-        raise Unreadable(_TEXT)
+        raise HoldsText
     if array.dtype != object:
         return array
     items = array.ravel().tolist()
     if any(np.ndim(item) for item in items):
         raise Unreadable(_RAGGED)
     if not all(hasattr(item, "__float__") for item in items):
-        raise Unreadable(_TEXT)
+        raise HoldsText
     is_whole = all(isinstance(item, int | np.integer) and abs(int(item)) < 2**63 for item in items)
     return array.astype("int64" if is_whole else "float64")
 
@@ -69,7 +81,7 @@ def as_tensor(value: Any) -> Tensor:
     if not is_tensor(value):
         value = _as_array(value)
     elif "string" in str(value.dtype):
-        raise Unreadable(_TEXT)
+        raise HoldsText
     elif device.has_unknown_rank(value):
         raise Unreadable("has no static shape. Set it with `tf.ensure_shape`.")
     return backend.to_tensor(value)

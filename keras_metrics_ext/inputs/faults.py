@@ -34,9 +34,9 @@ class Fault(enum.Enum):
     )
     NOT_ONE_HOT = (
         "label rows that do not sum to 1",
-        'Pass `task="multilabel"` for multi-hot rows or `task="binary"` for a map with no '
-        "channel axis, or skip all-zero padding rows with `ignore_class=-1`. Pass `axis=` if the "
-        "classes are not last, and give sequences of class ids a trailing axis of 1.",
+        'Pass `axis=` if the classes or channels are not last, `task="multilabel"` for multi-hot '
+        'rows, or `task="binary"` for a map with no channel axis. Skip all-zero padding rows with '
+        "`ignore_class=-1`, and give sequences of class ids a trailing axis of 1.",
     )
     NOT_DISTRIBUTION = (
         "rows of probabilities that do not sum to 1",
@@ -60,7 +60,18 @@ class Fault(enum.Enum):
     )
     RELEVANCE = (
         "relevance values that are negative, infinite or NaN",
-        "Mark padded items with `ignore_class=`.",
+        "Mark padded items with `ignore_class=`, or pass `from_ids=True` if both sides hold ids.",
+    )
+    ITEM = (
+        "item ids that are NaN, fractional or out of range",
+        "An id is the item's place among the scores or in the table, from 0. Skip padding with "
+        "`ignore_class=`, and pass `from_ids=True` if `y_pred` holds the retrieved ids.",
+    )
+    ID = ("ids that are NaN or fractional", "Leave `from_ids` out if `y_pred` holds scores.")
+    OBJECT_CLASS = (
+        "objects whose class is NaN, fractional or out of range",
+        "Classes are numbered from 0, below `num_classes`, and -1 pads. In a row, the class comes "
+        "after the four coordinates and before the score.",
     )
     PARTLY_IGNORED = (
         "rows in which only some targets equal `ignore_class`",
@@ -76,13 +87,13 @@ class Fault(enum.Enum):
         "Number them from 0, for example with `np.unique(ids, return_inverse=True)`.",
     )
     PIXEL = (
-        "pixel values that are NaN or outside [0, max_value]",
-        "Pass `max_value=255` for bytes. Clip or rescale other images with `Transformed`.",
+        "true pixel values that are NaN or far outside the range",
+        "Pass `max_value=255` for bytes, or a range such as `value_range=(-1, 1)`.",
     )
     BOX = ("true boxes with NaN or a negative size", "Check `box_format=`; pad with class -1.")
     TOKEN = (
         "token ids that are NaN, fractional or negative",
-        "Pad both sides with one id, and pass it as `ignore_class=`.",
+        "Pass the labels' padding as `ignore_class=`, and the predictions' own as `pad_id=`.",
     )
     EVENT = ("event flags other than 0 and 1", "The columns of `y_true` are time, then event.")
     SCALE = ("scales that are NaN or not above 0", "A constant series has no naive error.")

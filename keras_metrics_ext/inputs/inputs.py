@@ -8,7 +8,9 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Shape, Tensor
 from keras_metrics_ext.inputs.containers import (
+    FOR_NUMBERS,
     HIDDEN,
+    HoldsText,
     Unreadable,
     as_tensor,
     shape_text,
@@ -46,6 +48,7 @@ class Inputs:
         mask: Tensor | None,
         axis: int | None,
         differentiable: bool = False,
+        for_text: str = FOR_NUMBERS,
     ) -> None:
         self._hides = np.ma.is_masked(y_true) or np.ma.is_masked(y_pred)
         if self._hides:
@@ -59,8 +62,10 @@ class Inputs:
                 is_absent = value is None and role in ("sample_weight", "mask")
                 tensors.append(None if is_absent else as_tensor(value))
             except Unreadable as fault:
+                advice = FOR_NUMBERS if role == "sample_weight" else for_text
+                cause = f"{fault} {advice}" if isinstance(fault, HoldsText) else fault
                 raise ValueError(
-                    f"`{role}` {fault} Received: y_true.shape={shape_text(y_true)}, "
+                    f"`{role}` {cause} Received: y_true.shape={shape_text(y_true)}, "
                     f"y_pred.shape={shape_text(y_pred)}"
                 ) from None
         tensors[:2] = map(_at_least_1d, tensors[:2])

@@ -10,7 +10,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
-from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
+from keras_metrics_ext.inputs.containers import HoldsText, Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.shapes import fits_column
 
@@ -47,6 +47,8 @@ def _is_several_inputs(x: Any) -> bool:
 def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
     try:
         values = as_tensor(column)
+    except HoldsText as fault:
+        raise ValueError(f"The column {by!r} {fault} Give the model a number for each.") from None
     except Unreadable as fault:
         raise ValueError(f"The column {by!r} {fault}") from None
     examples = batch.weighing.shape[0]
@@ -75,15 +77,19 @@ def id_column(batch: Batch, by: str | int) -> Tensor:
     return one_for_each_example(as_ids(side_column(batch.x, by)), by, batch)
 
 
+def exact_below(dtype: str) -> float:
+    """From where on a float dtype cannot hold every whole number."""
+    return {"float64": 2.0**53, "float32": 2.0**24}.get(dtype, 2.0**8)
+
+
 def id_faults(ids: Tensor, batch: Batch) -> Faults:
     dtype = backend.dtype_of(ids)
     if "float" not in dtype:
         return {}
-    exact_below = {"float64": 2.0**53, "float32": 2.0**24}.get(dtype, 2.0**8)
     examples = batch.weighing.of_examples()
     return {
         Fault.GROUP: examples.count(ids != ops.round(ids)),
-        Fault.INEXACT: examples.count(ops.abs(ids) >= exact_below),
+        Fault.INEXACT: examples.count(ops.abs(ids) >= exact_below(dtype)),
     }
 
 

@@ -90,6 +90,10 @@ class Weighing:
         """How many counted entries are NaN or outside [low, high]."""
         return backend.count_outside(x, low, high, self.counted(x, only))
 
+    def evidence(self, votes: Tensor) -> Tensor:
+        """The sum of `(N,)` votes on a sign, over the positions that count, whatever they weigh."""
+        return ops.sum(self.changed(weights=None).weighted(votes))
+
     def weighted(self, values: Tensor, only: Tensor | None = None) -> Tensor:
         values = as_float(values)
         if self.weights is not None:

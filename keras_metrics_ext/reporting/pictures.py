@@ -160,6 +160,8 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
 
 
 def _net_benefit(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
+    if curve.thresholds[0] > 1 or curve.thresholds[-1] < 0:
+        raise ValueError("Net benefit needs probabilities. For logits, pass `from_logits=True`.")
     cuts = np.linspace(0, 1, 200, endpoint=False) ** 2
     points = np.searchsorted(-curve.thresholds, -cuts, "right") - 1
     return cuts, (curve.tp[points] - curve.fp[points] * cuts / (1 - cuts)) / (

@@ -9,11 +9,22 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.decisions import cut_points
-from keras_metrics_ext.inputs.readers.scores import ScoreReader, log_odds, targets
-from keras_metrics_ext.inputs.shapes import unflattened
+from keras_metrics_ext.inputs.readers.scores import AnyScaleReader, ScoreReader, log_odds, targets
+from keras_metrics_ext.inputs.shapes import as_float, unflattened
 from keras_metrics_ext.statistics.bins import KNEE, default_bins, thresholds
 from keras_metrics_ext.statistics.histogram import Histogram, PairHistogram
 from keras_metrics_ext.statistics.stores import Summed
+
+# No float32 probability has a logit further from 0.
+_HIGHEST_LOGIT = 17.0
+_LOWEST_LOGIT = -104.0
+
+
+def _continued(logits: Tensor, scores: Tensor) -> Tensor:
+    """The logits of probabilities, and beyond them, in their order, the scores that are none."""
+    inside = ops.clip(logits, _LOWEST_LOGIT, _HIGHEST_LOGIT)
+    beyond = ops.where(scores > 1, _HIGHEST_LOGIT * scores, _LOWEST_LOGIT * (1.0 - scores))
+    return ops.where((scores > 1) | (scores < 0), beyond, inside)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +43,10 @@ class HistogramStatistic(Summed):
 
     def binned(self, batch: Batch, bins: int) -> tuple[Tensor, int]:
         """Each score's bin, 0 for the highest, and how many there are."""
-        logits = ops.clip(log_odds(batch.y_pred, batch.layout, self.reader.from_logits), -1e6, 1e6)
+        logits = log_odds(batch.y_pred, batch.layout, self.reader.from_logits)
+        if isinstance(self.reader, AnyScaleReader) and not self.reader.from_logits:
+            logits = _continued(logits, as_float(batch.y_pred))
+        logits = ops.clip(logits, -1e6, 1e6)
         squashed = logits / (ops.abs(logits) + KNEE)
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
 

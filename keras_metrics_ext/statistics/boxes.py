@@ -16,7 +16,6 @@ from keras_metrics_ext.statistics.rows import Rows
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 # All, small, medium and large; both ends belong to a range.
 AREAS = np.array([[0, 1e10], [0, 32**2], [32**2, 96**2], [96**2, 1e10]])
-MOST_DETECTIONS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +48,8 @@ class Matches(NamedTuple):
     # Of those, `(areas, thresholds, n)`: whether each is matched, and to a box that counts.
     is_matched: np.ndarray
     is_hit: np.ndarray
+    # The most true objects of one class in one image.
+    busiest: int
 
 
 def _rank_in_run(keys: np.ndarray) -> np.ndarray:
@@ -101,7 +102,8 @@ def _greedy(
     return np.moveaxis(is_matched, 0, -1), np.moveaxis(is_hit, 0, -1)
 
 
-def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matches:
+def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray, most: int) -> Matches:
+    """Of each class in each image, only the `most` highest scores count."""
     boxes = boxes.astype("float64")
     classes, kinds = labels[:, :2].astype("int64").T
     cells = np.cumsum(is_first[:, 0] > 0) * (classes.max() + 1) + classes
@@ -116,10 +118,10 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matche
     by_cell = np.argsort(cells[found] * len(found) + np.arange(len(found)))
     ranks = np.empty_like(found)
     ranks[by_cell] = _rank_in_run(cells[found][by_cell])
-    found = found[ranks < MOST_DETECTIONS]
-    ranks = ranks[ranks < MOST_DETECTIONS]
+    found = found[ranks < most]
+    ranks = ranks[ranks < most]
 
-    by_cell = np.argsort(cells[found] * MOST_DETECTIONS + ranks)
+    by_cell = np.argsort(cells[found] * most + ranks)
     first, last = (
         np.searchsorted(cells[truths], cells[found[by_cell]], side) for side in ("left", "right")
     )
@@ -139,4 +141,5 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray) -> Matche
     return Matches(
         *(truths, classes[truths], counts, found, classes[found], in_areas(boxes[found])),
         *(near[order], ranks[near[order]], *(x[..., order] for x in flags)),
+        int(_rank_in_run(cells[truths][~is_crowd]).max(initial=-1)) + 1,
     )

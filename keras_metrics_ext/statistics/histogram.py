@@ -23,7 +23,8 @@ def take_classes(x: Tensor, classes: tuple[int, ...]) -> Tensor:
 class Curve:
     """One class's ROC and precision-recall curve, from the highest threshold down.
 
-    The first point calls nothing positive. Thresholds are probabilities.
+    The first point calls nothing positive. Thresholds are probabilities, unless the scores were
+    on another scale and not logits.
     """
 
     thresholds: np.ndarray
@@ -146,7 +147,8 @@ class Histogram:
         """On the host: the first class's curve, with a point for each bin that holds anything."""
         used, scores = self.used()
         tp, fp = (np.append(0, x[0][used]) for x in (self.tp, self.fp))
-        thresholds = np.append(1, as_probabilities(scores) if self.are_logits else scores)
+        thresholds = as_probabilities(scores) if self.are_logits else scores
+        thresholds = np.append(thresholds.max(initial=1), thresholds)
         return Curve(thresholds, tp, fp, tp[-1] - tp, fp[-1] - fp)
 
     def under_a_negative(self, weight: float) -> "Histogram":

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras_metrics_ext.backend import backend, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.readers.tokens import Tokens
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.inputs.tokens import Tokens
 
 
 def edit_distances(true: Tokens, predicted: Tokens, substitution: int) -> Tensor:

@@ -1,11 +1,19 @@
 """Ranked lists as groups of tied items, from which each query's terms are summed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from keras_metrics_ext.backend import ops
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.readers.lists import UNRANKED, Places
 from keras_metrics_ext.inputs.shapes import as_float
+
+# How many ranks count: a number, one for each query as `(queries, 1)`, or None for all.
+Cut: TypeAlias = Any
+# Ties this far down a list of unknown length are discounted as if they were here.
+_LONGEST_LIST = 2**16
 
 
 class Ties(NamedTuple):
@@ -19,10 +27,10 @@ class Ties(NamedTuple):
     # The sum of NDCG's discounts over the group's ranks.
     discount: Tensor
 
-    def hits(self, k: int | None) -> Tensor:
+    def hits(self, k: Cut) -> Tensor:
         """Relevant items in the top `k`, when they come last within their group."""
         if k is None:
-            return self.relevant
+            return ops.where(self.end < UNRANKED, self.relevant, 0.0)
         return ops.minimum(ops.maximum(k - (self.end - self.relevant), 0.0), self.relevant)
 
 
@@ -31,10 +39,11 @@ def per_query(x: Tensor) -> Tensor:
 
 
 def _ranks(batch: Batch) -> Tensor:
-    return as_float(ops.arange(1, ops.shape(batch.y_pred)[1] + 1, dtype="int32"))
+    items = batch.y_pred if len(batch.y_true.shape) == 1 else batch.y_true
+    return as_float(ops.arange(1, ops.shape(items)[1] + 1, dtype="int32"))
 
 
-def _discounts(ranks: Tensor, k: int | None) -> Tensor:
+def _discounts(ranks: Tensor, k: Cut) -> Tensor:
     discounts = 1.0 / ops.log2(ranks + 1.0)
     return discounts if k is None else ops.where(ranks <= k, discounts, 0.0)
 
@@ -43,7 +52,7 @@ def _real_only(batch: Batch, x: Tensor, filler: float) -> Tensor:
     return x if batch.known is None else ops.where(batch.known, x, filler)
 
 
-def ideal_gain(batch: Batch, k: int | None) -> Tensor:
+def ideal_gain(batch: Batch, k: Cut) -> Tensor:
     """The discounted gain of the best order, as `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
         return as_float(ops.ones_like(batch.y_pred[:, :1]))
@@ -51,7 +60,58 @@ def ideal_gain(batch: Batch, k: int | None) -> Tensor:
     return per_query(best_first * _discounts(_ranks(batch), k))
 
 
-def group_ties(batch: Batch, k: int | None) -> Ties:
+def relevant_count(batch: Batch) -> Tensor:
+    """As `(queries, 1)`."""
+    if len(batch.y_true.shape) == 1:
+        return as_float(ops.ones_like(batch.y_pred[:, :1]))
+    return per_query(as_float(_real_only(batch, batch.y_true, 0.0) > 0))
+
+
+def _discounts_between(start: Tensor, end: Tensor, longest: int) -> Tensor:
+    """The sum of the discounts of the ranks after `start`, up to `end`."""
+    totals = np.append(0.0, np.cumsum(1 / np.log2(np.arange(2, longest + 2))))
+    # Far down a list, float32 would lose the difference of two totals.
+    high = totals.astype("float32")
+    first, last = (ops.cast(ops.clip(x, 0.0, float(longest)), "int32") for x in (start, end))
+    tables = (ops.convert_to_tensor(x, backend.float_dtype) for x in (high, totals - high))
+    return sum(ops.take(table, last) - ops.take(table, first) for table in tables)
+
+
+def _ties_of_places(batch: Batch, k: Cut, is_discounted: bool) -> Ties:
+    """Only the groups that hold a relevant item, which are all that any formula looks at."""
+    places = batch.y_pred
+    above = ops.where(batch.known, places.above, 2 * UNRANKED)
+    order = ops.argsort(above, axis=1)
+    above, size, is_real = (
+        ops.take_along_axis(x, order, axis=1) for x in (above, places.tied, batch.y_true)
+    )
+    (relevant,) = _sums_by_tie(above, [is_real], at_start=True)
+    end = above + size
+    discount = None
+    if is_discounted:
+        stop = end if k is None else ops.maximum(ops.minimum(end, k), above)
+        longest = min(places.items or _LONGEST_LIST, int(k) if isinstance(k, float) else 2**31)
+        discount = _discounts_between(above, stop, longest)
+    return Ties(size, end, relevant, relevant, discount)
+
+
+def _sums_by_tie(scores: Tensor, terms: list[Tensor], at_start: bool = False) -> list[Tensor]:
+    """Each term's sum over each run of equal sorted `scores`: in turn, or `at_start` of its run."""
+    queries, items = ops.shape(scores)
+    edge = ops.ones_like(scores[:, :1], "bool")
+    is_new = ops.concatenate([edge, scores[:, 1:] != scores[:, :-1]], axis=1)
+    groups = ops.cumsum(ops.cast(is_new, "int32"), axis=1) - 1
+    groups = groups + ops.expand_dims(ops.arange(queries, dtype="int32") * items, 1)
+    columns = ops.reshape(ops.stack(terms, axis=-1), (-1, len(terms)))
+    sums = ops.segment_sum(columns, ops.reshape(groups, (-1,)), queries * items)
+    if at_start:
+        sums = ops.where(ops.expand_dims(is_new, 2), ops.take(sums, groups, axis=0), 0.0)
+    return ops.unstack(ops.reshape(sums, (queries, items, len(terms))), axis=-1)
+
+
+def group_ties(batch: Batch, k: Cut, is_discounted: bool) -> Ties:
+    if isinstance(batch.y_pred, Places):
+        return _ties_of_places(batch, k, is_discounted)
     # Only padding may be -inf, so that it sorts last and ties with nothing real.
     scores = ops.where(batch.y_pred > -FLOAT_MAX, batch.y_pred, -FLOAT_MAX)
     scores = _real_only(batch, scores, -INF)
@@ -70,16 +130,7 @@ def group_ties(batch: Batch, k: int | None) -> Ties:
         ops.take_along_axis(x, order, axis=1)
         for x in (scores, _real_only(batch, batch.y_true, 0.0))
     )
-    queries, items = ops.shape(scores)
-    is_new = ops.concatenate(
-        [ops.zeros_like(scores[:, :1], "bool"), scores[:, 1:] != scores[:, :-1]], axis=1
-    )
-    groups = ops.cumsum(ops.cast(is_new, "int32"), axis=1)
-    groups = groups + ops.expand_dims(ops.arange(queries, dtype="int32") * items, 1)
     ones = ops.ones_like(gains)
-    columns = ops.stack([ones, as_float(gains > 0), gains, ones * _discounts(ranks, k)], axis=-1)
-    sums = ops.segment_sum(
-        ops.reshape(columns, (-1, 4)), ops.reshape(groups, (-1,)), queries * items
-    )
-    size, relevant, gain, discount = ops.unstack(ops.reshape(sums, (queries, items, 4)), axis=-1)
+    terms = [ones, as_float(gains > 0), gains, ones * _discounts(ranks, k)]
+    size, relevant, gain, discount = _sums_by_tie(scores, terms)
     return Ties(size, ops.cumsum(size, axis=1), relevant, gain, discount)

@@ -6,7 +6,7 @@ are exact: an axis at a time, the least of a squared distance so far plus a squa
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,20 @@ def surface_measures(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
             )
 
     return backend.call_host(on_arrays, [truth, guess], (ops.shape(truth)[0], 3))
+
+
+def diagonals(live: Tensor | None, sizes: Sequence[Any], spacing: Sequence[Any]) -> Tensor:
+    """Of the box around each map's `live` pixels, as `(maps, 1)`, so that padding adds nothing."""
+    lengths = [as_float(size) for size in sizes]
+    if live is not None:
+        maps = ops.cast(ops.reshape(live, (-1, *sizes)), "int32")
+        axes = range(1, len(sizes) + 1)
+        for axis in axes:
+            used = ops.sum(maps, axis=tuple(other for other in axes if other != axis))
+            from_first, to_last = (ops.cumsum(x, axis=1) > 0 for x in (used, ops.flip(used, 1)))
+            within = from_first & ops.flip(to_last, 1)
+            lengths[axis - 1] = ops.sum(as_float(within), axis=1, keepdims=True)
+    return ops.sqrt(sum(ops.square(x * step) for x, step in zip(lengths, spacing, strict=True)))
 
 
 def _boundary(masks: Tensor) -> Tensor:

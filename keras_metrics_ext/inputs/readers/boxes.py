@@ -13,6 +13,7 @@ from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits
+from keras_metrics_ext.inputs.signs import VETO, Sign, Signs
 from keras_metrics_ext.inputs.weighing import Weighing, both
 
 BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
@@ -40,6 +41,22 @@ def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
             ops.arange(ops.shape(boxes)[1], dtype="int32") < counts, columns[0], -1.0
         )
     return ops.concatenate([boxes, *(ops.expand_dims(x, -1) for x in columns)], axis=-1)
+
+
+def _signs(weighing: Weighing, table: Tensor) -> Signs:
+    reach = ops.max(ops.abs(table[:, :4]), axis=1)
+    is_true = table[:, 5] > 0
+    # For each side, whether any box is on the scale of fractions, and any on that of pixels.
+    (true_small, true_large), (found_small, found_large) = (
+        [weighing.count(side & flags) > 0 for flags in ((reach > 0) & (reach <= 1.5), reach > 1.5)]
+        for side in (is_true, ~is_true)
+    )
+    is_unlike = (true_large & found_small & ~found_large) | (found_large & true_small & ~true_large)
+    is_alike = (true_large & found_large) | (true_small & found_small & ~true_large)
+    return {
+        Sign.ZERO_BOXES: weighing.count(is_true & (reach == 0)),
+        Sign.BOX_SCALE: as_float(is_unlike) - VETO * as_float(is_alike),
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,11 +108,12 @@ class BoxReader(Reader):
         weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
         boxes = self._as_xywh(table[:, :4])
         _, is_astray = checked_ids(labels, self.num_classes or 2**24)
-        faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
+        faults[Fault.OBJECT_CLASS] = weighing.count(is_astray)
         faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
         is_box = ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)
         faults[Fault.BOX] = weighing.count(~is_box & (table[:, 5] > 0))
-        return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults)
+        signs = _signs(weighing, table)
+        return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults, signs=signs)
 
     def _as_xywh(self, boxes: Tensor) -> Tensor:
         first = boxes[:, :2]

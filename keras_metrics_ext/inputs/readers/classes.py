@@ -7,6 +7,7 @@ from typing import NamedTuple
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.containers import FOR_CLASSES
 from keras_metrics_ext.inputs.faults import Fault, Faults
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column, without_unit_axis
@@ -43,6 +44,8 @@ class ClassReader(Reader):
     task: str | None
     num_classes: int | None
     from_logits: bool
+
+    for_text = FOR_CLASSES
 
     @property
     def thresholded(self) -> bool:

@@ -49,6 +49,20 @@ class ScoreReader(ClassReader):
 
 
 @dataclasses.dataclass(frozen=True)
+class AnyScaleReader(ScoreReader):
+    """Scores of which only the order matters, so that a label's own may be on any scale.
+
+    Rows of classes must still be probabilities or logits: a softmax changes their order.
+    """
+
+    def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
+        if form.holds is Holds.ROW and form.layout.kind != "multilabel":
+            return super().predictions(batch, form, inputs)
+        bad = batch.weighing.count_outside(batch.y_pred, -INF, INF, batch.known)
+        return with_predictions(batch, batch.y_pred, {Fault.PREDICTION: bad})
+
+
+@dataclasses.dataclass(frozen=True)
 class ProbabilityReader(ScoreReader):
     """Scores whose size matters and not only their order, so that each row must sum to 1."""
 

@@ -1,6 +1,9 @@
 """Sequences of token ids, which may differ in length from their labels."""
 
 import dataclasses
+import functools
+import operator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from keras_metrics_ext.backend import backend, ops
@@ -8,32 +11,29 @@ from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.readers import token_signs
 from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column
+from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.inputs.tokens import Tokens, packed
 from keras_metrics_ext.inputs.weighing import both
 
 
-class Tokens(NamedTuple):
-    # (sequences, positions), with the tokens first. The filler after them matches nothing.
+class _Side(NamedTuple):
+    """Each is `(sequences, positions)`."""
+
     ids: Tensor
-    lengths: Tensor
+    # None if there is no mask.
+    unmasked: Tensor | None
 
 
-def _packed(ids: Tensor, kept: Tensor, filler: int) -> Tokens:
-    # One more position, so that no axis is empty.
-    ids, kept = (
-        ops.concatenate([x, ops.zeros((ops.shape(x)[0], 1), backend.dtype_of(x))], axis=1)
-        for x in (ids, kept)
-    )
-    count, size = ops.shape(ids)
-    taken = ops.cast(kept, "int32")
-    places = ops.maximum(ops.cumsum(taken, axis=1) - 1, 0) + ops.expand_dims(
-        ops.arange(count, dtype="int32") * size, 1
-    )
-    moved = ops.segment_sum(
-        ops.reshape((ids - filler) * taken, (-1,)), ops.reshape(places, (-1,)), count * size
-    )
-    return Tokens(ops.reshape(moved, (count, size)) + filler, ops.sum(taken, axis=1))
+def _count_so_far(flags: Tensor) -> Tensor:
+    return ops.cumsum(ops.cast(flags, "int32"), axis=1)
+
+
+def _is_among(ids: Tensor, wanted: Iterable[int]) -> Tensor:
+    none = ops.zeros_like(ids, "bool")
+    return functools.reduce(operator.or_, (ids == float(each) for each in wanted), none)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +42,10 @@ class TokenReader(Reader):
 
     ctc_blank: int | None
     end_id: int | None
+    pad_id: int | None
+    special_ids: tuple[int, ...]
+    # None if the user has not said.
+    teacher_forced: bool | None
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
@@ -51,54 +55,105 @@ class TokenReader(Reader):
                 "`y_true` must be token ids as (sequences, positions), and `y_pred` ids too, or "
                 "scores as (sequences, positions, tokens)."
             )
-        labels, guesses = (
-            ops.reshape(x, ops.shape(x)[:2]) if x.shape[2:] == (1,) else x
-            for x in (inputs.y_true, inputs.y_pred)
-        )
-        blank = self.ctc_blank
-        mask = inputs.mask
-        inputs.mask = None
-        if mask is not None and len(mask.shape) == 1:
-            inputs.mask = mask
-            mask = None
-        witness = None
-        if len(guesses.shape) == 3:
-            ids, witness = backend.row_choices(ops.reshape(guesses, (-1, pred[2])))
-            guesses, witness = (ops.reshape(x, ops.shape(guesses)[:2]) for x in (ids, witness))
-            blank = blank if blank is None or blank >= 0 else blank + (pred[2] or 0)
-        if blank is not None and not 0 <= blank < (INF if witness is None else pred[2] or 0):
-            raise inputs.misfit("`ctc_blank` must be a token's id; a negative one needs scores.")
-        labels = as_float(labels)
-        guesses = as_float(guesses)
-        unmasked = None if mask is None else ops.reshape(ops.cast(mask, "bool"), ops.shape(guesses))
+        if self.teacher_forced and not fits(true[:2], pred[:2]):
+            raise inputs.misfit("`teacher_forced` needs a prediction at each label's position.")
+        label_ids = as_float(ops.reshape(inputs.y_true, ops.shape(inputs.y_true)[:2]))
+        guessed_ids, witness = self._guesses(inputs)
+        blank = self._blank(inputs, has_scores=witness is not None)
+        unmasked = None
+        if inputs.mask is not None and len(inputs.mask.shape) > 1:
+            unmasked = ops.reshape(ops.cast(inputs.mask, "bool"), ops.shape(guessed_ids))
+            inputs.mask = None
         # A CTC head's frames are not the labels' positions, even if they are as many.
-        is_aligned = blank is None and fits(true[:2], pred[:2]) and true[1] == pred[1]
-        true_kept = self._kept(inputs, labels, blank, unmasked if is_aligned else None)
-        pred_kept = self._kept(inputs, guesses, blank, unmasked)
+        is_aligned = bool(self.teacher_forced) or (blank is None and true[1] == pred[1])
+        labels = _Side(label_ids, unmasked if is_aligned else None)
+        if self.teacher_forced:
+            unmasked = self._taught(inputs, labels)
+        guesses = _Side(guessed_ids, unmasked)
+
         weighing, faults = inputs.weigh(1)
         if witness is not None:
             faults[Fault.PREDICTION] = weighing.count_outside(witness, -INF, INF, unmasked)
+        true_kept = self._text(inputs, labels, blank)
+        # `keras.ops.ctc_decode` pads with -1.
+        padding = (-1,) if self.pad_id is None else (-1, self.pad_id)
+        pred_kept = self._text(inputs, guesses, blank) & ~_is_among(guessed_ids, padding)
         if blank is not None:
-            repeats = guesses[:, 1:] == guesses[:, :-1]
-            pred_kept = pred_kept & ~ops.concatenate(
-                [ops.zeros_like(pred_kept[:, :1]), repeats], axis=1
-            )
+            repeats = guessed_ids[:, 1:] == guessed_ids[:, :-1]
+            pred_kept &= ~ops.concatenate([ops.zeros_like(pred_kept[:, :1]), repeats], axis=1)
         sides = []
         strays = []
-        for values, kept, filler in ((labels, true_kept, -1), (guesses, pred_kept, -2)):
+        for values, kept, filler in ((label_ids, true_kept, -1), (guessed_ids, pred_kept, -2)):
             ids, is_astray = checked_ids(values, 2**24)
             strays.append(weighing.count(is_astray, kept))
-            sides.append(_packed(ids, kept, filler))
+            sides.append(packed(ids, kept, filler))
         faults[Fault.TOKEN] = strays[0] + strays[1]
-        return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults)
+        votes = self._votes(*sides, guessed_ids, has_scores=witness is not None)
+        signs = {sign: weighing.evidence(vote) for sign, vote in votes.items()}
+        return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults, signs=signs)
 
-    def _kept(
-        self, inputs: Inputs, ids: Tensor, blank: int | None, unmasked: Tensor | None
-    ) -> Tensor:
-        kept = both(ops.ones_like(ids, "bool"), both(self.kept(inputs, ids), unmasked))
+    def _guesses(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
+        """The predicted ids; and for scores, values that are NaN where any score is."""
+        positions = ops.shape(inputs.y_pred)[:2]
+        if inputs.pred_shape[2:] in ((), (1,)):
+            return as_float(ops.reshape(inputs.y_pred, positions)), None
+        rows = ops.reshape(inputs.y_pred, (-1, ops.shape(inputs.y_pred)[2]))
+        ids, witness = (ops.reshape(x, positions) for x in backend.row_choices(rows))
+        return as_float(ids), witness
+
+    def _blank(self, inputs: Inputs, has_scores: bool) -> int | None:
+        if self.ctc_blank is None:
+            return None
+        count = inputs.pred_shape[2] if has_scores else None
+        blank = self.ctc_blank + (count or 0) if self.ctc_blank < 0 else self.ctc_blank
+        if not 0 <= blank < (count or INF):
+            raise inputs.misfit("`ctc_blank` must be a token's id; a negative one needs scores.")
+        return blank
+
+    def _ends(self, side: _Side) -> Tensor:
+        if self.end_id is None:
+            return ops.zeros_like(side.ids, "bool")
+        is_end = both(side.ids == float(self.end_id), side.unmasked)
+        if self.end_id not in self.special_ids:
+            return is_end
+        # Some models start with their end token.
+        return ops.concatenate([ops.zeros_like(is_end[:, :1]), is_end[:, 1:]], axis=1)
+
+    def _unpadded(self, inputs: Inputs, side: _Side) -> Tensor:
+        flags = both(self.kept(inputs, side.ids), side.unmasked)
+        return ops.ones_like(side.ids, "bool") if flags is None else flags
+
+    def _taught(self, inputs: Inputs, labels: _Side) -> Tensor:
+        """Flags for the positions that have a label, up to its end token."""
+        is_end = self._ends(labels)
+        is_past = _count_so_far(is_end) > ops.cast(is_end, "int32")
+        return self._unpadded(inputs, labels) & ~is_past
+
+    def _text(self, inputs: Inputs, side: _Side, blank: int | None) -> Tensor:
+        """Flags for the tokens that are scored."""
+        kept = self._unpadded(inputs, side)
         if self.end_id is not None:
-            kept = kept & (
-                ops.cumsum(ops.cast(both(ids == float(self.end_id), unmasked), "int32"), axis=1)
-                == 0
-            )
-        return kept if blank is None else kept & (ids != float(blank))
+            kept = kept & (_count_so_far(self._ends(side)) == 0)
+        dropped = self.special_ids if blank is None else (*self.special_ids, blank)
+        return kept & ~_is_among(side.ids, dropped) if dropped else kept
+
+    def _votes(
+        self, true: Tokens, predicted: Tokens, guessed_ids: Tensor, has_scores: bool
+    ) -> dict[Sign, Tensor]:
+        """Each sequence's vote on the conventions that the arguments leave open."""
+        votes = {}
+        if self.ignore_class is None and self.end_id is None:
+            votes[Sign.PADDED_LABELS] = token_signs.padded_labels(true)
+        if self.teacher_forced or self.ctc_blank is not None:
+            return votes
+        votes[Sign.START_TOKEN] = token_signs.start_token(true, predicted)
+        if self.end_id is not None:
+            not_text = (-1, self.end_id, self.ignore_class, self.pad_id)
+            is_text = ~_is_among(guessed_ids, (x for x in not_text if x is not None))
+            votes[Sign.STARTS_WITH_END] = token_signs.starts_with_end(predicted, is_text)
+        if has_scores and self.teacher_forced is None:
+            votes |= token_signs.surplus_scores(true, predicted)
+        elif not has_scores and self.pad_id is None and self.end_id is None:
+            can_emit_padding = self.ignore_class is not None and self.ignore_class >= 0
+            votes[Sign.OWN_PADDING] = token_signs.own_padding(true, predicted, can_emit_padding)
+        return votes

@@ -174,11 +174,16 @@ class ConfusionMatrix(DecisionMetric):
     Formula: the sum of the diagonal / the sum of all cells.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(confusion_matrix(y_true, y_pred)), 3)
-    0.714
+    >>> metric = ConfusionMatrix()
+    >>> round(float(metric(y_true, y_pred)), 3), metric.matrix().tolist()
+    (0.714, [[3.0, 1.0], [1.0, 2.0]])
     """
 
     key = "confusion_matrix"
+    _beyond_the_function = (
+        "`confusion_matrix` gives the accuracy, as a metric's value is one number. For the matrix, "
+        "call `update_state(y_true, y_pred)` on a `ConfusionMatrix()`, and then its `matrix()`."
+    )
     _limits = UNIT_RANGE
 
     _: KW_ONLY

@@ -26,6 +26,7 @@ from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.readers.scores import AnyScaleReader, ScoreReader
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged
@@ -124,6 +125,10 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     curve_kind: ClassVar[str] = "roc"
     _undefined_when = "a curve needs both positives and negatives, and only one of them occurs"
     _limits = UNIT_RANGE
+
+    def reader(self, kind: type[ScoreReader] = AnyScaleReader) -> ScoreReader:
+        # Bins are laid out for probabilities, and would be too coarse for other scores.
+        return super().reader(ScoreReader if self.num_bins else kind)
 
     def score(self, histogram: Histogram) -> Tensor:
         raise NotImplementedError

@@ -70,7 +70,8 @@ def cut_between(
     below: float, above: float, are_logits: bool, as_logit: bool, metric: Metric
 ) -> float:
     """A threshold that `above` exceeds and `below` does not, also as float32."""
-    below = max(below, above - 2.0 if are_logits else 0.0 if above else -1.0)
+    is_unbounded = are_logits or above < 0 or -INF < below < 0
+    below = max(below, above - 2.0 if is_unbounded else 0.0 if above else -1.0)
     cut = (below + above) / 2 if above < INF else max(below + 1.0, 0.0)
     cut = below if np.float32(cut) == above and np.float32(below) < above else cut
     if as_logit:

@@ -7,11 +7,11 @@ with equal scores the relevant ones rank last, unless a metric says otherwise.
 import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
-from keras_metrics_ext.core.arguments import argument, either, integer, list_of, one_of
+from keras_metrics_ext.core.arguments import FLAG, argument, either, integer, list_of, one_of
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
@@ -20,14 +20,24 @@ from keras_metrics_ext.core.types import (
     Argument,
 )
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.readers.lists import ListReader
+from keras_metrics_ext.inputs.readers.lists import IdListReader, ListReader
 from keras_metrics_ext.inputs.shapes import as_float, share
-from keras_metrics_ext.statistics.ranks import Ties, group_ties, ideal_gain, per_query
+from keras_metrics_ext.statistics.ranks import (
+    Cut,
+    Ties,
+    group_ties,
+    ideal_gain,
+    per_query,
+    relevant_count,
+)
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
 from keras_metrics_ext.uncertainty.methods import Method, Rate
 
-_K = either(integer(1), list_of(integer(1), "a list of distinct ones", distinct=True))
+_ONE_K = either(integer(1), one_of("r"))
+_K = either(_ONE_K, list_of(_ONE_K, "a list of distinct ones", distinct=True))
+_ABOUT_K = '"r" is each query\'s number of relevant items, and a list logs one key for each.'
+K: TypeAlias = int | Literal["r"]
 
 
 class RankingMetric(DataMetric):
@@ -39,19 +49,36 @@ class RankingMetric(DataMetric):
     )
     _limits = UNIT_RANGE
 
-    k: Argument[int | Iterable[int] | None, int | tuple[int, ...] | None] = argument(
-        _K, "Score the top `k` items; all if None. A list logs one key for each.", default=None
+    # Whether `score` needs the discounts of ties.
+    _is_discounted: ClassVar[bool] = False
+
+    k: Argument[K | Iterable[K] | None, K | tuple[K, ...] | None] = argument(
+        _K, f"Score the top `k` items; all if None. {_ABOUT_K}", default=None
+    )
+    _: KW_ONLY
+    from_ids: bool = argument(
+        FLAG,
+        "Whether `y_pred` is the retrieved ids, best first, and `y_true` the relevant ids. Both "
+        "are padded with -1.",
+        default=False,
+        later=True,
     )
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         raise NotImplementedError
 
-    def _terms(self, batch: Batch) -> Terms:
-        cuts = self.k if isinstance(self.k, tuple) else (self.k,)
-        return Terms([self.score(group_ties(batch, k), batch, k) for k in cuts])
+    @property
+    def cuts(self) -> tuple[K | None, ...]:
+        return self.k if isinstance(self.k, tuple) else (self.k,)
+
+    def scores(self, batch: Batch) -> list[Tensor]:
+        """For each `k`, each query's score."""
+        cuts = (relevant_count(batch) if k == "r" else k and float(k) for k in self.cuts)
+        return [self.score(group_ties(batch, k, self._is_discounted), batch, k) for k in cuts]
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, reader_for(self, ListReader), self._terms),)
+        reader = reader_for(self, IdListReader if self.from_ids else ListReader)
+        return (SumStatistic.of(self, reader, lambda batch: Terms(self.scores(batch))),)
 
     def formula(self, sums: Sums) -> Tensor | Parts:
         if not isinstance(self.k, tuple):
@@ -80,6 +107,7 @@ class NDCG(RankingMetric):
     """
 
     key = "ndcg"
+    _is_discounted = True
 
     _: KW_ONLY
     gain: Literal["linear", "exponential"] = argument(
@@ -89,12 +117,12 @@ class NDCG(RankingMetric):
         later=True,
     )
 
-    def _terms(self, batch: Batch) -> Terms:
+    def scores(self, batch: Batch) -> list[Tensor]:
         if self.gain == "exponential" and len(batch.y_true.shape) > 1:
             batch = batch.changed(y_true=ops.expm1(batch.y_true * math.log(2)))
-        return super()._terms(batch)
+        return super().scores(batch)
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         gain = per_query(share(ties.gain, ties.size) * ties.discount)
         return share(gain, ideal_gain(batch, k))
 
@@ -112,7 +140,7 @@ class MeanReciprocalRank(RankingMetric):
 
     key = "mrr"
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         reciprocals = ops.where(ties.hits(k) > 0, 1.0 / (ties.end - ties.relevant + 1.0), 0.0)
         return ops.max(reciprocals, axis=1, keepdims=True, initial=0.0)
 
@@ -129,19 +157,19 @@ class MeanAveragePrecision(RankingMetric):
 
     key = "mean_ap"
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         hits = ties.hits(k)
         end = ties.end
         expected = per_query(ties.relevant)
         if k is not None:
-            end = ops.minimum(end, float(k))
-            expected = ops.minimum(expected, float(k))
+            end = ops.minimum(end, k)
+            expected = ops.minimum(expected, k)
         return share(per_query(hits * share(ops.cumsum(hits, axis=1), end)), expected)
 
 
 class _AtK(RankingMetric):
-    k: Argument[int | Iterable[int], int | tuple[int, ...]] = argument(
-        _K, "Score the top `k` items. A list logs one key for each.", default=10
+    k: Argument[K | Iterable[K], K | tuple[K, ...]] = argument(
+        _K, f"Score the top `k` items. {_ABOUT_K}", default=10
     )
 
 
@@ -155,8 +183,9 @@ class PrecisionAtK(_AtK):
 
     key = "precision_at_k"
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
-        return per_query(ties.hits(k)) / float(k)
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
+        hits = per_query(ties.hits(k))
+        return share(hits, ops.zeros_like(hits) + k)
 
 
 class RecallAtK(_AtK):
@@ -169,7 +198,7 @@ class RecallAtK(_AtK):
 
     key = "recall_at_k"
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         return share(per_query(ties.hits(k)), per_query(ties.relevant))
 
 
@@ -186,7 +215,7 @@ class HitRate(_AtK):
     def _method(self, layout: Layout) -> Method:
         return Rate()
 
-    def score(self, ties: Ties, batch: Batch, k: Any) -> Tensor:
+    def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         return as_float(per_query(ties.hits(k)) > 0)
 
 

@@ -1,10 +1,12 @@
 """How well risk scores order survival times."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Any, Literal
 
 import numpy as np
 
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.arguments import argument, one_of
 from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
@@ -49,6 +51,14 @@ class ConcordanceIndex(RowMetric, DataMetric):
         "or `(N,)`."
     )
 
+    _: KW_ONLY
+    predicts: Literal["risk", "time"] = argument(
+        one_of("risk", "time"),
+        'Whether a higher `y_pred` means an earlier event ("risk") or a later one ("time").',
+        default="risk",
+        later=True,
+    )
+
     def declare(self) -> tuple[Statistic, ...]:
         return (RowStatistic(reader_for(self, SurvivalReader), self.max_samples),)
 
@@ -63,7 +73,8 @@ class ConcordanceIndex(RowMetric, DataMetric):
 
     def _index(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         weights = np.abs(weights[:, 0], dtype="float64")
-        times, scores = (ties(x[:, 0], weights)[0] for x in (y_true, y_pred))
+        risks = y_pred if self.predicts == "risk" else -y_pred
+        times, scores = (ties(x[:, 0], weights)[0] for x in (y_true, risks))
         # At one time, events come first and are comparable with the censored alone.
         keys = 2 * times + (y_true[:, 1] == 0)
         events = weights * y_true[:, 1]

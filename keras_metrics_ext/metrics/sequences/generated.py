@@ -1,17 +1,20 @@
 """How close generated sequences are to their references, on token ids."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Literal
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
-from keras_metrics_ext.core.arguments import argument, integer, one_of
+from keras_metrics_ext.core.arguments import FLAG, argument, integer, list_of, one_of, refusal
 from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.inputs.readers.tokens import TokenReader, Tokens
+from keras_metrics_ext.core.types import Argument
+from keras_metrics_ext.inputs.readers.tokens import TokenReader
 from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.inputs.tokens import Tokens
 from keras_metrics_ext.statistics.overlaps import edit_distances, gram_counts, shared_grams
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.uncertainty.estimates import FROM_ZERO, UNIT_RANGE
@@ -35,13 +38,46 @@ class TokenMetric(DataMetric):
     end_id: int | None = argument(
         integer(0), "Cut each sequence before the first of this id.", default=None
     )
+    pad_id: int | None = argument(
+        integer(),
+        "The predictions' own padding. `ignore_class` and -1 pad them too.",
+        default=None,
+        later=True,
+    )
+    special_ids: Argument[Iterable[int] | None, tuple[int, ...] | None] = argument(
+        list_of(integer(), "a list of token ids"),
+        "Ids that are not text, such as a start token, to drop from both sides. If `end_id` is "
+        "among them, it ends nothing at the first position.",
+        default=None,
+        later=True,
+    )
+    teacher_forced: bool | None = argument(
+        FLAG,
+        "Whether the model was fed the labels, so that what it predicts past a label's end is left "
+        "out. If None, it counts, with a warning where that looks wrong.",
+        default=None,
+        later=True,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.teacher_forced and self.ctc_blank is not None:
+            raise refusal("teacher_forced", "left out for a CTC head", self.teacher_forced)
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
         """Each is `(sequences, 1)`."""
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        reader = reader_for(self, TokenReader, self.ctc_blank, self.end_id)
+        reader = reader_for(
+            self,
+            TokenReader,
+            self.ctc_blank,
+            self.end_id,
+            self.pad_id,
+            self.special_ids or (),
+            self.teacher_forced,
+        )
         return (SumStatistic.of(self, reader, lambda b: Terms(self.terms(b.y_true, b.y_pred))),)
 
 

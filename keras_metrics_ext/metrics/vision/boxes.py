@@ -10,6 +10,8 @@ from keras_metrics_ext.backend.types import INF, NAN, Tensor
 from keras_metrics_ext.core.arguments import FLAG, NAMES, argument, integer, one_of, refusal
 from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.metric import DataMetric, reader_for
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.types import (
@@ -57,7 +59,8 @@ class BoxMAP(RowMetric, DataMetric):
 
     Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
     `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
-    that no true box has is NaN, where pycocotools gives -1. The function gives the headline.
+    that no true box has is NaN, where pycocotools gives -1. Sizes are in pixels: under 32², up to
+    96², and more. The function gives the headline.
 
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
     >>> round(float(box_map(y_true, y_pred)), 3)
@@ -70,9 +73,7 @@ class BoxMAP(RowMetric, DataMetric):
     key = "box_map"
     _limits = UNIT_RANGE
     _is_per_example = True
-    _undefined_when = (
-        "no true box has that size or class. Sizes are in pixels: under 32², up to 96², and more"
-    )
+    _undefined_when = "no true box has that class, or there is none at all"
     _shapes = (
         "`y_true` is `(images, boxes, 5)`: corners and class, with a sixth column for crowds if "
         "there are any. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 "
@@ -90,22 +91,38 @@ class BoxMAP(RowMetric, DataMetric):
         FLAG, "Whether to log each class's average precision too.", default=False
     )
     class_names: Names = argument(NAMES, "A name for each class, for keys.", default=None)
+    max_detections: int = argument(
+        integer(1, 2**20),
+        "How many detections of each class count in an image, from the highest score down. Above "
+        "100 it adds a recall, such as `ar300`.",
+        default=100,
+        later=True,
+    )
 
     def check(self) -> None:
         self.num_classes = self.num_classes or len(self.class_names or ()) or None
         if self.per_class and not self.num_classes:
             raise refusal("num_classes", "given with `per_class`", self.num_classes)
         if self.class_names and (
-            len(self.class_names) != self.num_classes or {*self.class_names} & {*_PARTS}
+            len(self.class_names) != self.num_classes or {*self.class_names} & {*self._fixed_parts}
         ):
             raise refusal(
                 "class_names", f"one name for each class, and none of {_PARTS}", self.class_names
             )
 
     @property
+    def _fixed_parts(self) -> tuple[str, ...]:
+        return (*_PARTS, f"ar{self.max_detections}") if self.max_detections > 100 else _PARTS
+
+    @property
+    def _classes(self) -> range:
+        """Those that have a key."""
+        return range(self.num_classes or 0) if self.per_class else range(0)
+
+    @property
     def _parts(self) -> tuple[str, ...]:
-        classes = self.class_names or map(str, range(self.num_classes or 0))
-        return (*_PARTS, *(classes if self.per_class else ()))
+        names = self.class_names or [str(label) for label in self._classes]
+        return (*self._fixed_parts, *names[: len(self._classes)])
 
     def declare(self) -> tuple[Statistic, ...]:
         return (
@@ -117,7 +134,7 @@ class BoxMAP(RowMetric, DataMetric):
     def _summary(self, m: Matches, weights: np.ndarray) -> list[float]:
         classes = np.unique(m.truth_classes)
         precisions = np.full((len(classes), len(AREAS), len(IOU_THRESHOLDS)), NAN)
-        recalls = np.full((len(classes), len(AREAS) + 2), NAN)
+        recalls = np.full((len(classes), len(AREAS) + 3), NAN)
         own = weights[m.rows]
         counted = np.cumsum(m.in_area * weights[m.rows], axis=1)
         for index, label in enumerate(classes):
@@ -136,16 +153,15 @@ class BoxMAP(RowMetric, DataMetric):
             fp = np.maximum(so_far[:, None] - excused, 0)
             for area in np.flatnonzero(positives):
                 precisions[index, area] = _average_precisions(tp[area], fp[area], positives[area])
-            found = [
-                *(hits[0][:, m.ranks[span] < most].sum() for most in (1, 10)),
-                *hits.sum(axis=(1, 2)),
-            ]
-            recalls[index] = np.array(found) / positives[[0, 0, 0, 1, 2, 3]] / len(IOU_THRESHOLDS)
+            capped = [hits[0][:, m.ranks[span] < most].sum() for most in (1, 10, 100)]
+            found = np.array([*capped, *hits[1:].sum(axis=(1, 2)), hits[0].sum()])
+            recalls[index] = found / positives[[0, 0, 0, 1, 2, 3, 0]] / len(IOU_THRESHOLDS)
+        recalls = recalls if self.max_detections > 100 else recalls[:, :-1]
         by_class = dict(zip(classes, precisions[:, 0].mean(axis=1), strict=True))
         return [
             *map(_mean, (precisions[:, 0], precisions[:, 0, 0], precisions[:, 0, 5])),
             *map(_mean, (*np.moveaxis(precisions[:, 1:], 1, 0), *recalls.T)),
-            *(by_class.get(label, NAN) for label in range(len(self._parts) - len(_PARTS))),
+            *(by_class.get(label, NAN) for label in self._classes),
         ]
 
     def _summaries(self, blocks: tuple[np.ndarray, ...], repeats: Repeats) -> Any:
@@ -153,7 +169,13 @@ class BoxMAP(RowMetric, DataMetric):
         labels = np.nan_to_num(labels).clip(
             [0, 0, -INF], [2**16, 2, INF]
         )  # Bad ones give NaN anyway.
-        matches = match(boxes, labels, is_first)
+        matches = match(boxes, labels, is_first, self.max_detections)
+        if matches.busiest > self.max_detections:
+            message = (
+                f"`{self.name}` counts {self.max_detections} detections of a class in an image, "
+                f"and one has {matches.busiest} true objects. Pass a higher `max_detections=`."
+            )
+            warn_once(self, "detections", message, UserWarning)
         weights = np.abs(weights[:, 0], dtype="float64")
         return repeats.map(
             lambda draws: (
@@ -173,8 +195,9 @@ class BoxMAP(RowMetric, DataMetric):
     def _true_boxes(self, boxes: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         """`(rows, keys)`: each true box's weight, for the keys that count it."""
         every, *sizes = in_areas(boxes)
-        classes = [labels[:, 0] == label for label in range(len(self._parts) - len(_PARTS))]
-        flags = np.stack([*[every] * 3, *sizes, *[every] * 3, *sizes, *classes], axis=1)
+        classes = [labels[:, 0] == label for label in self._classes]
+        extra = [every] * (len(self._fixed_parts) - len(_PARTS))
+        flags = np.stack([*[every] * 3, *sizes, *[every] * 3, *sizes, *extra, *classes], axis=1)
         return flags * (labels[:, 1:2] == 1) * np.abs(rest[0])
 
     def _cases(self, *views: Any) -> np.ndarray:
@@ -186,6 +209,13 @@ class BoxMAP(RowMetric, DataMetric):
     def _named(self, value: Any) -> list[Result]:
         parts = Result(self.name, value[..., 1:], self.direction, Role.PART, self._parts)
         return [Result(self.name, value[..., 0], self.direction), parts]
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        # Good data need not hold every size.
+        whole, parts = results
+        start = len(self._fixed_parts)
+        classes = parts._replace(value=parts.value[..., start:], parts=self._parts[start:])
+        super()._review([whole, classes] if self._classes else [whole], readout)
 
 
 box_map = register(BoxMAP)

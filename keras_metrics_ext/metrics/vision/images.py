@@ -1,13 +1,15 @@
 """How close an image is to the true one, as a mean over images."""
 
 import math
+from dataclasses import KW_ONLY
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, Tensor
-from keras_metrics_ext.core.arguments import POSITIVE, argument
+from keras_metrics_ext.core.arguments import POSITIVE, argument, list_of, number, refusal
 from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.axes import Examples
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.readers.images import ImageReader
@@ -27,12 +29,35 @@ class _ImageMetric(DataMetric):
     max_value: float = argument(
         POSITIVE, "The top of the range, which starts at 0: 1 or 255.", default=1.0
     )
+    _: KW_ONLY
+    value_range: Argument[Numbers | None, tuple[float, ...] | None] = argument(
+        list_of(number(), "the least and the greatest value"),
+        "Both ends of a range that does not start at 0, such as (-1, 1), in place of `max_value`.",
+        default=None,
+        later=True,
+    )
+
+    def check(self) -> None:
+        super().check()
+        ends = self.value_range
+        if ends and not (len(ends) == 2 and ends[0] < ends[1]):
+            raise refusal("value_range", "the least value, then a greater one", ends)
+        if ends and self.max_value != 1:
+            raise refusal("max_value", "left out with `value_range`", self.max_value)
+
+    @property
+    def _ends(self) -> tuple[float, ...]:
+        return self.value_range or (0.0, self.max_value)
+
+    @property
+    def _span(self) -> float:
+        return self._ends[1] - self._ends[0]
 
     def _terms(self, batch: Batch) -> Terms:
         raise NotImplementedError
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, reader_for(self, ImageReader, self.max_value), self._terms),)
+        return (SumStatistic.of(self, reader_for(self, ImageReader, *self._ends), self._terms),)
 
 
 class PSNR(_ImageMetric):
@@ -50,7 +75,7 @@ class PSNR(_ImageMetric):
         each = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
         y_true = as_float(batch.y_true)
         y_pred = as_float(batch.y_pred)
-        errors = ops.mean(ops.square((y_pred - y_true) / self.max_value), axis=1, keepdims=True)
+        errors = ops.mean(ops.square((y_pred - y_true) / self._span), axis=1, keepdims=True)
         error = share(each.total(errors), each.total(ops.ones_like(errors)))
         decibels = ops.log(ops.where(error > 0, error, 1.0)) * (-10 / math.log(10))
         return Terms([decibels, as_float(error == 0)], weighing=batch.weighing.of_examples())
@@ -85,7 +110,8 @@ class SSIM(_ImageMetric):
         if any(isinstance(size, int) and size <= 2 * RADIUS for size in sizes):
             raise ValueError(
                 f"`{self.name}` needs at least 11 pixels along each axis. Pass `axis=` if the "
-                f"channels are not last. Received: images of {tuple(sizes)}"
+                f"channels are not last, and give a single image a batch axis. "
+                f"Received: images of {tuple(sizes)}"
             )
 
         def as_maps(x: Tensor) -> Tensor:
@@ -96,7 +122,7 @@ class SSIM(_ImageMetric):
             return ops.mean(ops.reshape(x, (examples, windows)), axis=1, keepdims=True)
 
         x, y = (
-            as_maps(weighing.changed(weights=None).weighted(z)) / self.max_value
+            as_maps(weighing.changed(weights=None).weighted(z)) / self._span
             for z in (batch.y_true, batch.y_pred)
         )
         # In terms of the difference, and about the middle, so that little cancels in float32.

@@ -1,8 +1,9 @@
 """How far a predicted mask's boundary lies from the true one, as a mean over examples."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -22,12 +23,12 @@ from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.shapes import as_float, take_columns
+from keras_metrics_ext.inputs.shapes import take_columns
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
 from keras_metrics_ext.metrics.classification.counting import DecisionMetric
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
-from keras_metrics_ext.statistics.surfaces import Gauge, surface_measures
+from keras_metrics_ext.statistics.surfaces import Gauge, diagonals, surface_measures
 from keras_metrics_ext.uncertainty.estimates import FROM_ZERO, UNIT_RANGE
 from keras_metrics_ext.uncertainty.methods import Method, WithDisasters
 
@@ -63,7 +64,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         first = int(layout.kind != "multilabel")
         return self.resolve(layout)[1] or tuple(range(first, layout.num_classes))
 
-    def _masks(self, batch: Batch, y: Tensor) -> Tensor:
+    def _masks(self, batch: Batch, y: Tensor, sizes: Sequence[Any]) -> Tensor:
         """`(examples * classes, ...)` flags, in which what is left out is background."""
         classes = self._classes(batch.layout)
         known = batch.known
@@ -74,43 +75,47 @@ class SurfaceMetric(DecisionMetric, Averaged):
                 classes, "int32"
             )
         flags = batch.weighing.by_example(both(flags, batch.weighing.counted(flags)))
-        return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *batch.weighing.shape[1:]))
+        return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *sizes))
+
+    def _grid(self, batch: Batch) -> tuple[list[Any], tuple[float, ...]]:
+        """The length and the spacing of each axis of the maps. An axis of 1 is no depth."""
+        given = batch.weighing.shape[1:]
+        axes = [
+            axis for axis, size in enumerate(given) if not (isinstance(size, int) and size == 1)
+        ]
+        axes = axes if len(axes) > 1 else list(range(len(given)))
+        if len(axes) not in (2, 3):
+            raise ValueError(
+                f"`{self.name}` needs a batch of maps with two or three axes. Give a single map a "
+                'batch axis, and maps with no channel axis `task="binary"` or `num_classes=`. '
+                f"Received: {len(axes)} of them, {batch.layout}"
+            )
+        spacing = self.spacing if isinstance(self.spacing, tuple) else (self.spacing,) * len(axes)
+        if len(spacing) == len(given):
+            spacing = tuple(spacing[axis] for axis in axes)
+        if len(spacing) != len(axes):
+            raise refusal("spacing", f"one number, or one for each of {len(axes)} axes", spacing)
+        return [given[axis] for axis in axes], spacing
 
     def _terms(self, batch: Batch) -> Terms:
-        sizes = batch.weighing.shape[1:]
-        if len(sizes) not in (2, 3):
-            raise ValueError(
-                f"`{self.name}` needs maps of two or three axes. Give a map with no channel axis "
-                f'`task="binary"` or `num_classes=`. Received: {len(sizes)} of them, {batch.layout}'
-            )
-        spacing = self.spacing if isinstance(self.spacing, tuple) else (self.spacing,) * len(sizes)
-        if len(spacing) != len(sizes):
-            raise refusal("spacing", f"one number, or one for each of {len(sizes)} axes", spacing)
+        sizes, spacing = self._grid(batch)
         gauge = Gauge(spacing, getattr(self, "percentile", 100), getattr(self, "tolerance", 0))
-        truth, guess = (self._masks(batch, y) for y in (batch.y_true, batch.y_pred))
-        values = surface_measures(truth, guess, gauge)[:, self._measure]
-        has_truth, has_guess = (
-            ops.any(ops.reshape(x, (-1, math.prod(sizes))), axis=1) for x in (truth, guess)
-        )
-        diagonal = ops.sqrt(
-            sum(
-                ops.square(as_float(size) * step) for size, step in zip(sizes, spacing, strict=True)
-            )
-        )
-        values = ops.where(
-            has_truth & has_guess, values, diagonal if self.direction == "min" else 0.0
-        )
+        truth, guess = (self._masks(batch, y, sizes) for y in (batch.y_true, batch.y_pred))
         columns = (-1, len(self._classes(batch.layout)))
-        only = ops.reshape(has_truth | has_guess, columns)
-        values = ops.reshape(values, columns)
-        terms = [values, ops.zeros_like(values) + diagonal]
+        values = ops.reshape(surface_measures(truth, guess, gauge)[:, self._measure], columns)
+        has_truth, has_guess = (
+            ops.reshape(ops.any(ops.reshape(x, (-1, math.prod(sizes))), axis=1), columns)
+            for x in (truth, guess)
+        )
+        diagonal = ops.zeros_like(values) + diagonals(batch.weighing.live, sizes, spacing)
+        worst = diagonal if self.direction == "min" else 0.0
+        terms = [ops.where(has_truth & has_guess, values, worst), diagonal]
+        only = has_truth | has_guess
         return Terms(terms, only, batch.weighing.of_examples(), skips=True)
 
     def _score_of_a_miss(self, sums: Sums) -> np.ndarray:
-        diagonals = sums.totals[1] / sums.weight
-        if not self.has_parts:
-            diagonals = mean_of_defined(diagonals)[..., None]
-        return diagonals[None]
+        worst = sums.totals[1] / sums.weight
+        return (worst if self.has_parts else mean_of_defined(worst)[..., None])[None]
 
     def _method(self, layout: Layout) -> Method:
         if self.direction == "max":
