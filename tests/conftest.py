@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
 def little_room(monkeypatch):
     """Default buffers that are quick to allocate, for tests that make hundreds."""
     monkeypatch.setattr("keras_metrics_ext.statistics.scores.DEFAULT_SCORES", 2**13)
-    monkeypatch.setattr("keras_metrics_ext.statistics.row_store.DEFAULT_ROWS", 2**13)
+    monkeypatch.setattr("keras_metrics_ext.statistics.kept_rows.DEFAULT_ROWS", 2**13)
 
 
 @pytest.fixture(autouse=True)

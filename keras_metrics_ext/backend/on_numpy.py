@@ -108,6 +108,9 @@ class OnNumPy(Portable):
         ids = x.argmax(axis=1)
         return ids.astype("int32"), x[np.arange(len(x)), ids]
 
+    def stable_order(self, x: Tensor) -> Tensor:
+        return np.argsort(x, axis=1, kind="stable")
+
     def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
         return len(cuts) - np.searchsorted(cuts[::-1], x)
 

@@ -249,6 +249,10 @@ class Portable:
         """`x[i, ids[i]]` for each i."""
         return ops.take_along_axis(x, ops.reshape(ids, (-1, 1, 1)), axis=1)[:, 0]
 
+    def stable_order(self, x: Tensor) -> Tensor:
+        """Each row's rising order, in which equal values keep theirs."""
+        return ops.argsort(x, axis=1)
+
     def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
         """For each value, how many of the descending `cuts` it fails to exceed, as int32."""
         # A binary search; `searchsorted` compares each value with every cut under TensorFlow's XLA.

@@ -20,7 +20,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.readers.values import RowReader
 from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
-from keras_metrics_ext.statistics.row_store import (
+from keras_metrics_ext.statistics.kept_rows import (
     MAX_SAMPLES,
     KeptRows,
     RowStatistic,

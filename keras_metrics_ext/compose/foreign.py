@@ -14,6 +14,7 @@ from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule, argument, refusal
 from keras_metrics_ext.core.copies import attributes_of, copy_of, restore
 from keras_metrics_ext.core.family import leaves_of
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout
@@ -113,7 +114,7 @@ class Foreign(Composite):
         return self.held.name
 
     def declare(self) -> tuple[Statistic, ...]:
-        identity = f"{type(self.held).__name__} {self.name} {self.held.get_config()}"
+        identity = f"{type(self.held).__name__} {self.name} {fingerprint(self.held.get_config())}"
         return (ForeignStatistic(Reader(None), identity, self.held),)
 
     def _rewrapped(self, wrap: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, overload
 
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.compose.sum_metric import TermMetric
-from keras_metrics_ext.compose.users_code import call_users, register_users
+from keras_metrics_ext.compose.users_code import call_users, register_users, variant_of
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, TEXT, checked, refusal
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import MetricFunction, make_function
@@ -89,13 +89,15 @@ def _publish(
     function.__module__ = module
     function.__qualname__ = place
 
-    # A factory makes different formulas from one piece of code: a file must tell them apart.
+    # Files of formats 1 and 2 number a factory's formulas in the order of making.
     identity = (getattr(source, "__code__", source), key)
     _made[identity] += 1
     is_closure = source is not formula or "<" in place
-    saved_name = f"{key}#{_made[identity]}" if is_closure and _made[identity] > 1 else key
-    register_users(function, module, saved_name)
-    register_users(cls, module, f"{saved_name}.metric_class")
+    numbered = f"{key}#{_made[identity]}" if is_closure and _made[identity] > 1 else key
+    # The name that is registered last is the one that is saved.
+    for saved_name in (numbered, key + variant_of(identity, [formula])):
+        register_users(function, module, saved_name)
+        register_users(cls, module, f"{saved_name}.metric_class")
     return function
 
 

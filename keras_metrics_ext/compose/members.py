@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -60,6 +61,17 @@ MEMBER = Rule(
 )
 
 
+def warn_if_unlike_keras(given: Any) -> None:
+    """Where a string stands in for one in `compile`, its user may expect Keras's number."""
+    function = registry.strings.get(given) if isinstance(given, str) else None
+    if function and (meaning := getattr(function.metric_class, "unlike_keras", None)):
+        warnings.warn(
+            f'Here "{given}" is ours: {meaning}. Pass `kme.{given}` if you mean that, or '
+            f"`keras.metrics.{function.metric_class.__name__}()` where Keras's metrics are taken.",
+            stacklevel=3,
+        )
+
+
 class Composite(Metric):
     """A metric that holds copies of other metrics."""
 
@@ -68,6 +80,7 @@ class Composite(Metric):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         member = args[0] if args else kwargs.get("metric")
+        warn_if_unlike_keras(member)
         if not isinstance(member, cls._goes_inside):
             return super().__new__(cls, *args, **kwargs)
         options = {name: value for name, value in kwargs.items() if name != "metric"}

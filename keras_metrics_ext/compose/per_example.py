@@ -25,6 +25,7 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.family import limits_of, scores_whole_examples, statistics_of
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import apply_formula
@@ -147,7 +148,7 @@ class PerExample(Composite):
                     lambda b: Terms([b.y_pred], b.y_pred == b.y_pred, skips=True),
                 ),
             )
-        identity = type(metric), f"{metric.arguments() | {'name': None}} {self.empty}"
+        identity = type(metric), fingerprint([metric.arguments() | {"name": None}, self.empty])
         first = statistics_of(metric)[0]
         return (_ExampleSums(first.reader, identity, self._terms, None, first),)
 

@@ -29,7 +29,8 @@ from keras_metrics_ext.inputs.side_columns import (
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.metrics.kept_rows import RowMetric
 from keras_metrics_ext.metrics.ranking.lists import RankingMetric
-from keras_metrics_ext.statistics.row_store import KeepsRows, in_words, weight_block
+from keras_metrics_ext.statistics.kept_rows import KeepsRows, weight_block
+from keras_metrics_ext.statistics.row_buffers import in_words
 from keras_metrics_ext.statistics.rows import Repeats, Rows
 from keras_metrics_ext.uncertainty.methods import Method, Smooth
 

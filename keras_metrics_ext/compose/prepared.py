@@ -2,13 +2,14 @@
 
 import dataclasses
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
-import keras
 import numpy as np
 
-from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.compose.members import Wrapper
 from keras_metrics_ext.core.arguments import CALLABLE, argument
@@ -17,25 +18,34 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.step import current_step
+from keras_metrics_ext.core.step import current_step, layers_named, models_weights
 from keras_metrics_ext.core.types import (
     Argument,
     MetricLike,
 )
 from keras_metrics_ext.inputs.batch import Call
-from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.containers import is_tensor, spread_mask
 from keras_metrics_ext.statistics.along import Prepared
 
 
-def _check_reachable(layer: keras.layers.Layer) -> None:
+def _warn_if_stale(transform: Any) -> None:
     step = current_step()
-    # Normalization computes with constants that it made of its weights.
-    is_exempt = keras.backend.backend() != "jax" or isinstance(layer, keras.layers.Normalization)
-    if step and not is_exempt and {*map(id, layer.weights)} & {*map(id, step.model.weights)}:
-        raise ValueError(
-            "On JAX, a metric cannot read the model's weights in a step. Give `Transformed` a "
-            f"copy of the layer. Received: {layer.name}"
+    if not (step and step.training and references.is_loaded_copy(transform)):
+        return
+    if any(layer.trainable_weights for layer in layers_named(step.model, transform.name)):
+        warnings.warn(
+            f"`Transformed` holds the layer `{transform.name}` as it was saved, while the model's "
+            "own goes on learning. To follow that, compile again with `model.get_layer(...)`.",
+            stacklevel=2,
         )
+
+
+def _masked_like(given: np.ma.MaskedArray, result: Any) -> Any:
+    """A framework's ops drop the mask of a NumPy array."""
+    if np.ma.isMaskedArray(result):
+        return result
+    result = device.to_numpy(result)
+    return np.ma.masked_array(result, spread_mask(np.ma.getmaskarray(given), result.shape))
 
 
 @on_host(False)
@@ -44,14 +54,13 @@ def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
         return y
     if not is_tensor(y) and not isinstance(y, dict):
         y = np.asanyarray(y)
-    if isinstance(transform, keras.layers.Layer):
-        _check_reachable(transform)
-        return transform(y)
-    if not _takes_x(transform):
-        return transform(y)
-    if x is None:
+    _warn_if_stale(transform)
+    takes_x = _takes_x(transform)
+    if takes_x and x is None:
         raise ValueError(f"The transform {transform!r} takes `x`, so pass `x=`. Received: x=None")
-    return transform(y, x=x)
+    with models_weights():
+        result = transform(y, x=x) if takes_x else transform(y)
+    return _masked_like(y, result) if np.ma.is_masked(y) else result
 
 
 def _takes_x(transform: Callable[..., Any]) -> bool:

@@ -110,4 +110,10 @@ def loaded(config: dict[str, Any]) -> Callable[..., Any]:
     if weights := json.loads(config.get("weights", "[]")):
         item.set_weights(list(map(np.array, weights)))
         getattr(item, "finalize_state", lambda: None)()
+        vars(item)["_is_loaded_copy"] = True
     return item
+
+
+def is_loaded_copy(item: Any) -> bool:
+    """Whether it is a layer that came with its own weights from a metric's config."""
+    return getattr(item, "_is_loaded_copy", False)

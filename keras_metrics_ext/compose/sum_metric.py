@@ -1,6 +1,7 @@
 """A user's own stateful metric, from terms that are summed over the epoch."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -9,7 +10,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Direction, Tensor
-from keras_metrics_ext.compose.users_code import call_users, register_users
+from keras_metrics_ext.compose.users_code import call_users, register_users, variant_of
 from keras_metrics_ext.core.metric import DataMetric, Metric, reader_for
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
@@ -118,6 +119,13 @@ class SumMetric(TermMetric):
                 r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__
             ).lower()
         register_users(cls, cls.__module__, cls.__name__)
+        if "<locals>" in cls.__qualname__:
+            fields = {field.name for field in dataclasses.fields(cls)}
+            own = {k: v for k, v in vars(cls).items() if k[0] != "_" and k not in fields}
+            methods = [own.pop(name) for name in list(own) if inspect.isfunction(own[name])]
+            settings = {k: v for k, v in own.items() if k not in ("key", "direction")}
+            variant = variant_of(cls.__qualname__, methods, settings)
+            register_users(cls, cls.__module__, cls.__name__ + variant)
 
     def terms(self, y_true: Tensor, y_pred: Tensor) -> Mapping[str, Any]:
         """From `(positions, columns)` tensors, each position's terms by name.

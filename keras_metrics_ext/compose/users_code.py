@@ -1,14 +1,19 @@
 """Running a user's formula, and making it loadable."""
 
+import collections
+import contextlib
+import functools
+import inspect
 import pathlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import keras
 import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.inputs.containers import is_tensor
 
 
@@ -33,6 +38,49 @@ def call_users(function: Callable[..., Any], *arguments: Any) -> Any:
     if not is_host:
         return result
     return keras.tree.map_structure(lambda x: device.to_numpy(x) if is_tensor(x) else x, result)
+
+
+def _captured_by(code: Any) -> list[Any]:
+    """What a function or a callable object took from the call that made it."""
+    if isinstance(code, functools.partial):
+        return [code.func, code.args, code.keywords]
+    if not inspect.isfunction(code):
+        return [getattr(code, "__self__", None), getattr(code, "__dict__", None)]
+    cells = dict(zip(code.__code__.co_freevars, code.__closure__ or (), strict=True))
+    cells.pop("__class__", None)
+    values = [code.__defaults__, code.__kwdefaults__] if "<locals>" in code.__qualname__ else []
+    for cell in cells.values():
+        with contextlib.suppress(ValueError):  # Its variable has no value yet.
+            values.append(cell.cell_contents)
+    return [value for value in values if value is not None]
+
+
+# How often each name has been given to code whose content cannot be told.
+_uses: collections.Counter[Hashable] = collections.Counter()
+
+
+def variant_of(place: Hashable, code: Iterable[Any], settings: Any = None) -> str:
+    """An ending for a saved name, which tells apart what one factory makes, in any process.
+
+    It comes from the data that the `code` holds; where that is no data, from the order of making.
+    """
+    seen: list[Any] = []
+    unknown = []
+
+    def of_other(value: Any) -> str:
+        if inspect.isfunction(value) and value not in seen:
+            seen.append(value)
+            return f"{value.__qualname__} {fingerprint(_captured_by(value), of_other)}"
+        if not hasattr(value, "__name__"):
+            unknown.append(value)
+        return getattr(value, "__name__", type(value).__name__)
+
+    captured = [value for each in code for value in _captured_by(each)]
+    if not captured and not settings:
+        return ""
+    variant = fingerprint([captured, settings], of_other)
+    _uses[place, variant] += bool(unknown)
+    return f"#{variant}" + (f"#{_uses[place, variant]}" if _uses[place, variant] > 1 else "")
 
 
 def register_users(item: Any, module: str, name: str) -> None:

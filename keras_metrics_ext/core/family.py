@@ -1,10 +1,12 @@
 """A metric among those that it holds and the one that holds it. The outermost owns all state."""
 
+import collections
+from collections.abc import Sequence
 from typing import TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.state import State
-from keras_metrics_ext.core.statistic import Statistic
+from keras_metrics_ext.core.statistic import Commons, Statistic
 from keras_metrics_ext.uncertainty.estimates import Limits
 
 # Every member of a family is a `Metric`, which this module cannot name.
@@ -58,3 +60,16 @@ def state_to_change(metric: AbstractMetric) -> State:
             f"read. Update or reset the {type(holder).__name__}, or use `copy.deepcopy`."
         )
     return state_to_change(holder)
+
+
+def share_rows(metrics: Sequence[AbstractMetric], giver: object) -> None:
+    """Let metrics that `giver` always feeds together keep their rows once."""
+    keepers = collections.defaultdict(list)
+    for metric in metrics:
+        for statistic in set(metric._statistics) - metric._state.slots.keys():
+            if statistic.keeps_rows:
+                keepers[statistic].append(metric._state)
+    for statistic, states in keepers.items():
+        commons = Commons(giver)
+        for state in states if len(states) > 1 else ():
+            state.commons[statistic] = commons

@@ -9,6 +9,7 @@ import keras
 
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_possible_faults, warn_once
 from keras_metrics_ext.core.reading import explained_results, read_state
@@ -101,4 +102,6 @@ def final_views(metric: Metric) -> list[Any]:
         )
     for fault, count in readout.fault_counts(metric._statistics[0]).items():
         raise ValueError(f"`{metric.name}` has no valid state: {fault.describe(count)}")
+    if reason := root_of(metric)._state.outdated:
+        warnings.warn(f"`{metric.name}` {reason}", stacklevel=4)
     return list(map(readout.view, metric._statistics))

@@ -14,7 +14,14 @@ from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core import events
 from keras_metrics_ext.core.arguments import FLAG, argument, checked, integer
-from keras_metrics_ext.core.copies import absorb, attributes_of, can_merge, exported_state, restore
+from keras_metrics_ext.core.copies import (
+    absorb,
+    attributes_of,
+    can_merge,
+    copy_of,
+    exported_state,
+    restore,
+)
 from keras_metrics_ext.core.family import state_to_change
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
 from keras_metrics_ext.core.notices import (
@@ -48,10 +55,34 @@ class Metric(AbstractMetric):
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
         # Past `__setattr__`, where Keras would track them.
         self.__dict__.update(_state=State(self.name, self._allocate), _holder=None, _warned=set())
+        self._take_up_arguments()
+
+    def _take_up_arguments(self) -> None:
         self.__dict__["_statistics"] = self.declare()
         for member in self._members():
             member.__dict__["_holder"] = self
         claim(keys_of(self))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_argument = name in self.__dataclass_fields__ and name not in ("name", "dtype")
+        if is_argument and "_statistics" in self.__dict__:
+            self._change_argument(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _change_argument(self, name: str, value: Any) -> None:
+        changed = copy_of(self, **{name: value})
+        is_unused = not self._state.slots and self._holder is None
+        if is_unused or changed._statistics == self._statistics:
+            self.__dict__.update(attributes_of(changed))
+            self._take_up_arguments()
+            return
+        warnings.warn(
+            f"`{name}` stays {getattr(self, name)!r:.60}, since it decides what `{self.name}` "
+            "keeps, and that is settled once it has data or is inside another metric. Make a new "
+            f"{type(self).__name__}, and compile with that.",
+            stacklevel=3,
+        )
 
     def _clean_arguments(self) -> None:
         for field in dataclasses.fields(self):
@@ -73,7 +104,7 @@ class Metric(AbstractMetric):
             warn_once(self, "replicas", f"`{self.name}` will be wrong: {fault}", UserWarning)
         # Outside the graph, where TensorFlow would refuse a metric's name with a space in it.
         with device.outside_graph():
-            return self.add_variable(shape, "zeros", dtype, name=f"state_{len(self.variables)}")
+            return self.add_variable(shape, "zeros", dtype, name=f"state_{len(super().variables)}")
 
     # Keras's interface
 
@@ -98,9 +129,10 @@ class Metric(AbstractMetric):
 
     def reset_state(self) -> None:
         """Forget all batches."""
-        slots = state_to_change(self).slots
-        for statistic in slots.keys() & self._statistics:
-            slots[statistic].reset()
+        state = state_to_change(self)
+        state.outdated = None
+        for statistic in state.slots.keys() & self._statistics:
+            state.slots[statistic].reset()
 
     def merge_state(self, metrics: "Metric | Iterable[Metric]") -> None:
         """Add the state of metrics of the same configuration that were fed other data."""
@@ -121,10 +153,12 @@ class Metric(AbstractMetric):
         shapes = ([size or 1 for size in shape] for shape in (y_true_shape, y_pred_shape))
         y_true, y_pred = (np.zeros(shape, "float32") for shape in shapes)
         self._update(y_true, y_pred, 0.0, x)
+        _ = self.variables  # Those for kept rows are made when they are asked for.
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return list({id(v): v for v in (*super().variables, *self._state.variables)}.values())
+        ours = self._state.variables
+        return list({id(v): v for v in (*super().variables, *ours)}.values())
 
     def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
         if not self.variables:

@@ -94,3 +94,8 @@ def warn_if_not_finite(metric: AbstractMetric, results: list[Result], readout: R
         else:
             message = f"Infinity in {keys}: it overflows, or {reason}."
         warn_once(metric, _UNDEFINED, message, UndefinedMetricWarning)
+
+
+def mark_outdated(metric: AbstractMetric, reason: str) -> None:
+    """Until it is reset, whoever takes a threshold, a curve or a table from it is told this."""
+    metric._state.outdated = reason

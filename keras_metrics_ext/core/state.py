@@ -1,6 +1,6 @@
 """The state behind one metric object: a slot for each distinct statistic."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -9,11 +9,13 @@ import numpy as np
 from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.readout import Source
-from keras_metrics_ext.core.statistic import Allocate, Statistic
+from keras_metrics_ext.core.statistic import Allocate, Commons, SharingStore, Statistic
+from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.census import Census, take_census
 from keras_metrics_ext.inputs.containers import belong_on_host
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
+from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.inputs.signs import Sign, sign_vector
 
 
@@ -43,8 +45,11 @@ class Slot:
         pairs = ((counter, getattr(source, name)) for name, counter in self.counters.items())
         return [(counter, added) for counter, added in pairs if added is not None]
 
-    def add(self, source: Source) -> None:
-        self.store.add(source.summary)
+    def add(self, source: Source, commons: Commons | None) -> None:
+        if commons and isinstance(self.store, SharingStore):
+            self.store.add_shared(source.summary, commons)
+        else:
+            self.store.add(source.summary)
         for counter, added in self._counts_in(source):
             backend.assign(counter, backend.read(counter) + ops.cast(added, counter.dtype))
 
@@ -77,20 +82,33 @@ class Ledger:
     def __init__(self, statistic: Statistic, source: Source) -> None:
         self.statistic = statistic
         self.layout = source.layout
-        self.source = Source(source.layout, None, None)
+        self._counts: list[Any] = [None] * (len(Source._fields) - 2)
+        # Each with how many batches it stands for. Merging like with like copies a row seldom.
+        self._summaries: list[tuple[int, Any]] = []
+
+    @property
+    def source(self) -> Source:
+        while len(self._summaries) > 1:
+            self._merge_last_two()
+        return Source(self.layout, self._summaries[0][1], *self._counts)
+
+    def _merge_last_two(self) -> None:
+        (count, first), (more, second) = self._summaries[-2:]
+        merged = second if first is None else self.statistic.merge(first, second)
+        self._summaries[-2:] = [(count + more, merged)]
 
     def examples(self) -> Tensor:
-        return self.source.examples
+        return Source(self.layout, None, *self._counts).examples
 
     def read(self, running: bool) -> Source:
         return self.source
 
-    def add(self, source: Source) -> None:
-        _, summary, *counts = self.source
-        summary = source.summary if summary is None else self.statistic.merge(summary, source[1])
-        pairs = zip(counts, source[2:], strict=True)
-        counts = [b if a is None else a if b is None else a + b for a, b in pairs]
-        self.source = Source(self.layout, summary, *counts)
+    def add(self, source: Source, commons: Commons | None) -> None:
+        pairs = zip(self._counts, source[2:], strict=True)
+        self._counts = [b if a is None else a if b is None else a + b for a, b in pairs]
+        self._summaries.append((1, source.summary))
+        while len(self._summaries) > 1 and self._summaries[-2][0] == self._summaries[-1][0]:
+            self._merge_last_two()
 
 
 class State:
@@ -98,8 +116,12 @@ class State:
 
     def __init__(self, name: str, allocate: Allocate | None = None) -> None:
         self.slots: dict[Statistic, Any] = {}
+        # For what other metrics of the same output keep too.
+        self.commons: dict[Statistic, Commons] = {}
         # What the readers want the user to know, until it has been said.
         self.possible_faults: set[str] = set()
+        # Why the state no longer describes the model, until it is reset.
+        self.outdated: str | None = None
         self._name = name
         self._allocate = allocate
         self._is_in_graph = device.is_tracing()
@@ -134,6 +156,10 @@ class State:
             slot = self.slots[statistic] = slot or Ledger(statistic, source)
         return slot
 
+    def _commons_for(self, statistic: Statistic, call: Call) -> Commons | None:
+        commons = self.commons.get(statistic) if self.commons else None
+        return commons if commons and commons.giver is call.giver else None
+
     def _check(self, slot: Any, layout: Layout) -> None:
         if slot and slot.layout != layout:
             raise ValueError(
@@ -162,7 +188,20 @@ class State:
         call.done[key] = Source(layout, summary, faults, examples, census, sign_vector(batch.signs))
         return call.done[key]
 
-    def update(self, statistics: Iterable[Statistic], call: Call) -> None:
+    def update(self, statistics: Sequence[Statistic], call: Call) -> None:
+        if not backend.is_host or current_step():
+            return self._add(statistics, call)
+        first, *others = pieces_of(call)
+        try:
+            self._add(statistics, first)
+        except ValueError:
+            if not others:
+                raise
+            others = [call]  # So that the refusal shows the user's own shapes.
+        while others:
+            self._add(statistics, others.pop(0))
+
+    def _add(self, statistics: Iterable[Statistic], call: Call) -> None:
         # Summarize first, so that a refusal leaves the state as it was.
         sources = []
         for statistic in dict.fromkeys(statistics):
@@ -170,7 +209,7 @@ class State:
             if batch := statistic.read(call, slot and slot.layout):
                 sources.append((statistic, self._summarized(statistic, batch, slot, call)))
         for statistic, source in sources:
-            self._slot(statistic, source).add(source)
+            self._slot(statistic, source).add(source, self._commons_for(statistic, call))
 
     @on_host()
     def absorb(self, sources: Mapping[Statistic, Source]) -> None:

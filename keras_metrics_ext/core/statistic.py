@@ -34,6 +34,22 @@ class Store(Protocol):
     def reset(self) -> None: ...
 
 
+@dataclasses.dataclass(eq=False)
+class Commons:
+    """Where the metrics of one compiled list find the one copy of what they all keep."""
+
+    # The `Call.giver` of the batches that all of them get.
+    giver: object
+    kept: Any = None
+
+
+class SharingStore:
+    """A store that can leave a batch to the one that all of a `Commons` have."""
+
+    def add_shared(self, summary: Any, commons: Commons) -> None:
+        raise NotImplementedError
+
+
 @dataclasses.dataclass(frozen=True)
 class Statistic(abc.ABC):
     """A summary of a batch that merges. Equal statistics are computed and stored once.

@@ -4,8 +4,10 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
+
+import keras
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.inputs.batch import Call
@@ -23,6 +25,9 @@ class Step:
     # Set inside `compute_metrics`: the model's inputs, and the calls that metrics can share.
     x: Any = None
     calls: dict[tuple[Any, ...], Call] | None = None
+    giver: object = None
+    # On JAX, the model's variables beside their values in this step.
+    weights: Sequence[tuple[Any, Any]] = ()
     # By the id of an output, its mask, where JAX would have lost it.
     masks: dict[int, Any] | None = None
     # Where only Keras's own code sees the logs: the keys behind each vector in them.
@@ -54,6 +59,20 @@ def within(step: Step) -> Iterator[Step]:
         _current.reset(token)
 
 
+def models_weights() -> contextlib.AbstractContextManager[Any]:
+    """A context in which the model's weights can be read. JAX's steps hide them from metrics."""
+    step = current_step()
+    if step is None or not step.weights:
+        return contextlib.nullcontext()
+    return keras.StatelessScope(state_mapping=step.weights)
+
+
+def layers_named(layer: Any, name: str) -> list[Any]:
+    """Among a model's layers, at any depth."""
+    inner = getattr(layer, "_flatten_layers", lambda: layer.layers)()
+    return [each for each in inner if each.name == name]
+
+
 def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:
     """These arguments with what the step knows of them, and any work already done on them."""
     step = current_step()
@@ -65,5 +84,5 @@ def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:
         mask = (step.masks or {}).get(id(y_pred))
         mask = device.mask_of(y_pred) if mask is None else mask
         x = step.x if x is None else x
-        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training)
+        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training, giver=step.giver)
     return calls[key]

@@ -115,6 +115,8 @@ class Call:
     training: bool | None = None
     # Whether gradients towards `y_pred` are wanted.
     differentiable: bool = False
+    # Stands for the compiled lists that hand this call to each of their metrics, if any do.
+    giver: object = None
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def read(self, reader: Reader, earlier: Layout | None) -> Batch:

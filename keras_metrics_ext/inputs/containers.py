@@ -1,6 +1,7 @@
 """Whatever users hold their numbers in, as tensors."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -97,16 +98,19 @@ def shape_text(value: Any) -> str:
 HIDDEN = -(2.0**100)
 
 
+def spread_mask(flags: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """In another shape. The axes that the two share are positions, masked if any part is."""
+    if flags.size == math.prod(shape):
+        return flags.reshape(shape)
+    pairs = zip(shape, flags.shape, strict=False)
+    shared = len(list(itertools.takewhile(lambda sizes: sizes[0] == sizes[1], pairs)))
+    positions = flags.any(axis=tuple(range(shared, flags.ndim)))
+    return np.broadcast_to(np.expand_dims(positions, tuple(range(shared, len(shape)))), shape)
+
+
 def without_hidden(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
     """Plain arrays from NumPy's masked ones, with `HIDDEN` for the labels of what is masked."""
+    y_true, y_pred = (device.to_numpy(y) if is_tensor(y) else y for y in (y_true, y_pred))
     hidden = np.ma.getmaskarray(y_true)
-    unpredicted = np.ma.getmaskarray(y_pred)
-    if unpredicted.size == hidden.size:
-        hidden = hidden | unpredicted.reshape(hidden.shape)
-    elif unpredicted.any():
-        # The axes that the two share are positions, and a position is masked if any of it is.
-        pairs = zip(hidden.shape, unpredicted.shape, strict=False)
-        shared = len(list(itertools.takewhile(lambda sizes: sizes[0] == sizes[1], pairs)))
-        flags = unpredicted.any(axis=tuple(range(shared, unpredicted.ndim)))
-        hidden = hidden | np.expand_dims(flags, tuple(range(shared, hidden.ndim)))
+    hidden = hidden | spread_mask(np.ma.getmaskarray(y_pred), hidden.shape)
     return np.where(hidden, HIDDEN, np.ma.getdata(y_true).astype("float64")), np.ma.getdata(y_pred)

@@ -10,11 +10,12 @@ import keras
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.compose.foreign import Foreign
 from keras_metrics_ext.compose.prepared import Transformed
-from keras_metrics_ext.core.family import leaves_of, members_of
+from keras_metrics_ext.core.family import leaves_of, members_of, share_rows
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks import patching
-from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container
+from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container, token_of
 
 
 def _stateful_objects(metric: Any) -> set[int]:
@@ -32,7 +33,7 @@ def _same_formulas(first: Compiled, second: Compiled, keys: set[str]) -> bool:
             for member in members_of(metric):
                 yield from behind(member)
         elif isinstance(metric, Metric) and metric.name in keys:
-            yield type(metric), repr(metric.arguments())
+            yield type(metric), fingerprint(metric.arguments())
 
     return len({*behind(first.metric)} & {*behind(second.metric)}) == len(keys)
 
@@ -95,6 +96,9 @@ def _build(build: Callable[..., None], container: Any, *args: Any, **kwargs: Any
     except ValueError:
         container.built = False
         raise
+    for group in {id(entry.group): entry.group for entry in entries}.values():
+        ours = [metric for metric in group.metrics if isinstance(metric, Metric)]
+        share_rows(ours, token_of(container))
     for entry in entries:
         # TensorFlow's first epoch would start from whatever the object has already seen.
         if isinstance(entry.metric, Metric) and keras.backend.backend() == "tensorflow":

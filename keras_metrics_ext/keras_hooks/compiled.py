@@ -89,6 +89,11 @@ def holds_ours(container: Any) -> bool:
     return getattr(container, "_holds_ours", False)
 
 
+def token_of(container: Any) -> object:
+    """Stands for the container, without keeping it alive."""
+    return vars(container).setdefault("_token", object())
+
+
 def has_ours(model: Any) -> bool:
     return any(
         isinstance(held, Metric) or holds_ours(held) for held in getattr(model, "metrics", ())

@@ -1,4 +1,4 @@
-"""Tells Keras's callbacks the direction of our keys, and that NaN is never the best."""
+"""Tells Keras's callbacks which keys we log, their direction, and that NaN is never the best."""
 
 import inspect
 import math
@@ -10,7 +10,8 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend.types import Direction
-from keras_metrics_ext.core.keys import Key
+from keras_metrics_ext.core.keys import UNNAMED, Key
+from keras_metrics_ext.core.notices import mark_outdated
 from keras_metrics_ext.keras_hooks import compiled, patching
 
 # For each model, the metrics that callbacks log beside the compiled ones.
@@ -19,13 +20,16 @@ logged_by_callbacks: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKey
 NOT_EVALUATED = float("nan")
 
 
+def _ours_in(model: Any) -> list[compiled.Compiled]:
+    return [*compiled.ours_in(model), *map(compiled.alone, logged_by_callbacks.get(model, ()))]
+
+
 def _monitored(callback: Any) -> Key | None:
     """The key that the callback monitors, if it is one of ours."""
     model = callback.model
     if model is None:
         return None
-    entries = [*compiled.ours_in(model), *map(compiled.alone, logged_by_callbacks.get(model, ()))]
-    return compiled.key_among(callback.monitor, entries)
+    return compiled.key_among(callback.monitor, _ours_in(model))
 
 
 def _mode_for(callback: Any) -> Direction:
@@ -43,6 +47,31 @@ def _unless_skipped(
     is_skipped = (logs or {}).get(callback.monitor) is NOT_EVALUATED
     if not is_skipped or isinstance(callback, keras.callbacks.ModelCheckpoint):
         on_epoch_end(callback, epoch, logs)
+    callback._last_epoch = epoch
+
+
+def _after_restoring(on_train_end: Callable[..., None], stopping: Any, logs: Any = None) -> None:
+    on_train_end(stopping, logs)
+    is_restored = stopping.restore_best_weights and stopping.best_weights is not None
+    if is_restored and stopping.best_epoch != getattr(stopping, "_last_epoch", None):
+        reason = (
+            f"describes the last epoch, but the model now has the weights of epoch "
+            f"{stopping.best_epoch + 1}. Evaluate the model again first."
+        )
+        for entry in _ours_in(stopping.model):
+            mark_outdated(entry.metric, reason)
+
+
+def _with_all_columns(
+    on_epoch_end: Callable[..., None], logger: Any, epoch: int, logs: Any = None
+) -> None:
+    """`CSVLogger` guesses the `val_` columns if its first epoch has none, and only then."""
+    if logger.keys is None and logs and "val_loss" not in logs:
+        entries = compiled.ours_in(logger.model)
+        known = {*logs, *(key for entry in entries for key in entry.keys() if UNNAMED not in key)}  # noqa: SIM118
+        later = {f"val_{key}" for key in known if not key.startswith("val_")}
+        logger.keys = [*sorted(logs), *sorted(later - logs.keys())]
+    on_epoch_end(logger, epoch, logs)
 
 
 def _aim(set_monitor_op: Callable[[Any], None], callback: Any) -> None:
@@ -96,12 +125,17 @@ def _monitor_classes() -> tuple[Any, ...]:
 
 def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     set_model(callback, model)
-    if not isinstance(callback, _monitor_classes()) or model is None:
+    logger = keras.callbacks.CSVLogger
+    if not isinstance(callback, (*_monitor_classes(), logger)) or model is None:
         return
     model = callback.model  # Without torch's wrapper for several processes.
     if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
         return
-    if guesses_by_spelling(type(callback)):
+    if isinstance(callback, keras.callbacks.EarlyStopping):
+        patching.around_method(callback, "on_train_end", _after_restoring)
+    if isinstance(callback, logger):
+        patching.around_method(callback, "on_epoch_end", _with_all_columns)
+    elif guesses_by_spelling(type(callback)):
         patching.around_method(callback, "on_epoch_end", _aim_late)
     else:
         # Keras finds a direction only for a key that is a compiled metric's bare name.

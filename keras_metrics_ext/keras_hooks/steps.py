@@ -18,6 +18,14 @@ def _logs_in(outputs: Any) -> Any:
     return outputs[0] if isinstance(outputs, tuple) else outputs  # JAX adds the state.
 
 
+def _weights_in(model: Any, args: tuple[Any, ...]) -> list[tuple[Any, Any]]:
+    """A JAX step takes the values of the trainable variables first, and then the others'."""
+    if keras.backend.backend() != "jax" or not args:
+        return []
+    variables = [*model.trainable_variables, *model.non_trainable_variables]
+    return list(zip(variables, [*args[0][0], *args[0][1]], strict=False))
+
+
 def is_stock(model: Any, phase: str) -> bool:
     """Whether only Keras's own code sees the logs of this phase's step."""
     methods = (f"{phase}_step", "compute_metrics", "get_metrics_result")
@@ -26,11 +34,15 @@ def is_stock(model: Any, phase: str) -> bool:
     )
 
 
-def _as_step(function: Callable[..., Any], model: Any, training: bool, packs: bool) -> Any:
+def _as_step(
+    function: Callable[..., Any], model: Any, training: bool, packs: bool, is_traced: bool = False
+) -> Any:
     journal = journals.setdefault(model, Journal())
 
     def step_function(*args: Any, **kwargs: Any) -> Any:
-        with within(Step(model, training, packed=journal.packed if packs else None)) as step:
+        weights = _weights_in(model, args) if is_traced else ()
+        step = Step(model, training, weights=weights, packed=journal.packed if packs else None)
+        with within(step):
             outputs = function(*args, **kwargs)
         if step.issued and isinstance(logged := _logs_in(outputs), dict):
             for key, value in flat_items(logged):
@@ -59,7 +71,7 @@ def _make_function(
     # can a value in the logs be told by its identity.
     step = getattr(model, step_name)
     if keras.backend.backend() != "torch":
-        step = _as_step(step, model, training, packs)
+        step = _as_step(step, model, training, packs, is_traced=True)
     with patching.shadowed(model, step_name, step):
         made = make(model, *args, **kwargs)
     if getattr(model, name) is before:
@@ -95,7 +107,8 @@ def _compute_in_step(
     outer = (
         outer if outer and outer.model is model else Step(model, outer.training if outer else None)
     )
-    with within(dataclasses.replace(outer, x=x, calls={})):
+    giver = compiled.token_of(model._compile_metrics)
+    with within(dataclasses.replace(outer, x=x, calls={}, giver=giver)):
         return compute(model, x, *args, **kwargs)
 
 

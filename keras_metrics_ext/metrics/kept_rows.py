@@ -14,7 +14,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import explain_nan, warn_once
 from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
+from keras_metrics_ext.statistics.kept_rows import MAX_SAMPLES
 from keras_metrics_ext.statistics.rows import Repeats, Rows
 
 ABOUT_ROOM = "How many rows to make room for: by default 1,048,576, or fewer if they are wide."

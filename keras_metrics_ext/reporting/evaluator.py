@@ -10,10 +10,10 @@ from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, list_of, optional, refusal
 from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.pieces import in_batches
 from keras_metrics_ext.keras_hooks import status
 from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
 from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
-from keras_metrics_ext.verdicts.arrays import in_batches
 
 
 class Evaluator(AddsLogs):

@@ -10,7 +10,7 @@ from keras_metrics_ext.backend.on_numpy import falling_order
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.statistics.row_store import KeepsRows, weight_block
+from keras_metrics_ext.statistics.kept_rows import KeepsRows, weight_block
 from keras_metrics_ext.statistics.rows import Rows
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)

@@ -11,7 +11,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.classes import class_ids
 from keras_metrics_ext.inputs.readers.scores import ScoreReader, probabilities, soft_targets
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.statistics.row_store import KeepsRows, weight_block
+from keras_metrics_ext.statistics.kept_rows import KeepsRows, weight_block
 from keras_metrics_ext.statistics.rows import Rows
 from keras_metrics_ext.statistics.stores import Summed
 

@@ -163,3 +163,13 @@ class Rows(NamedTuple):
         if rows.axes:
             repeats = Repeats(rows.axes[0].counts, rows.blocks[-1][:, 0].astype("int64"))
         return np.asarray(function(rows.values, repeats), "float64")
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """On the host, the rows that count in all parts."""
+    parts = [part.counted() for part in parts]
+    if len(parts) == 1:
+        return parts[0]
+    needed = sum(part.needed or len(part.blocks[0]) for part in parts)
+    blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
+    return Rows(blocks, None, parts[0].axes, needed if any(part.needed for part in parts) else None)

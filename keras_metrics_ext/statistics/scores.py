@@ -1,6 +1,7 @@
 """The epoch's scores themselves, from which curves are exact."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.readers.scores import ScoreReader, log_odds
 from keras_metrics_ext.inputs.shapes import as_float, flattened
 from keras_metrics_ext.statistics.histogram import Histogram, take_classes
-from keras_metrics_ext.statistics.row_store import KeepsRows, RowStore
+from keras_metrics_ext.statistics.kept_rows import KeepsRows
+from keras_metrics_ext.statistics.row_store import RowStore
 from keras_metrics_ext.statistics.rows import Repeats, Rows
 
 DEFAULT_SCORES = 2**22
+_SCORES_AT_A_TIME = 2**18
 
 
 @dataclasses.dataclass
@@ -71,12 +74,65 @@ class Ranked:
         draws = draws[:, None, :]
         return self.with_tensors(self.scores, self.positives * draws, self.negatives * draws)
 
+    def scored(self, score: Callable[["Ranked"], Tensor]) -> Tensor:
+        return score(self)
+
     def histogram(self) -> Histogram:
         """With a bin for each distinct score."""
         scores, (positives, negatives) = backend.sum_ties(
             self.scores, (self.positives, self.negatives)
         )
         return Histogram(self.layout, positives, negatives, scores, self.are_logits)
+
+
+@dataclasses.dataclass
+class _ManyClasses:
+    """On the host, stands for a `Ranked` that would be large, and makes it a part at a time."""
+
+    layout: Layout
+    # `(rows, classes)`, and the labels as `ScoreStatistic` keeps them.
+    scores: np.ndarray
+    labels: np.ndarray
+    are_logits: bool
+    classes: np.ndarray
+
+    def _part(self, classes: np.ndarray) -> Ranked:
+        labels = self.labels if self.layout.kind == "multiclass" else self.labels[:, classes]
+        return _ranked(self.layout, self.scores[:, classes], labels, classes, self.are_logits)
+
+    def scored(self, score: Callable[[Ranked], Tensor]) -> np.ndarray:
+        parts = -(-len(self.scores) * len(self.classes) // _SCORES_AT_A_TIME)
+        pieces = np.array_split(self.classes, min(parts, len(self.classes)))
+        return np.concatenate([score(self._part(classes)) for classes in pieces], axis=-1)
+
+    @functools.cached_property
+    def support(self) -> np.ndarray:
+        return self.scored(lambda part: part.support)
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.support > 0
+
+    def select(self, classes: tuple[int, ...] | None) -> "_ManyClasses":
+        return dataclasses.replace(self, classes=self.classes[list(classes)]) if classes else self
+
+    def pooled(self) -> Ranked:
+        return self._part(self.classes).pooled()
+
+    def against_each(self, prices: Tensor) -> Ranked:
+        return self._part(self.classes).against_each(prices)
+
+
+def _ranked(layout: Layout, scores: Tensor, labels: Tensor, ids: Any, are_logits: bool) -> Ranked:
+    """From kept `(..., rows, classes)` scores of the classes with these `ids`."""
+    if layout.kind == "multiclass":
+        signed = ops.where(labels[..., :1] == as_float(ids), labels[..., 1:], -labels[..., 1:])
+    else:
+        signed = labels + labels
+    signed = as_float(ops.swapaxes(signed, -1, -2))
+    scores = ops.where(signed != 0, ops.swapaxes(scores, -1, -2), 0.0)
+    positives = ops.maximum(signed, 0.0)
+    return Ranked(layout, scores, positives, positives - signed, are_logits)
 
 
 class KeptScores(NamedTuple):
@@ -87,19 +143,30 @@ class KeptScores(NamedTuple):
     def ranked(self, blocks: tuple[Tensor, ...]) -> Ranked:
         if blocks[0].shape[-2] == 0:  # One row that weighs nothing stands for none.
             blocks = tuple(ops.zeros((*x.shape[:-2], 1, x.shape[-1]), "float32") for x in blocks)
-        scores, signed = blocks
-        if self.layout.kind != "multiclass":
-            signed = signed + signed
-        else:
-            is_own = signed[..., :1] == as_float(ops.arange(self.layout.width, dtype="int32"))
-            signed = ops.where(is_own, signed[..., 1:], -signed[..., 1:])
-            if self.from_logits:
-                flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout, True)
-                scores = ops.reshape(flat, ops.shape(scores))
-        signed = as_float(ops.swapaxes(signed, -1, -2))
-        scores = ops.where(signed != 0, ops.swapaxes(scores, -1, -2), 0.0)
-        positives = ops.maximum(signed, 0.0)
-        return Ranked(self.layout, scores, positives, positives - signed, self.from_logits)
+        ids = ops.arange(self.layout.width, dtype="int32")
+        return _ranked(self.layout, self._comparable(blocks[0]), blocks[1], ids, self.from_logits)
+
+    def _comparable(self, scores: Tensor) -> Tensor:
+        """Logits of a softmax rank the rows only once each is set against the rest of its row."""
+        if not (self.from_logits and self.layout.kind == "multiclass"):
+            return scores
+        flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout, True)
+        return ops.reshape(flat, ops.shape(scores))
+
+    def by_parts(self) -> _ManyClasses | None:
+        """The scores of a plain metric, if they are so many that it pays."""
+        scores, labels = self.rows.values
+        is_plain = backend.is_host and not self.rows.axes and len(scores.shape) == 2
+        if not (is_plain and self.layout.width > 2 and scores.size > _SCORES_AT_A_TIME):
+            return None
+        if self.from_logits and self.layout.kind == "multiclass":
+            given = scores
+            scores = np.empty(given.shape)
+            step = max(_SCORES_AT_A_TIME // self.layout.width, 1)
+            for start in range(0, len(given), step):
+                scores[start : start + step] = self._comparable(given[start : start + step])
+        classes = np.arange(self.layout.width)
+        return _ManyClasses(self.layout, scores, labels, self.from_logits, classes)
 
     def class_totals(self) -> list[np.ndarray]:
         """On the host, the weight of each class's positives, and that of its negatives."""
@@ -122,11 +189,6 @@ class KeptScores(NamedTuple):
         return self.rows.apply(resampled, shape)
 
 
-class _ScoreStore(RowStore):
-    def read(self, running: bool) -> None:
-        return None  # A traced read would sort the whole buffer at each step.
-
-
 @dataclasses.dataclass(frozen=True)
 class ScoreStatistic(KeepsRows):
     """Keeps scores, beside each row's class and weight, or half weights signed by the label."""
@@ -146,7 +208,8 @@ class ScoreStatistic(KeepsRows):
         return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1]
 
     def store(self, summary: Rows, allocate: Allocate) -> Store:
-        return _ScoreStore(self, summary, allocate)
+        # A traced read would sort the whole buffer at each step.
+        return RowStore(self._room_for(summary), allocate, is_read_in_graphs=False)
 
     def summarize(self, batch: Batch) -> Rows:
         if batch.layout.kind == "multiclass":

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault, Faults
@@ -45,14 +46,9 @@ class Sums(NamedTuple):
 
 
 def identity_of(metric: Metric) -> tuple[type[Metric], str]:
-    """What makes two metrics' terms the same; as text, since NaN does not equal itself."""
-    arguments = metric.arguments()
-    settings = {
-        name: value.tolist() if isinstance(value, np.ndarray) else value
-        for name, value in arguments.items()
-        if name not in _PRESENTATION
-    }
-    return type(metric), repr(settings)
+    """What makes two metrics' terms the same."""
+    arguments = metric.arguments().items()
+    return type(metric), fingerprint({k: v for k, v in arguments if k not in _PRESENTATION})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,10 +15,6 @@ from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.state import State
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
-from keras_metrics_ext.verdicts.arrays import in_batches, numbers_in
-
-# How many numbers of the predictions are worked on at a time.
-_PIECE = 2**20
 
 
 @on_host()
@@ -26,9 +22,8 @@ def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: 
     """The metric's statistics of this data, in float64 and with no variables."""
     refuse_foreign(metric)
     state = State(metric.name)
-    size = max(_PIECE // max(numbers_in(y_pred), 1), 1)
-    for batch in in_batches(size, y_true, y_pred, sample_weight, device.mask_of(y_pred), x):
-        state.update(statistics_of(metric), Call(*batch))
+    call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x)
+    state.update(statistics_of(metric), call)
     warn_of_possible_faults(metric, state)
     sources = {statistic: slot.source for statistic, slot in state.slots.items()}
     return Readout(sources.get, is_final=True, expects_data=True)

@@ -12,15 +12,17 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.compose.bootstrap import Bootstrap
+from keras_metrics_ext.compose.members import MEMBER
+from keras_metrics_ext.core.arguments import checked
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
+from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import as_ids, side_column
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.uncertainty.estimates import Estimate
-from keras_metrics_ext.verdicts.arrays import length_of
 from keras_metrics_ext.verdicts.evaluate import readout_of
 
 
@@ -75,7 +77,7 @@ class Resampler:
     @on_host()
     def __init__(self, data: Data, metric: Any, **options: Any) -> None:
         self.data = data
-        bootstrap = _OfKnownData(metric, **options)
+        bootstrap = _OfKnownData(checked("metric", MEMBER, metric), **options)
         units = bootstrap.units()
         self._unit_of_row = np.arange(length_of(data.y_true)) // (units.block or 1)
         ids = None

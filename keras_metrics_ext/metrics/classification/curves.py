@@ -35,7 +35,7 @@ from keras_metrics_ext.statistics.binning import HistogramStatistic
 from keras_metrics_ext.statistics.bins import NUM_BINS
 from keras_metrics_ext.statistics.counts import Counts
 from keras_metrics_ext.statistics.histogram import Curve, Histogram, PairHistogram
-from keras_metrics_ext.statistics.row_store import MAX_SAMPLES
+from keras_metrics_ext.statistics.kept_rows import MAX_SAMPLES
 from keras_metrics_ext.statistics.scores import KeptScores, Ranked, ScoreStatistic
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.uncertainty.estimates import (
@@ -170,6 +170,8 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     ) -> Tensor | Parts:
         if (kept := exact(kept)) is None:
             return self._combined(bins, score)
+        if many := kept.by_parts():
+            return self._combined(many, lambda view: view.scored(score))
         if self.average is not None:
             return kept.apply(lambda ranked: self._combined(ranked, score))
         classes = self.resolve(kept.layout)[1]

@@ -220,6 +220,7 @@ class MeanAbsolutePercentageError(MeanOfTerms):
     """
 
     key = "mape"
+    unlike_keras = "a fraction, where Keras's is in percent"
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return ops.abs((y_pred - y_true) / y_true)

@@ -17,8 +17,8 @@ from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.metrics.kept_rows import ABOUT_ROOM, RowMetric
 from keras_metrics_ext.metrics.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
 from keras_metrics_ext.metrics.regression.outputs import CONSTANT, RegressionMetric
+from keras_metrics_ext.statistics.kept_rows import MAX_SAMPLES, KeptRows, RowStatistic
 from keras_metrics_ext.statistics.pairs import inversions, ties
-from keras_metrics_ext.statistics.row_store import MAX_SAMPLES, KeptRows, RowStatistic
 from keras_metrics_ext.uncertainty.estimates import (
     AT_MOST_ONE,
     FROM_ZERO,

@@ -13,8 +13,8 @@ from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.readers.survival import SurvivalReader
 from keras_metrics_ext.metrics.kept_rows import RowMetric
+from keras_metrics_ext.statistics.kept_rows import KeptRows, RowStatistic
 from keras_metrics_ext.statistics.pairs import inversions, ties
-from keras_metrics_ext.statistics.row_store import KeptRows, RowStatistic
 from keras_metrics_ext.uncertainty.estimates import UNIT_RANGE
 from keras_metrics_ext.uncertainty.methods import Area, Method
 

@@ -6,6 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from keras_metrics_ext.inputs.batch import Call
+
+# How many numbers of the predictions are worked on at a time.
+_PIECE = 2**20
+
 
 def length_of(data: Any) -> int:
     if isinstance(data, dict):
@@ -22,16 +27,16 @@ def numbers_in(data: Any) -> int:
     )
 
 
-def _rows(data: Any, rows: slice, count: int) -> Any:
+def rows_of(data: Any, rows: slice, count: int) -> Any:
     if isinstance(data, dict):
-        return {key: _rows(value, rows, count) for key, value in data.items()}
+        return {key: rows_of(value, rows, count) for key, value in data.items()}
     is_list = isinstance(data, list | tuple)
     if (
         is_list
         and len(data) != count
         and all(np.ndim(part) and length_of(part) == count for part in data)
     ):
-        return type(data)(_rows(part, rows, count) for part in data)  # A model's several inputs.
+        return type(data)(rows_of(part, rows, count) for part in data)  # A model's several inputs.
     if not is_list and not len(getattr(data, "shape", ())):
         return data
     if length_of(data) != count:
@@ -45,4 +50,16 @@ def _rows(data: Any, rows: slice, count: int) -> Any:
 def in_batches(size: int, y_true: Any, *others: Any) -> Iterator[list[Any]]:
     count = length_of(y_true)
     for start in range(0, max(count, 1), size):
-        yield [_rows(data, slice(start, start + size), count) for data in (y_true, *others)]
+        yield [rows_of(data, slice(start, start + size), count) for data in (y_true, *others)]
+
+
+def pieces_of(call: Call) -> list[Call]:
+    """A call on the host in parts, so that what is made of its arrays stays small."""
+    try:
+        size = max(_PIECE // max(numbers_in(call.y_pred), 1), 1)
+        if length_of(call.y_pred) <= size:
+            return [call]
+        given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.x
+        return [Call(*piece, call.training) for piece in in_batches(size, *given)]
+    except (ValueError, TypeError, IndexError, StopIteration):
+        return [call]  # Its reader will broadcast it, or say what is wrong with it.
