@@ -168,7 +168,7 @@ class ByGroup(GroupedWrapper):
     def _review_gaps(self, keys: Sequence[str], values: np.ndarray) -> None:
         is_alone = np.ravel(np.sum(values == values, axis=-1) == 1)
         if is_alone.any():
-            message = f"NaN in `{keys[is_alone.argmax()]}`: only one group has a value."
+            message = f"NaN in `{keys[int(is_alone.argmax())]}`: only one group has a value."
             warn_once(self, "alone", message, UndefinedMetricWarning)
 
     def _own_keys(self, wholes: list[Result]) -> set[str]:

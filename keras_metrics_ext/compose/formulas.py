@@ -90,7 +90,7 @@ def _publish(
     function.__qualname__ = place
 
     # Files of formats 1 and 2 number a factory's formulas in the order of making.
-    identity = (getattr(source, "__code__", source), key)
+    identity: Any = (getattr(source, "__code__", source), key)
     _made[identity] += 1
     is_closure = source is not formula or "<" in place
     numbered = f"{key}#{_made[identity]}" if is_closure and _made[identity] > 1 else key

@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import Any, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, Self, cast, dataclass_transform
 
 import keras
 
@@ -55,8 +55,40 @@ def _document_arguments(cls: Any) -> None:
     cls.__doc__ = f"{summary}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
 
 
+if TYPE_CHECKING:
+    # Keras has no types, and under an unknown base a checker lets any argument pass.
+
+    class _KerasMetric:
+        _tracker = cast(Any, None)
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @property
+        def variables(self) -> list[Any]: ...
+
+        def add_variable(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        def add_weight(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        def stateless_update_state(
+            self, metric_variables: Any, *args: Any, **kwargs: Any
+        ) -> Any: ...
+
+        def stateless_result(self, metric_variables: Any) -> Any: ...
+
+        def stateless_reset_state(self) -> Any: ...
+
+        def get_config(self) -> dict[str, Any]: ...
+
+        @classmethod
+        def from_config(cls, config: dict[str, Any]) -> Self: ...
+
+else:
+    _KerasMetric = keras.metrics.Metric
+
+
 @dataclass_transform(eq_default=False, field_specifiers=(argument,))
-class Declared(keras.metrics.Metric):
+class Declared(_KerasMetric):
     # Whether a user wrote the constructor, which may then take more than the declared arguments.
     _has_users_init = False
     # What `y_true` and `y_pred` must be, for the docstring.
@@ -88,7 +120,7 @@ class Declared(keras.metrics.Metric):
         if not self._has_users_init:
             return declared
         signature = inspect.signature(self.__init__)  # type: ignore[misc]
-        args, kwargs = self._given
+        args, kwargs = vars(self)["_given"]
         given = signature.bind(*args, **kwargs).arguments
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:

@@ -12,7 +12,7 @@ from keras_metrics_ext.core.readout import Source
 from keras_metrics_ext.core.statistic import Allocate, Commons, SharingStore, Statistic
 from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
-from keras_metrics_ext.inputs.census import Census, take_census
+from keras_metrics_ext.inputs.census import take_census
 from keras_metrics_ext.inputs.containers import belong_on_host
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
 from keras_metrics_ext.inputs.pieces import pieces_of
@@ -30,7 +30,7 @@ class Slot:
         self.counters = {"faults": allocate((len(Fault),), "float32")}
         if statistic.numbers_examples:
             self.counters["examples"] = allocate((1,), device.counter_dtype)
-            self.counters["census"] = allocate((len(Census._fields),), "float32")
+            self.counters["census"] = allocate(tuple(source.census.shape), "float32")
         if source.signs is not None:
             self.counters["signs"] = allocate((len(Sign),), "float32")
 
@@ -82,7 +82,7 @@ class Ledger:
     def __init__(self, statistic: Statistic, source: Source) -> None:
         self.statistic = statistic
         self.layout = source.layout
-        self._counts: list[Any] = [None] * (len(Source._fields) - 2)
+        self._counts: list[Any] = [None] * len(source[2:])
         # Each with how many batches it stands for. Merging like with like copies a row seldom.
         self._summaries: list[tuple[int, Any]] = []
 

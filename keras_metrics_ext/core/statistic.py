@@ -19,7 +19,8 @@ Allocate = Callable[[tuple[int, ...], str], keras.Variable]
 class Store(Protocol):
     """Variables that accumulate a statistic's summaries."""
 
-    variables: list[keras.Variable]
+    @property
+    def variables(self) -> list[keras.Variable]: ...
 
     def add(self, summary: Any) -> None: ...
 

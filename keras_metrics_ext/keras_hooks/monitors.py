@@ -5,7 +5,7 @@ import math
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import keras
 
@@ -128,6 +128,7 @@ def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     logger = keras.callbacks.CSVLogger
     if not isinstance(callback, (*_monitor_classes(), logger)) or model is None:
         return
+    callback = cast(Any, callback)
     model = callback.model  # Without torch's wrapper for several processes.
     if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
         return

@@ -1,26 +1,18 @@
 """What all plots share. matplotlib is an extra, so it is imported on first use."""
 
 import contextlib
-import importlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from keras_metrics_ext.core.extras import extra
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Past this many lines a legend is unreadable, and colours repeat.
 MOST_NAMED = 10
-
-
-def extra(module: str, name: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f'This needs {module.split(".")[0]}. Run `pip install "keras-metrics-ext[{name}]"`.'
-        ) from error
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.compose.prepared import Transformed
+from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.family import holder_of, leaves_of, statistics_of
 from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
@@ -18,7 +19,6 @@ from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.reporting.class_table import classification_report, has_counts
 from keras_metrics_ext.reporting.events import EventFile
-from keras_metrics_ext.reporting.figures import extra
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.reporting.history import draw_history
 from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pictures_of

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.arguments import DIRECTION, TEXT, checked, refusal
+from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.keys import infer_direction
-from keras_metrics_ext.reporting.figures import extra
 
 
 def objective(key: str, direction: Direction = None) -> Any:

@@ -138,8 +138,17 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray, most: int
     turns = _rank_in_run(cells[found[near]])
     flags = _greedy(detections, partners[is_near], overlaps[is_near], turns, counts, is_crowd)
     order = np.argsort(near)
+    is_matched, is_hit = (x[..., order] for x in flags)
     return Matches(
-        *(truths, classes[truths], counts, found, classes[found], in_areas(boxes[found])),
-        *(near[order], ranks[near[order]], *(x[..., order] for x in flags)),
-        int(_rank_in_run(cells[truths][~is_crowd]).max(initial=-1)) + 1,
+        truth_rows=truths,
+        truth_classes=classes[truths],
+        truth_counts=counts,
+        rows=found,
+        classes=classes[found],
+        in_area=in_areas(boxes[found]),
+        near=near[order],
+        ranks=ranks[near[order]],
+        is_matched=is_matched,
+        is_hit=is_hit,
+        busiest=int(_rank_in_run(cells[truths][~is_crowd]).max(initial=-1)) + 1,
     )

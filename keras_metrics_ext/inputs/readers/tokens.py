@@ -88,7 +88,7 @@ class TokenReader(Reader):
             strays.append(weighing.count(is_astray, kept))
             sides.append(packed(ids, kept, filler))
         faults[Fault.TOKEN] = strays[0] + strays[1]
-        votes = self._votes(*sides, guessed_ids, has_scores=witness is not None)
+        votes = self._votes(sides[0], sides[1], guessed_ids, has_scores=witness is not None)
         signs = {sign: weighing.evidence(vote) for sign, vote in votes.items()}
         return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults, signs=signs)
 
@@ -113,7 +113,7 @@ class TokenReader(Reader):
     def _ends(self, side: _Side) -> Tensor:
         if self.end_id is None:
             return ops.zeros_like(side.ids, "bool")
-        is_end = both(side.ids == float(self.end_id), side.unmasked)
+        is_end: Tensor = both(side.ids == float(self.end_id), side.unmasked)
         if self.end_id not in self.special_ids:
             return is_end
         # Some models start with their end token.
