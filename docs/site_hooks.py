@@ -22,9 +22,9 @@ class FencedExamples(griffe.Extension):
 
 def _page_of(item):
     folders = getattr(item, "metric_class", item).__module__.split(".")[1:]
-    return {"metrics": folders[1], "reporting": "reporting", "verdicts": "verdicts"}.get(
-        folders[0], "building blocks"
-    )
+    if folders[0] == "metrics":
+        return folders[1]
+    return folders[0] if folders[0] in ("models", "reporting", "verdicts") else "building blocks"
 
 
 def on_files(files, config):

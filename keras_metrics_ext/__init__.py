@@ -249,8 +249,8 @@ from keras_metrics_ext.metrics.vision.surfaces import (
     hd95,
     surface_dice,
 )
+from keras_metrics_ext.models.evaluator import Evaluator
 from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
-from keras_metrics_ext.reporting.evaluator import Evaluator
 from keras_metrics_ext.reporting.history import plot_history
 from keras_metrics_ext.reporting.page import Page
 from keras_metrics_ext.reporting.pictures import plot_metric

@@ -21,6 +21,7 @@ LAYERS = [
     "keras_hooks",
     "verdicts",
     "reporting",
+    "models",
 ]
 PACKAGE = ROOT / "keras_metrics_ext"
 

@@ -173,5 +173,5 @@ class OnJax(Portable):
 
     def mask_of(self, y_pred: Any) -> Tensor | None:
         if not isinstance(y_pred, jax.Array):
-            return None
+            return super().mask_of(y_pred)
         return next(iter(_mask_reader()(y_pred)), None)

@@ -77,3 +77,10 @@ def current_result(metric: AbstractMetric) -> Tensor | dict[str, Tensor]:
         _note_origins(metric, values, moment.step)
     is_scalar = list(values) == [metric.name] and not metric._is_dict
     return values[metric.name] if is_scalar else values
+
+
+@on_host()
+def final_values(metric: AbstractMetric) -> dict[str, float]:
+    """By key, once all data has been given: having seen no row is then no value."""
+    readout = dataclasses.replace(read_state(metric, is_final=True), expects_data=True)
+    return {key: float(value) for key, value in keyed(explained_results(metric, readout)).items()}

@@ -15,7 +15,7 @@ from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.census import take_census
 from keras_metrics_ext.inputs.containers import belong_on_host
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
-from keras_metrics_ext.inputs.pieces import pieces_of
+from keras_metrics_ext.inputs.pieces import is_uneven, pieces_of
 from keras_metrics_ext.inputs.signs import Sign, sign_vector
 
 
@@ -195,7 +195,7 @@ class State:
         try:
             self._add(statistics, first)
         except ValueError:
-            if not others:
+            if not others or is_uneven(call):
                 raise
             others = [call]  # So that the refusal shows the user's own shapes.
         while others:

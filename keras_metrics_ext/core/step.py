@@ -67,10 +67,13 @@ def models_weights() -> contextlib.AbstractContextManager[Any]:
     return keras.StatelessScope(state_mapping=step.weights)
 
 
-def layers_named(layer: Any, name: str) -> list[Any]:
-    """Among a model's layers, at any depth."""
-    inner = getattr(layer, "_flatten_layers", lambda: layer.layers)()
-    return [each for each in inner if each.name == name]
+def layers_of(model: Any) -> list[Any]:
+    """At any depth."""
+    return list(getattr(model, "_flatten_layers", lambda: model.layers)())
+
+
+def layers_named(model: Any, name: str) -> list[Any]:
+    return [layer for layer in layers_of(model) if layer.name == name]
 
 
 def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:

@@ -1,12 +1,15 @@
 """Users' arrays and tables, a few rows at a time."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.gathered import Uneven
 
 # How many numbers of the predictions are worked on at a time.
 _PIECE = 2**20
@@ -18,10 +21,21 @@ def length_of(data: Any) -> int:
     return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
+def _uneven_in(*inputs: Any) -> list[Uneven]:
+    parts = (data.values() if isinstance(data, dict) else [data] for data in inputs)
+    return [data for part in parts for data in part if isinstance(data, Uneven)]
+
+
+def is_uneven(call: Call) -> bool:
+    return bool(_uneven_in(call.y_true, call.y_pred))
+
+
 def numbers_in(data: Any) -> int:
     """About how many numbers each example holds."""
     if isinstance(data, dict):
         return sum(map(numbers_in, data.values()))
+    if isinstance(data, Uneven):
+        return max(map(numbers_in, data.batches))
     return (
         math.prod(data.shape[1:]) if hasattr(data, "shape") else np.size(np.array(data[:1], object))
     )
@@ -37,7 +51,7 @@ def rows_of(data: Any, rows: slice, count: int) -> Any:
         and all(np.ndim(part) and length_of(part) == count for part in data)
     ):
         return type(data)(rows_of(part, rows, count) for part in data)  # A model's several inputs.
-    if not is_list and not len(getattr(data, "shape", ())):
+    if not (is_list or isinstance(data, Uneven) or len(getattr(data, "shape", ()))):
         return data
     if length_of(data) != count:
         raise ValueError(
@@ -53,13 +67,23 @@ def in_batches(size: int, y_true: Any, *others: Any) -> Iterator[list[Any]]:
         yield [rows_of(data, slice(start, start + size), count) for data in (y_true, *others)]
 
 
-def pieces_of(call: Call) -> list[Call]:
+def _piece(call: Call, rows: slice, count: int) -> Call:
+    given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.x
+    y_true, y_pred, weights, mask, x = (rows_of(data, rows, count) for data in given)
+    mask = device.mask_of(y_pred) if mask is None and is_uneven(call) else mask
+    return Call(y_true, y_pred, weights, mask, x, call.training)
+
+
+def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:
     """A call on the host in parts, so that what is made of its arrays stays small."""
     try:
-        size = max(_PIECE // max(numbers_in(call.y_pred), 1), 1)
-        if length_of(call.y_pred) <= size:
+        count = length_of(call.y_true)
+        size = min(max(_PIECE // max(numbers_in(call.y_pred), 1), 1), most_rows)
+        uneven = _uneven_in(call.y_true, call.y_pred, call.sample_weight)
+        if count <= size and not uneven:
             return [call]
-        given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.x
-        return [Call(*piece, call.training) for piece in in_batches(size, *given)]
+        starts = {start for data in uneven for start in data.bounds.tolist()}
+        bounds = sorted({*starts, *range(0, count, size), count})
+        return [_piece(call, slice(*ends), count) for ends in itertools.pairwise(bounds)]
     except (ValueError, TypeError, IndexError, StopIteration):
         return [call]  # Its reader will broadcast it, or say what is wrong with it.

@@ -16,6 +16,9 @@ from keras_metrics_ext.keras_hooks import patching
 class AddsLogs(keras.callbacks.Callback):
     """A callback that runs before the others, since it logs keys that they may read."""
 
+    # Those beside it that give the model other weights for validation.
+    swappers: Sequence[Any] = ()
+
 
 class JoinsTensorBoard(keras.callbacks.Callback):
     """A callback that writes into the event files of Keras's, where that runs beside it."""
@@ -37,6 +40,9 @@ def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None
     for callback in members:
         if isinstance(callback, JoinsTensorBoard):
             callback.boards = [c for c in members if isinstance(c, keras.callbacks.TensorBoard)]
+        if isinstance(callback, AddsLogs):
+            swapper = keras.callbacks.SwapEMAWeights
+            callback.swappers = [c for c in members if isinstance(c, swapper)]
     set_model(callbacks, model)
 
 

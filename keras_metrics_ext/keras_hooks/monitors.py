@@ -10,12 +10,13 @@ from typing import Any, cast
 import keras
 
 from keras_metrics_ext.backend.types import Direction
-from keras_metrics_ext.core.keys import UNNAMED, Key
+from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
 from keras_metrics_ext.core.notices import mark_outdated
+from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.keras_hooks import compiled, patching
 
-# For each model, the metrics that callbacks log beside the compiled ones.
-logged_by_callbacks: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+# For each model, the metrics that callbacks log beside the compiled ones, each with its prefix.
+logged_by_callbacks: weakref.WeakKeyDictionary[Any, dict[Any, str]] = weakref.WeakKeyDictionary()
 # What such a callback logs in an epoch that it skips; told from other NaNs by identity.
 NOT_EVALUATED = float("nan")
 
@@ -29,7 +30,11 @@ def _monitored(callback: Any) -> Key | None:
     model = callback.model
     if model is None:
         return None
-    return compiled.key_among(callback.monitor, _ours_in(model))
+    for metric, prefix in logged_by_callbacks.get(model, {}).items():
+        name = callback.monitor.removeprefix(f"val_{prefix}")
+        if name != callback.monitor and (key := find_key(name, keys_of(metric))):
+            return key
+    return compiled.key_among(callback.monitor, compiled.ours_in(model))
 
 
 def _mode_for(callback: Any) -> Direction:

@@ -19,6 +19,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
 from keras_metrics_ext.keras_hooks import monitors, status, steps
+from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
 
 _checked: weakref.WeakSet[Metric] = weakref.WeakSet()
 
@@ -70,23 +71,11 @@ def _without_masks(metric: Metric, model: Any) -> Iterator[str]:
     if keras.backend.backend() != "jax":
         return
     skips_padding = all(getattr(m, "ignore_class", None) is not None for m in leaves_of(metric))
-    if not skips_padding and any(map(_may_make_a_mask, _layers_of(model))):
+    if not skips_padding and may_make_a_mask(model):
         yield (
             "counts padding in training, as JAX drops the mask there (validation is right). Pass "
             "`ignore_class=`, or use `weighted_metrics=` with zero weights on the padding"
         )
-
-
-def _layers_of(layer: Any) -> list[Any]:
-    return list(getattr(layer, "_flatten_layers", lambda: layer.layers)())
-
-
-def _may_make_a_mask(layer: Any) -> bool:
-    if isinstance(layer, keras.layers.Embedding):
-        return layer.mask_zero
-    # Keras's other layers only hand a mask on.
-    is_users = not type(layer).compute_mask.__module__.startswith("keras.")
-    return is_users or isinstance(layer, keras.layers.Masking)
 
 
 def _without_monitors(metric: Metric, model: Any) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""What starts from a model: its predictions, `Evaluator`, and the layers to ship it with."""
