@@ -249,7 +249,11 @@ from keras_metrics_ext.metrics.vision.surfaces import (
     hd95,
     surface_dice,
 )
+from keras_metrics_ext.models.adaptation import Adaptation
 from keras_metrics_ext.models.evaluator import Evaluator
+from keras_metrics_ext.models.predictions import Predictions, predictions
+from keras_metrics_ext.models.temperature import Temperature
+from keras_metrics_ext.models.threshold import Threshold
 from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
 from keras_metrics_ext.reporting.history import plot_history
 from keras_metrics_ext.reporting.page import Page
@@ -267,6 +271,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Accuracy",
+    "Adaptation",
     "AveragePrecision",
     "AverageSurfaceDistance",
     "BLEU",
@@ -355,6 +360,7 @@ __all__ = [
     "PrecisionAtK",
     "PrecisionAtRecall",
     "PredictedPositiveRate",
+    "Predictions",
     "Prevalence",
     "PrevalenceThreshold",
     "R2Score",
@@ -378,7 +384,9 @@ __all__ = [
     "SpecificityAtSensitivity",
     "SumMetric",
     "SurfaceDice",
+    "Temperature",
     "TensorBoardPlots",
+    "Threshold",
     "TopKAccuracy",
     "Transformed",
     "TrueNegatives",
@@ -472,6 +480,7 @@ __all__ = [
     "precision_at_k",
     "precision_at_recall",
     "predicted_positive_rate",
+    "predictions",
     "prevalence",
     "prevalence_threshold",
     "psnr",

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
-from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.users_code import one_number
+from keras_metrics_ext.core import references
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
 from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import saveable

@@ -20,7 +20,6 @@ from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.members import taken_by
 from keras_metrics_ext.core.arguments import argument, integer, one_of
 from keras_metrics_ext.core.keys import Result
-from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_if_empty
 from keras_metrics_ext.core.reading import estimates_of
 from keras_metrics_ext.core.readout import Readout
@@ -67,7 +66,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
     def declare(self) -> tuple[Statistic, ...]:
         return GroupedWrapper.declare(self)
 
-    def _blamed(self, readout: Readout) -> list[tuple[Metric, Readout]]:
+    def _blamed(self, readout: Readout) -> list[tuple[Any, Readout]]:
         return [(self, readout)]
 
     def _results(self, readout: Readout) -> list[Result]:

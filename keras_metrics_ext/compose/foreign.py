@@ -8,9 +8,8 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.members import Composite, overrides_keras_methods, own_copy
-from keras_metrics_ext.core import registry
+from keras_metrics_ext.core import references, registry
 from keras_metrics_ext.core.arguments import Rule, argument, refusal
 from keras_metrics_ext.core.copies import attributes_of, copy_of, restore
 from keras_metrics_ext.core.family import leaves_of

@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.compose import references
+from keras_metrics_ext.core import references
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.metric import Metric
 

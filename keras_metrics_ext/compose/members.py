@@ -84,7 +84,8 @@ class Composite(Metric):
         if not isinstance(member, cls._goes_inside):
             return super().__new__(cls, *args, **kwargs)
         options = {name: value for name, value in kwargs.items() if name != "metric"}
-        return member._rewrapped(lambda inner: cls(inner, *args[1:], **options))
+        make: Any = cls
+        return member._rewrapped(lambda inner: make(inner, *args[1:], **options))
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
         """A copy with `wrap(member)` in place of each member."""
@@ -151,3 +152,8 @@ class Wrapper(Composite):
 
     def _estimates(self, trials: Trials) -> Estimates:
         return estimates_of(self.metric, trials.through(self._lend))
+
+
+def rewrapped(metric: Composite, wrap: Callable[[Any], Metric]) -> Metric:
+    """A copy with `wrap(member)` in place of each member."""
+    return metric._rewrapped(wrap)

@@ -48,23 +48,24 @@ from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
 from keras_metrics_ext.statistics.sums import Sums, SumStatistic, Terms
 
 
-def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
-    """The views of the metric's statistics, each with a first axis of examples."""
+def each_apart(batch: Batch) -> Batch:
+    """The batch, to be summarized with a first axis of examples."""
     weighing = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
-    views = []
     if weighing.weights is not None:
         # An example's own weight counts in the mean, and must not count inside it too.
         own = at_positions(weighing.shape, weighing.of_examples().weights)
         own = own if len(weighing.weights.shape) == 1 else ops.expand_dims(own, 1)
         weighing = weighing.changed(weights=share(weighing.weights, own))
-    for statistic in statistics_of(metric):
-        summary = (
-            None if statistic.stands_in else statistic.summarize(batch.changed(weighing=weighing))
-        )
-        views.append(
-            summary if summary is None else statistic.view(statistic.layout(batch), summary)
-        )
-    return views
+    return batch.changed(weighing=weighing)
+
+
+def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
+    """The views of the metric's statistics, each with a first axis of examples."""
+    apart = each_apart(batch)
+    return [
+        None if each.stands_in else each.view(each.layout(batch), each.summarize(apart))
+        for each in statistics_of(metric)
+    ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +103,7 @@ class PerExample(Composite):
     """
 
     key = "per_example"
+    _is_per_example = True
     _goes_inside = (Collection, Transformed, ValidationOnly)
     _undefined_when = "every example was skipped, as none has the class or a value"
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
-from keras_metrics_ext.compose import references
 from keras_metrics_ext.compose.foreign import ANY_METRIC
 from keras_metrics_ext.compose.members import Wrapper
+from keras_metrics_ext.core import references
 from keras_metrics_ext.core.arguments import CALLABLE, argument
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric

@@ -103,11 +103,10 @@ class SoftLoss(keras.losses.Loss):
         smooth = Counts(batch.layout, *(cell + smoothing for cell in cells))
         smooth.present = exact.present
         distances = []
-        if getattr(self.metric, "weights", None) and batch.layout.kind == "multiclass":
+        pricing = getattr(self.metric, "weights", None)
+        if pricing and batch.layout.kind == "multiclass":
             ids = as_float(ops.arange(batch.layout.width, dtype="int32"))
-            prices = ops.abs(ops.expand_dims(ids, 1) - ids) ** (
-                1 if self.metric.weights == "linear" else 2
-            )  # type: ignore[attr-defined]
+            prices = ops.abs(ops.expand_dims(ids, 1) - ids) ** (1 if pricing == "linear" else 2)
             distances = [ops.sum(weighing.total(device.exact_matmul(labels, prices) * chances))]
         value = ops.stop_gradient(apply_formula(self.metric, exact, *distances))
         slope = apply_formula(self.metric, smooth, *distances)

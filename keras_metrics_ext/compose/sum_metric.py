@@ -63,7 +63,7 @@ class NamedSums(Summed):
 class TermMetric(DataMetric):
     """A metric whose `_terms` come from a user's code."""
 
-    _is_smooth = True
+    _is_smooth = _has_row_value = True
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         """Each is `(positions, 1)`."""

@@ -6,7 +6,7 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast, dataclass_transform
 
 import keras
 
@@ -59,7 +59,10 @@ if TYPE_CHECKING:
     # Keras has no types, and under an unknown base a checker lets any argument pass.
 
     class _KerasMetric:
+        __dataclass_fields__: ClassVar[dict[str, Any]]
         _tracker = cast(Any, None)
+
+        def __post_init__(self) -> None: ...
 
         def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

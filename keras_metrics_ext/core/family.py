@@ -25,6 +25,11 @@ def scores_whole_examples(metric: AbstractMetric) -> bool:
     return metric._is_per_example
 
 
+def has_value_for_one(metric: AbstractMetric) -> bool:
+    """Whether any example has a value, even if it is a single row."""
+    return metric._is_per_example or metric._has_row_value
+
+
 def members_of(metric: M) -> tuple[M, ...]:
     return cast(tuple[M, ...], metric._members())
 

@@ -136,7 +136,7 @@ class Metric(AbstractMetric):
 
     def merge_state(self, metrics: "Metric | Iterable[Metric]") -> None:
         """Add the state of metrics of the same configuration that were fed other data."""
-        others = [metrics] if isinstance(metrics, keras.metrics.Metric) else list(metrics)
+        others = list(metrics) if isinstance(metrics, Iterable) else [metrics]
         for other in others:
             if not can_merge(self, other):
                 raise ValueError(

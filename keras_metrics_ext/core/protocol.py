@@ -41,6 +41,8 @@ class AbstractMetric(Declared):
     _is_smooth: ClassVar[bool] = False
     # Whether it scores each example as a whole already.
     _is_per_example: ClassVar[bool] = False
+    # Whether a single row has a value that means something, as a loss has and an area has not.
+    _has_row_value = cast(bool, False)
     # Whether even a single value is logged as a dict.
     _is_dict: ClassVar[bool] = False
 

@@ -28,7 +28,7 @@ class Slot:
         self.store = statistic.store(source.summary, allocate)
         # By the field of `Source` that each adds up.
         self.counters = {"faults": allocate((len(Fault),), "float32")}
-        if statistic.numbers_examples:
+        if source.census is not None:
             self.counters["examples"] = allocate((1,), device.counter_dtype)
             self.counters["census"] = allocate(tuple(source.census.shape), "float32")
         if source.signs is not None:

@@ -14,8 +14,8 @@ from keras_metrics_ext.backend.types import Tensor
 _RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
 _DICT = "is a dict. Pass the one array in it that should be scored."
 FOR_CLASSES = (
-    "Encode it as numbers first, for example with `keras.layers.StringLookup`, and pass the names "
-    "as `class_names=`."
+    "`kme.evaluate` reads classes as words. For a model, encode them as numbers first, for example "
+    "with `keras.layers.StringLookup`, and pass the names as `class_names=`."
 )
 FOR_NUMBERS = "Convert it to numbers first, for example with `pandas.to_numeric`."
 

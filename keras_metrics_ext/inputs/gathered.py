@@ -79,6 +79,11 @@ def joined_batches(batches: Sequence[Any]) -> Any:
         return Uneven(batches)
     if any(map(np.ma.isMaskedArray, batches)):
         return np.ma.concatenate(batches)
-    masks = [getattr(batch, "_keras_mask", None) for batch in batches]
+    masks: list[Any] = [getattr(batch, "_keras_mask", None) for batch in batches]
     values = np.concatenate([np.asarray(batch) for batch in batches])
     return with_mask(values, None if masks[0] is None else np.concatenate(masks))
+
+
+def is_one_prediction(outputs: Mapping[str, Any]) -> bool:
+    """A detector's dict describes its objects, and is scored as a whole."""
+    return "labels" in outputs and ("boxes" in outputs or "masks" in outputs)

@@ -21,7 +21,7 @@ from keras_metrics_ext.inputs.shapes import as_float, fits, without_unit_axis
 from keras_metrics_ext.inputs.weighing import Weighing, both
 
 
-def _channel_axis(axis: int | None, shape: Shape) -> int:
+def channel_axis(axis: int | None, shape: Shape) -> int:
     rank = len(shape)
     if axis is None:
         is_first = rank >= 4 and keras.config.image_data_format() == "channels_first"
@@ -73,7 +73,7 @@ class Inputs:
             tensors[:3] = (x if x is None else ops.stop_gradient(x) for x in tensors[:3])
         self._given_shapes = [tuple(x.shape) for x in tensors[:2]]
         rank = len(self._given_shapes[1])
-        axis = _channel_axis(axis, self._given_shapes[1])
+        axis = channel_axis(axis, self._given_shapes[1])
         self.is_moved = axis != rank - 1
         if self.is_moved:
             tensors = [

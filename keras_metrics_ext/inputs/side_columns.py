@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend import backend, device, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import HoldsText, Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.gathered import Uneven
 from keras_metrics_ext.inputs.shapes import fits_column
 
 _HOW = (
@@ -104,3 +105,11 @@ def holds_names(values: np.ndarray) -> bool:
         not isinstance(value, numbers.Number | np.bool_) and not is_missing_value(value)
         for value in values.flat
     )
+
+
+def side_columns(x: Any) -> dict[Any, Any]:
+    """Those of a dict or a table that have one value for each example, as arrays."""
+    names = x if isinstance(x, Mapping) else getattr(x, "columns", ())
+    columns = {name: x[name] for name in names if not isinstance(x[name], Mapping | Uneven)}
+    arrays = {k: device.to_numpy(v) if is_tensor(v) else np.asarray(v) for k, v in columns.items()}
+    return {name: array.ravel() for name, array in arrays.items() if array.size == len(array)}

@@ -104,7 +104,7 @@ class Evaluator(AddsLogs):
         known = logged_by_callbacks.setdefault(model, {})
         known.update({metrics: _prefix(name) for name, metrics in self._collections.items()})
 
-    def _predicted(self, batch: ModelBatch) -> Any:
+    def _predicted(self, batch: ModelBatch) -> tuple[Any, Any, Any]:
         if self.predict:
             outputs = self.predict(batch.x)
             if self.output is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.inputs.gathered import with_mask
+from keras_metrics_ext.inputs.gathered import is_one_prediction, with_mask
 from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
 from keras_metrics_ext.models.batches import ModelBatch, as_arrays
 
@@ -96,15 +96,10 @@ class Forward:
         return keras.tree.pack_sequence_as(found["outputs"], masked)
 
 
-def _is_one_prediction(outputs: Mapping[str, Any]) -> bool:
-    """A detector's dict describes its objects, and is scored as a whole."""
-    return "labels" in outputs and ("boxes" in outputs or "masks" in outputs)
-
-
 def one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model: Any) -> Any:
     """The labels, the predictions and the weights of the output that is scored."""
     is_list = isinstance(outputs, list | tuple)
-    if not (is_list or isinstance(outputs, Mapping) and not _is_one_prediction(outputs)):
+    if not (is_list or isinstance(outputs, Mapping) and not is_one_prediction(outputs)):
         return batch.y, outputs, batch.sample_weight
     names = list(getattr(model, "output_names", None) or ()) if is_list else list(outputs)
     names = names if len(names) == len(outputs) else list(range(len(outputs)))

@@ -174,7 +174,7 @@ def _lift(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     return thinned(called, curve.recall[1:] / called)
 
 
-def _use(metric: CurveMetric, is_lift: bool, showable: bool) -> "Figure":
+def _use(metric: Any, is_lift: bool, showable: bool) -> "Figure":
     """What acting on the scores gains: over picking at random, or over treating all or none."""
     curves = dict(
         sorted(class_curves(metric).items(), key=lambda item: -item[1].tp[-1])[:MOST_NAMED]

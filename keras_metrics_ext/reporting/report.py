@@ -24,7 +24,7 @@ from keras_metrics_ext.reporting.tasks import (
     as_array,
     task_of,
 )
-from keras_metrics_ext.verdicts.evaluate import as_collection
+from keras_metrics_ext.verdicts.options import as_collection
 
 _MOST_MODELS = 10
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.uncertainty.estimates import AcrossRuns, Estimate
 from keras_metrics_ext.uncertainty.explanations import explain_missing
 from keras_metrics_ext.verdicts.comparison import Comparison
+from keras_metrics_ext.verdicts.evaluate import prepared, split_names
+from keras_metrics_ext.verdicts.labels import named_key
+from keras_metrics_ext.verdicts.options import MetricOptions, with_options
 from keras_metrics_ext.verdicts.resampling import Data, Resampler, Scored
 
 
@@ -137,6 +140,7 @@ def compare(
     margin: float | None = None,
     cluster: str | int | None = None,
     block: int | None = None,
+    **shared: Unpack[MetricOptions],
 ) -> Comparison:
     """Whether two models' predictions of the same examples differ in a metric.
 
@@ -163,10 +167,14 @@ def compare(
         margin: How much worse b may be, in the metric's units, for the outcome "no_worse".
         cluster: A side column of ids, such as patients. Rows with one id are resampled together.
         block: So many consecutive rows are resampled together, for a series in order.
+        **shared: Arguments for the metric, or those inside it, such as `from_logits=True`.
     """
     margin = checked("margin", optional(NOT_NEGATIVE), margin)
+    runs = [side.predictions if isinstance(side, Runs) else (side,) for side in (a, b)]
+    names, options = split_names(shared)
+    metric, data = prepared(with_options(metric, options), y_true, runs[0] + runs[1], names)
     resampler = Resampler(
-        Data(y_true, sample_weight, x),
+        Data(data.y_true, sample_weight, x),
         metric,
         confidence=confidence,
         replicates=replicates,
@@ -176,12 +184,11 @@ def compare(
     )
     member = resampler.bootstrap.metric
     name = key or member.name
+    name = named_key(name, data.options.get("class_names", ()), keys_of(member)) or name
     if find_key(name, keys_of(member)) is None:
         raise _refuse_key(key, keys_of(member))
-    sides = [
-        list(map(resampler.score, side.predictions if isinstance(side, Runs) else [side]))
-        for side in (a, b)
-    ]
+    scored = list(map(resampler.score, data.predictions))
+    sides = scored[: len(runs[0])], scored[len(runs[0]) :]
     first = sides[0][0]
     for model in (*sides[0], *sides[1]):
         if list(model.keys) != list(first.keys):

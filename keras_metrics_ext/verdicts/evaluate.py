@@ -1,12 +1,12 @@
 """Plain numbers from predictions, with no model."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Unpack
 
 from keras_metrics_ext.backend import device, on_host
-from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.foreign import refuse_foreign
-from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.compose.members import own_copy
+from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.keys import keyed
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_possible_faults
@@ -15,6 +15,8 @@ from keras_metrics_ext.core.readout import Readout
 from keras_metrics_ext.core.state import State
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.verdicts.labels import Encoded, Values, encoded
+from keras_metrics_ext.verdicts.options import MetricOptions, as_collection
 
 
 @on_host()
@@ -29,9 +31,17 @@ def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: 
     return Readout(sources.get, is_final=True, expects_data=True)
 
 
-def as_collection(metrics: Any, **shared: Any) -> Collection:
-    is_one = isinstance(metrics, str) or callable(metrics)
-    return Collection([metrics] if is_one else metrics, **shared)
+def prepared(
+    metric: Metric, y_true: Any, predictions: Sequence[Any], class_names: Any
+) -> tuple[Any, Encoded]:
+    """The data as numbers, and the metric with what the data says of its classes."""
+    data = encoded(leaves_of(metric), y_true, predictions, class_names)
+    return own_copy(metric, **data.options) if data.options else metric, data
+
+
+def split_names(shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`class_names` serves to read words too, so it needs no metric that takes it."""
+    return shared.get("class_names"), {k: v for k, v in shared.items() if k != "class_names"}
 
 
 @on_host()
@@ -41,6 +51,7 @@ def evaluate(
     y_pred: Any,
     sample_weight: Any = None,
     x: Any = None,
+    **shared: Unpack[MetricOptions],
 ) -> dict[str, float]:
     """Our metrics on arrays or pandas objects, as Python floats under their keys in History.
 
@@ -52,13 +63,15 @@ def evaluate(
 
     Args:
         metrics: Objects, functions or strings. The objects are left as they are.
-        y_true: The labels or targets.
-        y_pred: The predictions. pandas objects line up by position, not by index.
+        y_true: The labels or targets. Classes may be words or pandas categories.
+        y_pred: The predictions. pandas objects line up by position, not by index; a DataFrame's
+            columns name the classes.
         sample_weight: As in `update_state`.
         x: A dict or table of side columns, for `by=`.
+        **shared: Arguments for each metric that takes them, such as `from_logits=True`.
     """
-    collection = as_collection(metrics)
-    results = explained_results(
-        collection, readout_of(collection, y_true, y_pred, sample_weight, x)
-    )
-    return {key: float(value) for key, value in keyed(results).items()}
+    names, options = split_names(shared)
+    collection, data = prepared(as_collection(metrics, **options), y_true, [y_pred], names)
+    readout = readout_of(collection, data.y_true, data.predictions[0], sample_weight, x)
+    values = {k: float(v) for k, v in keyed(explained_results(collection, readout)).items()}
+    return Values(values, data.options["class_names"]) if data.options else values

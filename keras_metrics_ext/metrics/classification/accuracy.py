@@ -46,6 +46,7 @@ class Accuracy(DecisionMetric):
     """
 
     key = "accuracy"
+    _has_row_value = True
     _limits = UNIT_RANGE
 
     def _method(self, layout: Layout) -> Method:
@@ -72,6 +73,7 @@ class TopKAccuracy(DataMetric):
     """
 
     key = "top_k_accuracy"
+    _has_row_value = True
     _limits = UNIT_RANGE
     _shapes = "`y_pred` is `(..., classes)`, and `y_true` class ids as `(...)` or one-hot rows."
 
@@ -144,6 +146,7 @@ class HammingLoss(OverallMetric):
     """
 
     key = "hamming_loss"
+    _has_row_value = True
     direction = "min"
     default_average = "micro"
 

@@ -116,7 +116,8 @@ class Averaged(DataMetric):
         if self.labels and self.average == "binary":
             raise refusal("labels", 'None with average="binary"; use `class_id`', self.labels)
         if num_classes := getattr(self, "num_classes", None):
-            self.check_classes(num_classes if self.task == "multilabel" else max(num_classes, 2))
+            is_multilabel = getattr(self, "task", None) == "multilabel"
+            self.check_classes(num_classes if is_multilabel else max(num_classes, 2))
 
     def check_classes(self, count: int) -> None:
         """Refuse ids and names that do not fit `count` classes."""
@@ -152,6 +153,10 @@ class Averaged(DataMetric):
     @property
     def has_parts(self) -> bool:
         return self.average is None
+
+    @property
+    def _has_row_value(self) -> bool:  # type: ignore[override]
+        return self.average == "samples"
 
     @property
     def picks_classes(self) -> bool:

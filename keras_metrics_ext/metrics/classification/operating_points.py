@@ -26,7 +26,7 @@ def _rounding() -> float:
     return 2.0**-40 if backend.is_host else 2.0**-22
 
 
-class _OperatingPoint(CurveMetric):
+class OperatingPoint(CurveMetric):
     """The best value among the points of a curve that meet a condition; 0 if none does."""
 
     def merits(self, histogram: Histogram) -> tuple[Tensor, Tensor]:
@@ -86,7 +86,7 @@ def cut_between(
     return chance
 
 
-class RecallAtPrecision(_OperatingPoint):
+class RecallAtPrecision(OperatingPoint):
     """The highest recall at which precision is at least `precision`; 0 if there is none.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -112,7 +112,7 @@ class RecallAtPrecision(_OperatingPoint):
         return Chosen(which=RARER_CLASS, with_an_outlier=self._with_an_outlier)
 
 
-class PrecisionAtRecall(_OperatingPoint):
+class PrecisionAtRecall(OperatingPoint):
     """The highest precision at which recall is at least `recall`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -129,7 +129,7 @@ class PrecisionAtRecall(_OperatingPoint):
         return histogram.precision, histogram.recall >= self.recall * (1 - _rounding())
 
 
-class RecallAtFPR(_OperatingPoint):
+class RecallAtFPR(OperatingPoint):
     """The highest recall at which the false positive rate is at most `fpr`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
@@ -145,7 +145,7 @@ class RecallAtFPR(_OperatingPoint):
         return histogram.recall, histogram.fpr <= self.fpr * (1 + _rounding())
 
 
-class SpecificityAtSensitivity(_OperatingPoint):
+class SpecificityAtSensitivity(OperatingPoint):
     """The highest specificity at which recall is at least `sensitivity`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]

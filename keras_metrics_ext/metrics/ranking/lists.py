@@ -48,6 +48,7 @@ class RankingMetric(DataMetric):
         "the one right item as `(queries,)`."
     )
     _limits = UNIT_RANGE
+    _has_row_value = True
 
     # Whether `score` needs the discounts of ties.
     _is_discounted: ClassVar[bool] = False

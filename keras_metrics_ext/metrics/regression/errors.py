@@ -28,6 +28,7 @@ TWEEDIE_POWER = number(
 class MeanOfTerms(RegressionMetric):
     direction = cast(Direction, "min")
     _limits = FROM_ZERO
+    _has_row_value = True
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         raise NotImplementedError
@@ -194,6 +195,7 @@ class MaxError(RegressionMetric):
     """
 
     key = "max_error"
+    _has_row_value = True
     direction = "min"
 
     def declare(self) -> tuple[Statistic, ...]:
@@ -321,6 +323,7 @@ class PositiveMeanSquaredError(TargetMetric):
     """
 
     key = "positive_mse"
+    _has_row_value = True
     _limits = FROM_ZERO
     _undefined_when = "no target is above 0"
     direction = "min"

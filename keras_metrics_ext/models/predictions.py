@@ -1,0 +1,207 @@
+"""Labels and predictions that are sure to line up, and all that can be asked of them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+
+import numpy as np
+
+from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, optional, refusal
+from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.core.types import Column, MetricLike
+from keras_metrics_ext.inputs.gathered import is_one_prediction
+from keras_metrics_ext.inputs.pieces import length_of
+from keras_metrics_ext.inputs.side_columns import side_columns
+from keras_metrics_ext.models.batches import Batches
+from keras_metrics_ext.models.gathering import gather
+from keras_metrics_ext.reporting.page import Page
+from keras_metrics_ext.reporting.report import report
+from keras_metrics_ext.verdicts.by_example import values_by_example, worst_first
+from keras_metrics_ext.verdicts.compare import Runs, compare
+from keras_metrics_ext.verdicts.comparison import Comparison
+from keras_metrics_ext.verdicts.evaluate import evaluate, prepared, split_names
+from keras_metrics_ext.verdicts.options import MetricOptions, as_collection
+from keras_metrics_ext.verdicts.resampling import Data
+
+if TYPE_CHECKING:
+    import pandas
+
+MAX_BYTES = 2**32
+
+
+def _is_by_model(y_pred: Any) -> bool:
+    return isinstance(y_pred, Mapping) and not is_one_prediction(y_pred)
+
+
+class Predictions:
+    """One or several models' predictions of a data set. `predictions` makes them from models.
+
+    >>> found = Predictions([0, 1, 1], {"old": [0.2, 0.4, 0.9], "new": [0.1, 0.7, 0.8]})
+    >>> found.evaluate("recall")
+    {'old': {'recall': 0.5}, 'new': {'recall': 1.0}}
+
+    Attributes:
+        y_true: The labels or targets.
+        y_pred: The predictions, or a dict of them by the models' names. They carry their mask.
+            If batches differed in length, they and the labels are sequences of examples.
+        sample_weight: The weights, or None.
+        x: A dict or table of side columns, or None.
+    """
+
+    def __init__(self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> None:
+        self.y_true = y_true
+        self.y_pred = y_pred
+        self.sample_weight = sample_weight
+        self.x = x
+        lengths = {name: length_of(own) for name, own in self._models.items()}
+        if set(lengths.values()) != {len(self)}:
+            raise refusal("y_pred", f"a prediction for each of {len(self):,} examples", lengths)
+
+    def __len__(self) -> int:
+        return length_of(self.y_true)
+
+    def __repr__(self) -> str:
+        return f"<Predictions of {len(self):,} examples by {', '.join(map(str, self._models))}>"
+
+    @property
+    def _models(self) -> Mapping[str, Any]:
+        return self.y_pred if _is_by_model(self.y_pred) else {"model": self.y_pred}
+
+    def evaluate(
+        self, metrics: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
+    ) -> dict[str, Any]:
+        """As `kme.evaluate`; for several models, a dict of its results by name."""
+        metrics = metrics if isinstance(metrics, str) or callable(metrics) else list(metrics)
+        found = {
+            name: evaluate(metrics, self.y_true, y_pred, self.sample_weight, self.x, **shared)
+            for name, y_pred in self._models.items()
+        }
+        return found if _is_by_model(self.y_pred) else found["model"]
+
+    def _side(self, role: str, names: str | Iterable[str]) -> Any:
+        is_one = not isinstance(names, list | tuple)
+        chosen = [names] if is_one else list(names)
+        if not set(chosen) <= self._models.keys():
+            raise refusal(role, f"one of the models {list(self._models)}, or a list of them", names)
+        sides = [self._models[cast(str, name)] for name in chosen]
+        return sides[0] if is_one else Runs(sides)
+
+    def compare(
+        self,
+        metric: MetricLike,
+        a: str | Sequence[str] | None = None,
+        b: str | Sequence[str] | None = None,
+        **options: Any,
+    ) -> Comparison:
+        """As `kme.compare`, with its options.
+
+        Args:
+            metric: One of ours.
+            a: The name of the model to beat; by default the first. A list names several `Runs`.
+            b: That of the other; by default the last.
+            **options: Such as `margin=`, `cluster=` or `from_logits=`.
+        """
+        names = list(self._models)
+        if len(names) < 2:
+            raise ValueError(
+                '`compare` needs two models, as in `predictions({"old": old, "new": new}, data)`. '
+                "Received: one"
+            )
+        a = next(name for name in names if name != b) if a is None else a
+        b = next(name for name in names[::-1] if name != a) if b is None else b
+        options = {"sample_weight": self.sample_weight, "x": self.x} | options
+        return compare(metric, self.y_true, self._side("a", a), self._side("b", b), **options)
+
+    def report(
+        self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any
+    ) -> Page:
+        """As `kme.report`, with its options, such as `by=` or `task=`."""
+        options = {"sample_weight": self.sample_weight, "x": self.x} | options
+        return report(self.y_true, self._models, metrics, **options)
+
+    def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The metrics as a collection, and by model and key each example's value."""
+        names, options = split_names(shared)
+        models = self._models
+        collection, found = prepared(
+            as_collection(metrics, **options), self.y_true, list(models.values()), names
+        )
+        data = Data(found.y_true, self.sample_weight, self.x)
+        values = (values_by_example(collection, data, y_pred) for y_pred in found.predictions)
+        return collection, dict(zip(models, values, strict=True))
+
+    def _table(self, values: Mapping[str, Mapping[str, np.ndarray]]) -> "pandas.DataFrame":
+        columns = side_columns(self.x)
+        for model, by_key in values.items():
+            prefix = f"{model}/" if _is_by_model(self.y_pred) else ""
+            if taken := {prefix + key for key in by_key} & columns.keys():
+                raise refusal("metric", "one whose `name=` is no kept column's", sorted(taken))
+            columns |= {prefix + key: own for key, own in by_key.items()}
+        return extra("pandas", "tables").DataFrame(columns)
+
+    def by_example(
+        self, metric: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
+    ) -> "pandas.DataFrame":
+        """A row for each example, in the order read: the kept columns, then one for each key.
+
+        A value is NaN where an example has none. With several models, a key starts with the
+        model's name, as in `new/dice`.
+
+        Args:
+            metric: One or several that have a value for one example, such as a loss, an image's
+                Dice or a sentence's error rate.
+            **shared: Arguments for each metric that takes them.
+        """
+        return self._table(self._scored(metric, shared)[1])
+
+    def worst(
+        self, metric: MetricLike, n: int = 20, **shared: Unpack[MetricOptions]
+    ) -> "pandas.DataFrame":
+        """The `n` worst rows of `by_example` for the last model, with their index.
+
+        A metric that has only parts, such as one for each class, goes by their mean.
+        """
+        count = checked("n", integer(1), n)
+        collection, values = self._scored([metric], shared)
+        rows = worst_first(collection.members[0], list(values.values())[-1], count)
+        return self._table(values).iloc[rows]
+
+
+def predictions(
+    model: Any,
+    data: Any,
+    keep: Column | Iterable[Column] = (),
+    predict: Callable[[Any, Any], Any] | None = None,
+    output: str | int | None = None,
+    *,
+    batch_size: int = 32,
+    steps: int | None = None,
+    max_bytes: int = MAX_BYTES,
+    verbose: Literal["auto", 0, 1, 2] = "auto",
+) -> Predictions:
+    """Labels and predictions from one pass over `data`, so they line up even if it shuffles.
+
+    Args:
+        model: A Keras model, or a dict of them by name. All see each batch.
+        data: `(x, y)` or `(x, y, sample_weight)` as arrays, or a `tf.data.Dataset`, a `PyDataset`,
+            a `DataLoader` or a generator of such batches.
+        keep: Side columns to keep, such as ids and groups: keys of a dict `x`, or column numbers.
+            They may be strings, and the model need not read them.
+        predict: `predict(model, x)` decodes or generates a batch's predictions.
+        output: Which of a model's several outputs to keep, by name or place.
+        batch_size: For `data` that is arrays.
+        steps: How many batches to take; by default all.
+        max_bytes: How much may be kept. More is refused as soon as that can be seen.
+        verbose: 0 for silence, 1 for a progress bar, 2 for one line at the end.
+    """
+    models = model if isinstance(model, Mapping) else {"model": model}
+    predict = checked("predict", optional(CALLABLE), predict)
+    if not models or not (predict or all(hasattr(m, "predict_on_batch") for m in models.values())):
+        raise refusal("model", "a Keras model or a dict of them, unless `predict` is given", model)
+    columns = [keep] if isinstance(keep, str | int) else list(keep)
+    batches = Batches(data, batch_size, steps)
+    most = checked("max_bytes", integer(1), max_bytes)
+    found = gather(
+        models, batches, columns, predict, output, most, 1 if verbose == "auto" else verbose
+    )
+    y_pred = found["y_pred"] if isinstance(model, Mapping) else found["y_pred"]["model"]
+    return Predictions(found["y_true"], y_pred, found["sample_weight"], found["x"] or None)

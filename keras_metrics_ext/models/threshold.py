@@ -1,0 +1,197 @@
+"""A layer that turns scores into decisions."""
+
+import functools
+import warnings
+from typing import Any, Self
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend.types import INF, Shape, Tensor
+from keras_metrics_ext.compose.best_threshold import BestThreshold
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.member_configs import loaded_member, saved_member
+from keras_metrics_ext.compose.members import MEMBER
+from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.results import final_values
+from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.containers import as_tensor
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.inputs.gathered import with_mask
+from keras_metrics_ext.inputs.inputs import channel_axis
+from keras_metrics_ext.inputs.readers.decisions import cut_points
+from keras_metrics_ext.inputs.readers.scores import AnyScaleReader, ScoreReader
+from keras_metrics_ext.metrics.classification.accuracy import Accuracy
+from keras_metrics_ext.metrics.classification.averaging import Averaged
+from keras_metrics_ext.metrics.classification.counting import CountMetric
+from keras_metrics_ext.metrics.classification.operating_points import OperatingPoint
+from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
+from keras_metrics_ext.verdicts.evaluate import evaluate
+
+_NOT_MULTICLASS = (
+    "A threshold decides one label at a time, and this data is multi-class, where the arg-max "
+    "decides. Pass a two-unit softmax's second column, and give the metric "
+    '`task="multilabel"` for labels that only happen to exclude each other.'
+)
+_OF_AN_OPERATING_POINT = ("recall", "precision", "specificity")
+
+
+@saveable
+class Threshold(AdaptedLayer):
+    """Outputs 1 where a score is above its label's threshold, and 0 elsewhere.
+
+    It compares in float32 under mixed precision too. It is saved in `.keras`, and exported as
+    plain operations, so a server needs nothing of ours.
+
+    >>> layer = Threshold("f1")
+    >>> layer.adapt([0, 1, 1, 0], [0.1, 0.3, 0.4, 0.2])
+    On the 4 examples it was adapted to, this takes f1 from 0 to 1. That is optimistic: ...
+
+    Args:
+        metric: A count metric, whose best threshold is taken, or an operating point such as
+            `RecallAtPrecision(0.9)`. It also says how to read the data, as with `from_logits`.
+            With `average="micro"`, all labels share one threshold.
+        **kwargs: As for any layer.
+    """
+
+    def __init__(self, metric: MetricLike, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        own = checked("metric", MEMBER, metric)
+        is_count = isinstance(own, CountMetric | Accuracy) and own.direction
+        if not (is_count or isinstance(own, OperatingPoint)):
+            allowed = 'a count metric such as "f1", or one such as RecallAtPrecision(0.9)'
+            raise refusal("metric", allowed, metric)
+        if own.task == "multiclass":
+            raise ValueError(_NOT_MULTICLASS)
+        # Not as an attribute, or Keras would log it with the model's metrics.
+        self._metric = functools.partial(copy_of, own)
+
+    def _label_axis(self, shape: Shape) -> int | None:
+        """None if all entries are of one label."""
+        metric = self._metric()
+        if len(shape) < 2 or metric.task == "binary":
+            return None
+        return channel_axis(metric.axis, tuple(shape))
+
+    def build(self, input_shape: Any) -> None:
+        axis = self._label_axis(input_shape)
+        self._cuts = self._add_numbers("thresholds", (1 if axis is None else input_shape[axis],))
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """One for each label, on the scale of the inputs: logits, if they are."""
+        return self._numbers()
+
+    def call(self, inputs: Tensor) -> Tensor:
+        self._check_adapted()
+        shape = tuple(inputs.shape)
+        axis = self._label_axis(shape)
+        if axis is not None and shape[axis] not in (None, self._cuts.shape[0]):
+            raise refusal("inputs", f"scores of {self._cuts.shape[0]} label(s)", shape)
+        later = 0 if axis is None else len(shape) - 1 - axis
+        cuts = keras.ops.reshape(self._cuts, (-1, *[1] * later))
+        decisions = keras.ops.cast(keras.ops.cast(inputs, "float32") > cuts, "float32")
+        return keras.ops.where(keras.ops.isnan(cuts), cuts, decisions)
+
+    @on_host()
+    def _read(self, y_true: Any, scores: np.ndarray, sample_weight: Any) -> Batch:
+        metric = self._metric()
+        if (axis := self._label_axis(scores.shape)) is not None and scores.shape[axis] > 1:
+            labels = as_tensor(y_true)
+            is_exclusive = labels.shape != scores.shape or all(
+                np.allclose(x.sum(axis), 1, atol=0.02) for x in (labels, scores)
+            )
+            if is_exclusive and metric.task is None:
+                raise ValueError(_NOT_MULTICLASS)
+        task = metric.task or ("multilabel" if axis and scores.shape[axis] > 1 else None)
+        kind = AnyScaleReader if isinstance(metric, OperatingPoint) else ScoreReader
+        reader = reader_for(metric, kind, task, None, metric.from_logits)
+        batch = checked_batch(reader, y_true, scores, sample_weight)
+        if batch.y_pred.size != scores.size:
+            raise ValueError(_NOT_MULTICLASS)
+        return batch
+
+    def _of_plain_rows(self, **changes: Any) -> Any:
+        """The metric, for rows that have been read already."""
+        read = {"ignore_class": None, "ignore_nan": False, "axis": None, "num_classes": None}
+        return self._metric(**read | changes)
+
+    def _best_cut(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
+        """For one label; infinite if no threshold meets the metric's condition."""
+        metric = self._of_plain_rows(task="binary", name="value")
+        if isinstance(metric, Averaged):
+            unpicked = {"average": "auto", "class_id": None, "labels": None, "class_names": None}
+            metric = copy_of(metric, **unpicked) if self._cuts.shape[0] > 1 else metric
+        if not isinstance(metric, OperatingPoint):
+            best = BestThreshold(metric, name="best")
+            cut = evaluate(best, labels, scores, weights)["best/threshold"]
+            return float(cut_points(cut, metric.from_logits, "float32"))
+        metric = copy_of(metric, max_samples=len(labels), num_bins=None)
+        metric.update_state(labels, scores, weights)
+        is_met = final_values(metric)["value"] > 0
+        return metric.threshold(as_logit=metric.from_logits) if is_met else INF
+
+    def _cuts_for(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        metric = self._metric()
+        cuts = np.full(labels.shape[1], cut_points(0.5, metric.from_logits, "float32"))
+        if getattr(metric, "average", None) == "micro":
+            labels, scores, weights = (x.reshape(-1, 1) for x in (labels, scores, weights))
+        has_both = (weights * labels).any(axis=0) & (weights * ~labels).any(axis=0)
+        for label in np.flatnonzero(has_both):
+            own = slice(None) if labels.shape[1] == 1 else label
+            cuts[own] = self._best_cut(labels[:, label], scores[:, label], weights[:, label])
+        if not has_both.any():
+            raise ValueError("`adapt` needs both positives and negatives. Received: only one kind")
+        if np.isposinf(cuts[has_both.nonzero()]).all():
+            raise ValueError(f"No threshold meets the condition of `{metric.name}` on this data.")
+        for flags, remark in (
+            (~has_both, "lack positives or negatives, and keep a probability of 0.5"),
+            (np.isposinf(cuts), f"cannot meet `{metric.name}`'s condition, and are never positive"),
+        ):
+            if flags.any():
+                message = f"The labels {np.flatnonzero(flags).tolist()} {remark}."
+                warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+        return cuts
+
+    def adapt(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Adaptation:
+        """Find each label's threshold, on data that the model was not trained on.
+
+        Returns:
+            What the thresholds changed on this data, which is optimistic.
+        """
+        with on_host():
+            scores = with_mask(as_tensor(y_pred).astype("float32"), device.mask_of(y_pred))
+        batch = self._read(y_true, scores, sample_weight)
+        if not self.built:
+            self.build((None, *scores.shape[1:]))
+        if self._cuts.shape[0] != batch.layout.width:
+            raise refusal("y_pred", f"scores of {self._cuts.shape[0]} label(s)", scores.shape)
+        with on_host():
+            weights = batch.weighing.weighted(np.ones(batch.y_pred.shape), batch.known)
+        cuts = self._cuts_for(batch.y_true, batch.y_pred, weights)
+        self._cuts.assign(cuts)
+        usual = cut_points(0.5, self._metric().from_logits, "float32")
+        before, after = (self._scored(batch, weights, batch.y_pred > x) for x in (usual, cuts))
+        return Adaptation(before, after, len(scores))
+
+    def _scored(self, batch: Batch, weights: np.ndarray, decisions: np.ndarray) -> dict[str, float]:
+        task = "binary" if batch.layout.width == 1 else "multilabel"
+        metric = self._of_plain_rows(task=task, from_logits=False)
+        if isinstance(metric, OperatingPoint):
+            metric = Collection(_OF_AN_OPERATING_POINT, task=task, average=metric.average)
+        else:
+            metric = copy_of(metric, threshold=None)
+        by_row = (weights == weights[:, :1]).all()
+        return evaluate(metric, batch.y_true, decisions, weights[:, 0] if by_row else weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"metric": saved_member(self._metric())}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config | {"metric": loaded_member(config["metric"])})
