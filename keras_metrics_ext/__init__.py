@@ -6,10 +6,12 @@ from keras_metrics_ext.keras_hooks import requirements as _requirements  # noqa:
 from keras_metrics_ext.compose.best_threshold import BestThreshold
 from keras_metrics_ext.compose.bootstrap import Bootstrap
 from keras_metrics_ext.compose.by_group import ByGroup
+from keras_metrics_ext.compose.catalog import Catalog
 from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.compose.epoch_metric import EpochMetric
 from keras_metrics_ext.compose.fairness import DemographicParity, EqualizedOdds
 from keras_metrics_ext.compose.formulas import from_counts, from_ratio
+from keras_metrics_ext.compose.neighbors import Neighbors
 from keras_metrics_ext.compose.per_example import PerExample
 from keras_metrics_ext.compose.per_query import PerQuery
 from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
@@ -238,8 +240,16 @@ from keras_metrics_ext.metrics.sequences.tagging import (
     entity_recall,
     sequence_accuracy,
 )
-from keras_metrics_ext.metrics.vision.boxes import BoxMAP, box_map
+from keras_metrics_ext.metrics.vision.detection import (
+    BoxMAP,
+    MaskMAP,
+    PrecisionRecall,
+    box_map,
+    mask_map,
+)
+from keras_metrics_ext.metrics.vision.distributions import FrechetDistance, KernelDistance, fid, kid
 from keras_metrics_ext.metrics.vision.images import PSNR, SSIM, psnr, ssim
+from keras_metrics_ext.metrics.vision.objects import BoxIoU, PanopticQuality, box_iou, pq
 from keras_metrics_ext.metrics.vision.surfaces import (
     AverageSurfaceDistance,
     HausdorffDistance,
@@ -278,12 +288,14 @@ __all__ = [
     "BalancedAccuracy",
     "BestThreshold",
     "Bootstrap",
+    "BoxIoU",
     "BoxMAP",
     "BrierScore",
     "ByGroup",
     "CRPS",
     "CalibrationError",
     "CalibrationSlope",
+    "Catalog",
     "ClassificationReport",
     "CohenKappa",
     "Collection",
@@ -317,6 +329,7 @@ __all__ = [
     "FalsePositiveRate",
     "FalsePositives",
     "FowlkesMallows",
+    "FrechetDistance",
     "GeometricMean",
     "HammingLoss",
     "HausdorffDistance",
@@ -327,10 +340,12 @@ __all__ = [
     "InvalidInputWarning",
     "Jaccard",
     "KendallTau",
+    "KernelDistance",
     "KolmogorovSmirnov",
     "LogLoss",
     "MASE",
     "Markedness",
+    "MaskMAP",
     "MatthewsCorrelation",
     "MaxError",
     "MeanAbsoluteError",
@@ -345,10 +360,12 @@ __all__ = [
     "NDCG",
     "NegativeLikelihoodRatio",
     "NegativePredictiveValue",
+    "Neighbors",
     "NormalizedRMSE",
     "ObservedExpectedRatio",
     "PSNR",
     "Page",
+    "PanopticQuality",
     "PearsonCorrelation",
     "PerExample",
     "PerQuery",
@@ -359,6 +376,7 @@ __all__ = [
     "Precision",
     "PrecisionAtK",
     "PrecisionAtRecall",
+    "PrecisionRecall",
     "PredictedPositiveRate",
     "Predictions",
     "Prevalence",
@@ -402,6 +420,7 @@ __all__ = [
     "balanced_accuracy",
     "bias",
     "bleu",
+    "box_iou",
     "box_map",
     "brier",
     "c_index",
@@ -433,6 +452,7 @@ __all__ = [
     "false_positives",
     "fbeta",
     "fdr",
+    "fid",
     "fnr",
     "fowlkes_mallows",
     "fpr",
@@ -451,12 +471,14 @@ __all__ = [
     "jaccard",
     "kappa",
     "kendall_tau",
+    "kid",
     "ks",
     "log_loss",
     "mae",
     "mape",
     "markedness",
     "mase",
+    "mask_map",
     "max_error",
     "mcc",
     "mean_ap",
@@ -476,6 +498,7 @@ __all__ = [
     "plot_metric",
     "positive_likelihood_ratio",
     "positive_mse",
+    "pq",
     "precision",
     "precision_at_k",
     "precision_at_recall",

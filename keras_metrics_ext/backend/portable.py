@@ -212,6 +212,11 @@ class Portable:
         """`exact_matmul`, where sums need be no wider than float32."""
         return self.exact_matmul(a, b)
 
+    def count_products_reaching(self, queries: Tensor, items: Tensor, bounds: Tensor) -> Tensor:
+        """For `(queries, n)` bounds, how many of each query's products with items reach each."""
+        scores = self.float32_matmul(queries, self.ops.transpose(items))
+        return self.count(self.ops.expand_dims(scores, 1) >= self.ops.expand_dims(bounds, 2), 2)
+
     def running_least(self, x: Tensor) -> Tensor:
         """The least so far along the first axis, by doubling the reach."""
         for power in range(((x.shape[0] or 2**16) - 1).bit_length()):

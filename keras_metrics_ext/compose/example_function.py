@@ -11,7 +11,7 @@ from keras_metrics_ext.backend.types import INF, NAN
 from keras_metrics_ext.compose.users_code import one_number
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader, require_host
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import fits
@@ -24,11 +24,7 @@ class ScoringReader(Reader):
     score: Callable[..., float]
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
-        if not backend.can_call_host():
-            raise ValueError(
-                "A NumPy function cannot run inside TensorFlow's XLA. Compile with "
-                "`jit_compile=False`, or use the `Evaluator` callback."
-            )
+        require_host("A NumPy function")
         inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, None, -1)
         if not fits(inputs.true_shape[:1], inputs.pred_shape[:1]):
             raise inputs.misfit("`y_true` and `y_pred` must hold the same number of examples.")

@@ -5,10 +5,12 @@ import json
 import sys
 import sysconfig
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
+
+from keras_metrics_ext.core.metric import Metric
 
 # Installed packages whose functions a file may name. Anything else has to be the user's own code.
 _METRIC_MODULES = (
@@ -117,3 +119,15 @@ def loaded(config: dict[str, Any]) -> Callable[..., Any]:
 def is_loaded_copy(item: Any) -> bool:
     """Whether it is a layer that came with its own weights from a metric's config."""
     return getattr(item, "_is_loaded_copy", False)
+
+
+class HoldsCode(Metric):
+    """A metric that takes a user's function or layer, which its config names."""
+
+    def get_config(self) -> dict[str, Any]:
+        return {k: saved(v) if callable(v) else v for k, v in super().get_config().items()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        own: Any = {k: loaded(v) if isinstance(v, dict) else v for k, v in config.items()}
+        return cls(**own)

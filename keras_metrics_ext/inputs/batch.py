@@ -77,6 +77,8 @@ class Reader:
     # The axis of classes or channels, if the user named it.
     axis: int | None = dataclasses.field(default=None, kw_only=True)
 
+    # The kind of task that its input belongs to, if the reader tells.
+    field: ClassVar[str | None] = None
     # What to do with input that holds text.
     for_text: ClassVar[str] = FOR_NUMBERS
 
@@ -128,3 +130,11 @@ class Call:
                 batch = batch.safe_to_differentiate()
             self.done[key] = batch
         return batch
+
+
+def require_host(what: str) -> None:
+    if not backend.can_call_host():
+        raise ValueError(
+            f"{what} cannot run inside TensorFlow's XLA, which Keras picks by itself on a GPU. "
+            "Compile with `jit_compile=False`, or use the `Evaluator` callback."
+        )

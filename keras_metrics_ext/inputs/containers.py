@@ -42,6 +42,8 @@ def belong_on_host(*values: Any) -> bool:
     parts = (value.values() if isinstance(value, dict) else [value] for value in values)
     values = tuple(value for part in parts for value in part if value is not None)
     tensors = [value for value in values if is_tensor(value) and not device.suits_host(value)]
+    if any("string" in str(x.dtype) for x in tensors) and all(map(device.is_concrete, tensors)):
+        return True
     if not tensors:
         return True
     # Arrays beside tensors would be narrowed on their way to a device with no float64.

@@ -64,7 +64,7 @@ class Fault(enum.Enum):
     )
     ITEM = (
         "item ids that are NaN, fractional or out of range",
-        "An id is the item's place among the scores or in the table, from 0. Skip padding with "
+        "An id is the item's place among the scores, from 0. Skip padding with "
         "`ignore_class=`, and pass `from_ids=True` if `y_pred` holds the retrieved ids.",
     )
     ID = ("ids that are NaN or fractional", "Leave `from_ids` out if `y_pred` holds scores.")
@@ -90,10 +90,33 @@ class Fault(enum.Enum):
         "true pixel values that are NaN or far outside the range",
         "Pass `max_value=255` for bytes, or a range such as `value_range=(-1, 1)`.",
     )
-    BOX = ("true boxes with NaN or a negative size", "Check `box_format=`; pad with class -1.")
+    BOX = (
+        "true boxes with NaN or a negative size",
+        "Check `box_format=`. Pad lists of objects with class -1, and skip a "
+        "missing single box with `ignore_nan=True`.",
+    )
     TOKEN = (
         "token ids that are NaN, fractional or negative",
         "Pass the labels' padding as `ignore_class=`, and the predictions' own as `pad_id=`.",
+    )
+    INSTANCE = (
+        "instance ids that are NaN, fractional or negative",
+        "Give each object its own whole number and the background 0, for example with "
+        "`scipy.ndimage.label(probabilities > 0.5)`. Skip void pixels with `ignore_class=`.",
+    )
+    MASK = (
+        "predicted masks with values that are NaN or outside [0, 1]",
+        "Pass flags or probabilities, such as `logits > 0`.",
+    )
+    SPACING = ("spacings that are NaN or not above 0", "Give each image its pixels' size.")
+    FEATURE = (
+        "NaN or infinite features or embeddings",
+        "Check the real data, and whether the model has diverged.",
+    )
+    LABEL = ("labels that are NaN", "Skip examples with no label with `ignore_nan=True`.")
+    CATALOG_ID = (
+        "right or seen ids that are NaN, fractional or past the table's end",
+        "An id is a row of `items`, from 0. Pad lists of ids with -1.",
     )
     EVENT = ("event flags other than 0 and 1", "The columns of `y_true` are time, then event.")
     SCALE = ("scales that are NaN or not above 0", "A constant series has no naive error.")

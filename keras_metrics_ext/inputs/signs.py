@@ -52,10 +52,14 @@ class Sign(enum.Enum):
         "got predictions far beyond the images' range. If they are bytes and the true images are "
         "not, divide them by 255 with `Transformed`."
     )
-    ZERO_BOXES = "counts true boxes that are all zeros as objects. Pad with the class -1."
+    ZERO_BOXES = "counts true boxes or masks that are all zeros as objects. Pad with the class -1."
     BOX_SCALE = (
         "got boxes within [0, 1] on one side and boxes in pixels on the other. Multiply the "
         "first by the image's width and height."
+    )
+    SEMANTIC = (
+        "got maps in which one id covers several separate regions, as a class does. Give each "
+        "object its own id, for example with `scipy.ndimage.label`."
     )
     IDS_AS_SCORES = (
         "takes `y_pred` for scores and `y_true` for relevance, though both look like item ids. If "

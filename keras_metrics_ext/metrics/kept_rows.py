@@ -47,16 +47,22 @@ class RowMetric(Metric):
         if needed := rows.needed:
             message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
             explain_nan(self, needed, f"{message} Pass `max_samples={needed}` or more.")
-        step = current_step()
-        if not backend.can_call_host() and not (step and step.owns(root_of(self))):
-            message = (
-                f"NaN in `{self.name}`: XLA cannot reach the host. Ask for its value outside the "
-                "compiled function, or pass `jit_compile=False`."
-            )
-            warn_once(self, "xla", message, UndefinedMetricWarning)
+        if not can_reach_host(self):
             rows = rows._replace(are_withheld=True)
         return rows.apply(function, shape)
 
 
 def _unless_empty(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
     return lambda *blocks: function(*blocks) if len(blocks[0]) else np.full(shape, NAN)
+
+
+def can_reach_host(metric: Metric) -> bool:
+    """If not, the user is told, unless Keras will ask for the value again when the epoch ends."""
+    step = current_step()
+    if not backend.can_call_host() and not (step and step.owns(root_of(metric))):
+        message = (
+            f"NaN in `{metric.name}`: XLA cannot reach the host. Ask for its value outside the "
+            "compiled function, or pass `jit_compile=False`."
+        )
+        warn_once(metric, "xla", message, UndefinedMetricWarning)
+    return backend.can_call_host()

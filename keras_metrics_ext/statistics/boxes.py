@@ -1,7 +1,8 @@
 """The epoch's boxes, and which detection matches which true box by COCO's rules."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -63,12 +64,16 @@ def in_areas(boxes: np.ndarray) -> np.ndarray:
     return (area >= AREAS[:, :1]) & (area <= AREAS[:, 1:])
 
 
-def _overlaps(found: np.ndarray, true: np.ndarray, is_crowd: np.ndarray) -> np.ndarray:
+# `shared(detections, truths)`: the area that each pair of rows has in common.
+SharedAreas: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def shared_by_boxes(boxes: np.ndarray, detections: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    found = boxes[detections]
+    true = boxes[truths]
     ends = np.minimum(found[:, :2] + found[:, 2:], true[:, :2] + true[:, 2:])
     width, height = np.maximum(ends - np.maximum(found[:, :2], true[:, :2]), 0).T
-    shared = width * height
-    own = found[:, 2] * found[:, 3]
-    return shared / np.where(is_crowd, own, own + true[:, 2] * true[:, 3] - shared)
+    return width * height
 
 
 def _greedy(
@@ -102,12 +107,16 @@ def _greedy(
     return np.moveaxis(is_matched, 0, -1), np.moveaxis(is_hit, 0, -1)
 
 
-def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray, most: int) -> Matches:
-    """Of each class in each image, only the `most` highest scores count."""
-    boxes = boxes.astype("float64")
+def match(
+    boxes: np.ndarray, labels: np.ndarray, images: np.ndarray, most: int, shared: SharedAreas
+) -> Matches:
+    """Of each class in each image, only the `most` highest scores count.
+
+    A row of a negative kind is neither a detection nor a true object.
+    """
     classes, kinds = labels[:, :2].astype("int64").T
-    cells = np.cumsum(is_first[:, 0] > 0) * (classes.max() + 1) + classes
-    truths = np.flatnonzero(kinds)
+    cells = images * (classes.max() + 1) + classes
+    truths = np.flatnonzero(kinds > 0)
     found = np.flatnonzero(kinds == 0)
     truths = truths[np.argsort(cells[truths], kind="stable")]
     # Equal scores stay in the order of the images, and of the rows within one.
@@ -128,9 +137,10 @@ def match(boxes: np.ndarray, labels: np.ndarray, is_first: np.ndarray, most: int
     detections = np.repeat(np.arange(len(found)), last - first)
     partners = first[detections] + _rank_in_run(detections)
     is_crowd = kinds[truths] == 2
-    overlaps = _overlaps(
-        boxes[found[by_cell[detections]]], boxes[truths[partners]], is_crowd[partners]
-    )
+    pairs = found[by_cell[detections]], truths[partners]
+    common = shared(*pairs)
+    own, true = (boxes[rows, 2] * boxes[rows, 3] for rows in pairs)
+    overlaps = common / np.where(is_crowd[partners], own, own + true - common)
     is_near = overlaps >= IOU_THRESHOLDS[0]
     near, detections = np.unique(detections[is_near], return_inverse=True)
     near = by_cell[near]

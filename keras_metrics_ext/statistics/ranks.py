@@ -1,5 +1,6 @@
 """Ranked lists as groups of tied items, from which each query's terms are summed."""
 
+import functools
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,6 +57,11 @@ def ideal_gain(batch: Batch, k: Cut) -> Tensor:
     """The discounted gain of the best order, as `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
         return as_float(ops.ones_like(batch.y_pred[:, :1]))
+    if isinstance(batch.y_pred, Places):
+        count = relevant_count(batch)
+        stop = count if k is None else ops.minimum(count, k)
+        longest = max(_longest(batch.y_pred, k), batch.y_true.shape[1] or _LONGEST_LIST)
+        return _discounts_between(ops.zeros_like(count), stop, longest)
     best_first = -ops.sort(-_real_only(batch, batch.y_true, 0.0), axis=1)
     return per_query(best_first * _discounts(_ranks(batch), k))
 
@@ -64,16 +70,26 @@ def relevant_count(batch: Batch) -> Tensor:
     """As `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
         return as_float(ops.ones_like(batch.y_pred[:, :1]))
-    return per_query(as_float(_real_only(batch, batch.y_true, 0.0) > 0))
+    listed = per_query(as_float(_real_only(batch, batch.y_true, 0.0) > 0))
+    return listed + batch.y_pred.unlisted if isinstance(batch.y_pred, Places) else listed
+
+
+def _longest(places: Places, k: Cut) -> int:
+    return min(places.items or _LONGEST_LIST, int(k) if isinstance(k, float) else 2**31)
+
+
+@functools.lru_cache(4)
+def _discounts_so_far(longest: int) -> tuple[np.ndarray, np.ndarray]:
+    """In two parts: far down a list, float32 would lose the difference of two totals."""
+    totals = np.append(0.0, np.cumsum(1 / np.log2(np.arange(2, longest + 2))))
+    high = totals.astype("float32")
+    return high, totals - high
 
 
 def _discounts_between(start: Tensor, end: Tensor, longest: int) -> Tensor:
     """The sum of the discounts of the ranks after `start`, up to `end`."""
-    totals = np.append(0.0, np.cumsum(1 / np.log2(np.arange(2, longest + 2))))
-    # Far down a list, float32 would lose the difference of two totals.
-    high = totals.astype("float32")
     first, last = (ops.cast(ops.clip(x, 0.0, float(longest)), "int32") for x in (start, end))
-    tables = (ops.convert_to_tensor(x, backend.float_dtype) for x in (high, totals - high))
+    tables = (ops.convert_to_tensor(x, backend.float_dtype) for x in _discounts_so_far(longest))
     return sum(ops.take(table, last) - ops.take(table, first) for table in tables)
 
 
@@ -90,8 +106,7 @@ def _ties_of_places(batch: Batch, k: Cut, is_discounted: bool) -> Ties:
     discount = None
     if is_discounted:
         stop = end if k is None else ops.maximum(ops.minimum(end, k), above)
-        longest = min(places.items or _LONGEST_LIST, int(k) if isinstance(k, float) else 2**31)
-        discount = _discounts_between(above, stop, longest)
+        discount = _discounts_between(above, stop, _longest(places, k))
     return Ties(size, end, relevant, relevant, discount)
 
 

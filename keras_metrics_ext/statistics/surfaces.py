@@ -24,7 +24,8 @@ _UNROLLED = 8
 class Gauge(NamedTuple):
     """What to measure of each pair of masks."""
 
-    spacing: tuple[float, ...]
+    # For each axis, a number, or a tensor with one for each mask.
+    spacing: tuple[Any, ...]
     percentile: float
     tolerance: float
 
@@ -42,13 +43,15 @@ def surface_measures(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
     if not backend.searches_faster_on_host():
         return _everywhere(truth, guess, gauge)
 
-    def on_arrays(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        with on_host():
-            return np.reshape(
-                [_at_boundaries(*pair, gauge) for pair in zip(truth, guess, strict=True)], (-1, 3)
-            )
+    varying = [step for step in gauge.spacing if not isinstance(step, float)]
 
-    return backend.call_host(on_arrays, [truth, guess], (ops.shape(truth)[0], 3))
+    def on_arrays(truth: np.ndarray, guess: np.ndarray, *steps: np.ndarray) -> np.ndarray:
+        own = zip(*(x.tolist() for x in steps), strict=True)
+        gauges = [gauge._replace(spacing=spacing) for spacing in own] or [gauge] * len(truth)
+        with on_host():
+            return np.reshape(list(map(_at_boundaries, truth, guess, gauges)), (-1, 3))
+
+    return backend.call_host(on_arrays, [truth, guess, *varying], (ops.shape(truth)[0], 3))
 
 
 def diagonals(live: Tensor | None, sizes: Sequence[Any], spacing: Sequence[Any]) -> Tensor:
@@ -205,6 +208,8 @@ def _everywhere(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
     second = _boundary(guess)
     squares = ops.where(ops.concatenate([second, first], axis=0), 0.0, _FAR)
     for axis, step in enumerate(gauge.spacing, 1):
+        if not isinstance(step, float):
+            step = ops.reshape(ops.concatenate([step, step]), (-1, *[1] * len(gauge.spacing)))
         squares = _least_along(squares, axis, step)
     flat = (-1, math.prod(ops.shape(truth)[1:]))
     starts = ops.reshape(ops.concatenate([first, second], axis=0), flat)

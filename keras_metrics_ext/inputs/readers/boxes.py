@@ -67,6 +67,8 @@ class BoxReader(Reader):
     a detection's score.
     """
 
+    field = "boxes"
+
     num_classes: int | None
     box_format: str
 
@@ -106,23 +108,56 @@ class BoxReader(Reader):
         )
         live = both(live, both(labels != -1, self.kept(inputs, labels)))
         weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
-        boxes = self._as_xywh(table[:, :4])
+        boxes = as_xywh(table[:, :4], self.box_format)
         _, is_astray = checked_ids(labels, self.num_classes or 2**24)
         faults[Fault.OBJECT_CLASS] = weighing.count(is_astray)
         faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
-        is_box = ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)
-        faults[Fault.BOX] = weighing.count(~is_box & (table[:, 5] > 0))
+        faults[Fault.BOX] = weighing.count(~_are_boxes(boxes) & (table[:, 5] > 0))
         signs = _signs(weighing, table)
         return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults, signs=signs)
 
-    def _as_xywh(self, boxes: Tensor) -> Tensor:
-        first = boxes[:, :2]
-        second = boxes[:, 2:]
-        if self.box_format == "yxyx":
-            first = ops.flip(first, -1)
-            second = ops.flip(second, -1)
-        if self.box_format == "center_xywh":
-            first = first - second / 2
-        return ops.concatenate(
-            [first, second if "wh" in self.box_format else second - first], axis=1
+
+def as_xywh(boxes: Tensor, box_format: str) -> Tensor:
+    first = boxes[:, :2]
+    second = boxes[:, 2:]
+    if box_format == "yxyx":
+        first = ops.flip(first, -1)
+        second = ops.flip(second, -1)
+    if box_format == "center_xywh":
+        first = first - second / 2
+    return ops.concatenate([first, second if "wh" in box_format else second - first], axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class BoxPairReader(Reader):
+    """One true and one predicted box at each position, each as `(N, 4)` in "xywh"."""
+
+    field = "other"
+
+    box_format: str
+
+    def read(self, inputs: Inputs) -> Batch:
+        pred = inputs.pred_shape
+        if len(pred) < 2 or pred[-1] != 4 or not fits(inputs.true_shape, pred):
+            raise inputs.misfit(
+                "Both must hold one box for each example, as (examples, 4). For several objects "
+                "in an image, use `BoxMAP`."
+            )
+        given = [ops.reshape(as_float(x), (-1, 4)) for x in (inputs.y_true, inputs.y_pred)]
+        kept = self.kept(inputs, given[0])
+        weighing, faults = inputs.weigh(
+            len(pred) - 1, None if kept is None else ops.any(kept, axis=1)
         )
+        true, found = (as_xywh(x, self.box_format) for x in given)
+        faults[Fault.BOX] = weighing.count(~_are_boxes(true))
+        faults[Fault.PREDICTION] = weighing.count_outside(found)
+        reaches = [ops.max(ops.abs(ops.stop_gradient(x)), axis=1) for x in given]
+        # An untrained model's boxes are small too, but do not stay within [0, 1].
+        is_fraction = ops.all((given[1] >= 0) & (given[1] <= 1), axis=1) & (reaches[1] > 0)
+        is_unlike = ((reaches[0] > 1.5) & is_fraction) | ((reaches[0] <= 1.5) & (reaches[1] > 20))
+        signs = {Sign.BOX_SCALE: weighing.evidence(as_float(is_unlike) - 0.9)}
+        return Batch(Layout("box pairs", 1), true, found, weighing, faults, signs=signs)
+
+
+def _are_boxes(boxes: Tensor) -> Tensor:
+    return ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)

@@ -45,6 +45,7 @@ class ClassReader(Reader):
     num_classes: int | None
     from_logits: bool
 
+    field = "classes"
     for_text = FOR_CLASSES
 
     @property

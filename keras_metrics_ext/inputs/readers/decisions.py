@@ -101,6 +101,8 @@ class SubsetReader(DecisionReader):
 class SequenceReader(DecisionReader):
     """Decisions at the positions of sequences, where the second axis is never classes."""
 
+    field = "tags"
+
     def form(self, inputs: Inputs) -> Form:
         if len(inputs.pred_shape) > 2:
             return super().form(inputs)

@@ -20,6 +20,8 @@ _MOST_CHANNELS = 4
 class ImageReader(Reader):
     """Both become `(pixels, channels)`. Predictions may overshoot the range by any amount."""
 
+    field = "images"
+
     low: float
     high: float
 

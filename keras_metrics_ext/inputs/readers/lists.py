@@ -26,6 +26,8 @@ _HIGHEST_GRADE = 5
 class ListReader(Reader):
     """`y_pred` becomes `(N, items)`; `y_true` relevance of that shape, or `(N,)` ids."""
 
+    field = "ranking"
+
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
         pred = inputs.pred_shape
@@ -81,6 +83,8 @@ class Places(NamedTuple):
     tied: Tensor
     # How many items there are at most, if that is known.
     items: int | None
+    # As `(queries, 1)`, how many more are relevant, and rank behind all that counts.
+    unlisted: Tensor | float = 0.0
 
 
 def placed(places: Places, is_real: Tensor, weighing: Weighing, faults: Faults) -> Batch:
@@ -100,6 +104,7 @@ def first_of_each(ids: Tensor, is_real: Tensor) -> Tensor:
 class IdListReader(Reader):
     """`y_pred` is each query's retrieved ids, best first, and `y_true` its relevant ids."""
 
+    field = "ranking"
     for_text = "Number the items first, for example with `pandas.factorize`."
 
     def read(self, inputs: Inputs) -> Batch:

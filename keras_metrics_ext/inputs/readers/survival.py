@@ -13,6 +13,8 @@ from keras_metrics_ext.inputs.shapes import fits_column
 
 @dataclasses.dataclass(frozen=True)
 class SurvivalReader(RowReader):
+    field = "survival"
+
     def read(self, inputs: Inputs) -> Batch:
         if inputs.true_shape[-1] != 2 or not fits_column(inputs.pred_shape, inputs.true_shape[:-1]):
             raise inputs.misfit("`y_true` must hold (time, event) for each score in `y_pred`.")

@@ -6,15 +6,18 @@ import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
-from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
 from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.readers import token_signs
 from keras_metrics_ext.inputs.readers.classes import checked_ids
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column
 from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.inputs.texts import texts_in
 from keras_metrics_ext.inputs.tokens import Tokens, packed
 from keras_metrics_ext.inputs.weighing import both
 
@@ -40,12 +43,41 @@ def _is_among(ids: Tensor, wanted: Iterable[int]) -> Tensor:
 class TokenReader(Reader):
     """Both become `Tokens`, and each sequence is one position."""
 
+    field = "sequences"
+    for_text = "Text is scored outside a compiled step: use `Evaluator`, or ids with `detokenize=`."
+
     ctc_blank: int | None
     end_id: int | None
     pad_id: int | None
     special_ids: tuple[int, ...]
     # None if the user has not said.
     teacher_forced: bool | None
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        """A side that is strings becomes `Texts`."""
+        references = texts_in(call.y_true, "y_true")
+        guesses = texts_in(call.y_pred, "y_pred")
+        if not references and not guesses:
+            return super().take(call, earlier)
+        if guesses and any(len(item) > 1 for item in guesses.items):
+            raise ValueError(
+                "`y_pred` must hold one string for each example. If it holds words, join them. "
+                f"Received: {max(guesses.items, key=len)!r:.80}"
+            )
+        if references and guesses and len(references.items) != len(guesses.items):
+            raise ValueError(
+                "`y_true` must hold a text, or a list of references, for each prediction. "
+                f"Received: {len(references.items)} and {len(guesses.items)}"
+            )
+        # Empty sequences stand in, so that weights and the other side are read as ever.
+        y_true, y_pred = (
+            np.zeros((len(texts.items), 0), "int32") if texts else given
+            for texts, given in ((references, call.y_true), (guesses, call.y_pred))
+        )
+        batch = super().take(dataclasses.replace(call, y_true=y_true, y_pred=y_pred), earlier)
+        return batch.changed(
+            y_true=references or batch.y_true, y_pred=guesses or batch.y_pred, signs={}
+        )
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

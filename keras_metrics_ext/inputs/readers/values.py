@@ -23,6 +23,8 @@ def widest(inputs: Inputs) -> list[Tensor]:
 class RegressionReader(Reader):
     """Both become `(N, outputs)`. Nothing is ever broadcast."""
 
+    field = "regression"
+
     # Whether all outputs are scored as one.
     pooled: bool = False
     # Whether the steps of `(N, steps, 1)` are outputs, as the horizons of a forecast are.
@@ -67,6 +69,8 @@ class RegressionReader(Reader):
 @dataclasses.dataclass(frozen=True)
 class QuantileReader(RegressionReader):
     """Several predictions of each target, which is repeated beside them."""
+
+    field = "quantiles"
 
     # How many there must be, if that is known.
     count: int | None = dataclasses.field(default=None, kw_only=True)

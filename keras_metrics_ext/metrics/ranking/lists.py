@@ -20,7 +20,7 @@ from keras_metrics_ext.core.types import (
     Argument,
 )
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.readers.lists import IdListReader, ListReader
+from keras_metrics_ext.inputs.readers.lists import IdListReader, ListReader, Places
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.statistics.ranks import (
     Cut,
@@ -50,8 +50,8 @@ class RankingMetric(DataMetric):
     _limits = UNIT_RANGE
     _has_row_value = True
 
-    # Whether `score` needs the discounts of ties.
-    _is_discounted: ClassVar[bool] = False
+    # Whether tied items share their ranks' discounts, so that `score` needs where a tie starts.
+    shares_ties: ClassVar[bool] = False
 
     k: Argument[K | Iterable[K] | None, K | tuple[K, ...] | None] = argument(
         _K, f"Score the top `k` items; all if None. {_ABOUT_K}", default=None
@@ -75,7 +75,7 @@ class RankingMetric(DataMetric):
     def scores(self, batch: Batch) -> list[Tensor]:
         """For each `k`, each query's score."""
         cuts = (relevant_count(batch) if k == "r" else k and float(k) for k in self.cuts)
-        return [self.score(group_ties(batch, k, self._is_discounted), batch, k) for k in cuts]
+        return [self.score(group_ties(batch, k, self.shares_ties), batch, k) for k in cuts]
 
     def declare(self) -> tuple[Statistic, ...]:
         reader = reader_for(self, IdListReader if self.from_ids else ListReader)
@@ -108,7 +108,7 @@ class NDCG(RankingMetric):
     """
 
     key = "ndcg"
-    _is_discounted = True
+    shares_ties = True
 
     _: KW_ONLY
     gain: Literal["linear", "exponential"] = argument(
@@ -119,7 +119,11 @@ class NDCG(RankingMetric):
     )
 
     def scores(self, batch: Batch) -> list[Tensor]:
-        if self.gain == "exponential" and len(batch.y_true.shape) > 1:
+        if (
+            self.gain == "exponential"
+            and not isinstance(batch.y_pred, Places)
+            and len(batch.y_true.shape) > 1
+        ):
             batch = batch.changed(y_true=ops.expm1(batch.y_true * math.log(2)))
         return super().scores(batch)
 
@@ -161,7 +165,7 @@ class MeanAveragePrecision(RankingMetric):
     def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         hits = ties.hits(k)
         end = ties.end
-        expected = per_query(ties.relevant)
+        expected = relevant_count(batch)
         if k is not None:
             end = ops.minimum(end, k)
             expected = ops.minimum(expected, k)
@@ -200,7 +204,7 @@ class RecallAtK(_AtK):
     key = "recall_at_k"
 
     def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
-        return share(per_query(ties.hits(k)), per_query(ties.relevant))
+        return share(per_query(ties.hits(k)), relevant_count(batch))
 
 
 class HitRate(_AtK):

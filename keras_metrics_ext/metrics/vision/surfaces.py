@@ -8,10 +8,11 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from keras_metrics_ext.backend import ops
-from keras_metrics_ext.backend.types import Direction, Tensor
+from keras_metrics_ext.backend.types import FLOAT_MAX, Direction, Tensor
 from keras_metrics_ext.core.arguments import (
     NOT_NEGATIVE,
     POSITIVE,
+    TEXT,
     argument,
     either,
     list_of,
@@ -22,8 +23,12 @@ from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.statistic import Statistic
 from keras_metrics_ext.core.types import Argument, Numbers
+from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.shapes import take_columns
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.shapes import as_float, fits, take_columns
+from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
 from keras_metrics_ext.metrics.classification.counting import DecisionMetric
@@ -50,9 +55,10 @@ class SurfaceMetric(DecisionMetric, Averaged):
     )
 
     _: KW_ONLY
-    spacing: Argument[float | Numbers, float | tuple[float, ...]] = argument(
-        either(POSITIVE, list_of(POSITIVE, "a list of one for each axis")),
-        "The size of a pixel, or its size along each axis of the map.",
+    spacing: Argument[float | Numbers | str, float | tuple[float, ...] | str] = argument(
+        either(either(POSITIVE, list_of(POSITIVE, "a list of one for each axis")), TEXT),
+        "The size of a pixel, or its size along each axis of the map; or the key of a side column "
+        "that holds either for each image.",
         default=1.0,
     )
 
@@ -77,7 +83,35 @@ class SurfaceMetric(DecisionMetric, Averaged):
         flags = batch.weighing.by_example(both(flags, batch.weighing.counted(flags)))
         return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *sizes))
 
-    def _grid(self, batch: Batch) -> tuple[list[Any], tuple[float, ...]]:
+    def _spacing_column(self, batch: Batch) -> Tensor:
+        """As `(images, 1 or axes)`."""
+        try:
+            column = as_float(as_tensor(side_column(batch.x, str(self.spacing))))
+        except Unreadable as fault:
+            raise ValueError(f"The column {self.spacing!r} {fault}") from None
+        images = batch.weighing.shape[0]
+        shape = tuple(column.shape)
+        if len(shape) not in (1, 2) or not fits(
+            shape[:1], (images if type(images) is int else None,)
+        ):
+            raise refusal("spacing", "a column of the shape (images,) or (images, axes)", shape)
+        return ops.reshape(column, (-1, math.prod(shape[1:])))
+
+    def _faults(self, batch: Batch) -> Faults:
+        if not isinstance(self.spacing, str):
+            return {}
+        images = batch.weighing.of_examples()
+        return {Fault.SPACING: images.count_outside(self._spacing_column(batch), 1e-18)}
+
+    def _steps(self, batch: Batch) -> tuple[Any, ...]:
+        """One for all axes, or for each: a number, or a tensor as `(images, 1)`."""
+        if not isinstance(self.spacing, str):
+            return self.spacing if isinstance(self.spacing, tuple) else (self.spacing,)
+        column = self._spacing_column(batch)
+        column = ops.where((column > 0) & (column <= FLOAT_MAX), column, 1.0)
+        return tuple(column[:, axis : axis + 1] for axis in range(column.shape[1]))
+
+    def _grid(self, batch: Batch) -> tuple[list[Any], tuple[Any, ...]]:
         """The length and the spacing of each axis of the maps. An axis of 1 is no depth."""
         given = batch.weighing.shape[1:]
         axes = [
@@ -90,18 +124,28 @@ class SurfaceMetric(DecisionMetric, Averaged):
                 'batch axis, and maps with no channel axis `task="binary"` or `num_classes=`. '
                 f"Received: {len(axes)} of them, {batch.layout}"
             )
-        spacing = self.spacing if isinstance(self.spacing, tuple) else (self.spacing,) * len(axes)
+        spacing = self._steps(batch)
+        if len(spacing) == 1 and not isinstance(self.spacing, tuple):
+            spacing *= len(axes)
         if len(spacing) == len(given):
             spacing = tuple(spacing[axis] for axis in axes)
         if len(spacing) != len(axes):
-            raise refusal("spacing", f"one number, or one for each of {len(axes)} axes", spacing)
+            raise refusal(
+                "spacing", f"one number, or one for each of {len(axes)} axes", self.spacing
+            )
         return [given[axis] for axis in axes], spacing
 
     def _terms(self, batch: Batch) -> Terms:
         sizes, spacing = self._grid(batch)
-        gauge = Gauge(spacing, getattr(self, "percentile", 100), getattr(self, "tolerance", 0))
-        truth, guess = (self._masks(batch, y, sizes) for y in (batch.y_true, batch.y_pred))
         columns = (-1, len(self._classes(batch.layout)))
+        by_mask = tuple(
+            step
+            if isinstance(step, float)
+            else at_positions((ops.shape(step)[0], columns[1]), step[:, 0])
+            for step in spacing
+        )
+        gauge = Gauge(by_mask, getattr(self, "percentile", 100), getattr(self, "tolerance", 0))
+        truth, guess = (self._masks(batch, y, sizes) for y in (batch.y_true, batch.y_pred))
         values = ops.reshape(surface_measures(truth, guess, gauge)[:, self._measure], columns)
         has_truth, has_guess = (
             ops.reshape(ops.any(ops.reshape(x, (-1, math.prod(sizes))), axis=1), columns)
@@ -123,7 +167,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         return WithDisasters(self._limits, disaster=self._score_of_a_miss)
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (SumStatistic.of(self, self.reader(), self._terms),)
+        return (SumStatistic.of(self, self.reader(), self._terms, self._faults),)
 
     def formula(self, sums: Sums) -> Tensor | Parts:
         if not self.has_parts:
