@@ -1,7 +1,7 @@
 """Many metrics for the price of one."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from keras_metrics_ext.compose.members import MEMBER, Composite, own_copy
@@ -27,6 +27,16 @@ def _argument_names(given: Any) -> Iterator[str]:
             yield from _argument_names(member)
     elif isinstance(given, Metric):
         yield from (field.name for field in dataclasses.fields(given))
+
+
+def configured(member: Any, shared: Mapping[str, Any]) -> Metric:
+    """A copy of the member, with those of the `shared` arguments that it takes."""
+    try:
+        return own_copy(member, **shared)
+    except ValueError as error:
+        if error.args:  # The member's own refusal of an argument.
+            raise
+        return checked("members", _MEMBERS, [member])
 
 
 @saveable
@@ -58,19 +68,10 @@ class Collection(Composite):
     ) -> None:
         if shared:
             members = checked("members", list_of(Rule("", lambda x: x), _MEMBERS.allowed), members)
-            members = [self._configured(member, shared) for member in members]
+            members = [configured(member, shared) for member in members]
             refuse_unknown("Collection", shared, {n for m in members for n in _argument_names(m)})
         self.__dict__.update(members=members, name=name, dtype=dtype)
         self.__post_init__()
-
-    @staticmethod
-    def _configured(member: Any, shared: dict[str, Any]) -> Any:
-        try:
-            return own_copy(member, **shared)
-        except ValueError as error:
-            if error.args:  # The member's own refusal of an argument.
-                raise
-            return checked("members", _MEMBERS, [member])
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
         return copy_of(self, members=list(map(wrap, self.members)))

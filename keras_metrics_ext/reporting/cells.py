@@ -2,9 +2,9 @@
 
 import math
 
-from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.reporting import page
 from keras_metrics_ext.uncertainty.estimates import Estimate
+from keras_metrics_ext.verdicts.comparison import Comparison
 
 CONFIDENCE = 0.95
 
@@ -27,7 +27,11 @@ def with_interval(estimate: Estimate) -> page.Cell:
     return page.Cell(number_text(estimate.value), span_text(*estimate.ends((1 - CONFIDENCE) / 2)))
 
 
-def labelled(name: str, direction: Direction) -> page.Cell:
-    return page.Cell(
-        name, {"max": "higher is better", "min": "lower is better", None: ""}[direction]
-    )
+def numbers_of(estimate: Estimate) -> dict[str, float]:
+    low, high = estimate.ends((1 - CONFIDENCE) / 2)
+    return {"value": float(estimate.value), "low": float(low), "high": float(high)}
+
+
+def difference_cell(comparison: Comparison) -> page.Cell:
+    interval = span_text(comparison.low, comparison.high, "+")
+    return page.Cell(number_text(comparison.difference, "+"), interval)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.metrics.classification.averaging import Averaged
 from keras_metrics_ext.metrics.classification.f_scores import F1Score
-from keras_metrics_ext.reporting.tasks import as_array
 from keras_metrics_ext.statistics.counts import CountStatistic
 from keras_metrics_ext.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.statistics.spans import SpanStatistic
@@ -149,6 +149,18 @@ class ClassificationReport:
 
 
 @on_host()
+def _as_array(values: Any, role: str) -> np.ndarray:
+    """With at least two axes."""
+    try:
+        array = as_tensor(
+            np.ma.filled(values.astype(float), NAN) if np.ma.is_masked(values) else values
+        )
+    except Unreadable as fault:
+        raise ValueError(f"`{role}` {fault}") from None
+    return array[:, None] if array.ndim == 1 else array
+
+
+@on_host()
 def _of_arrays(
     y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]
 ) -> tuple[Metric, Any]:
@@ -168,8 +180,8 @@ def _of_arrays(
         if options.get("labels") is not None:
             options["labels"] = [names.index(label) for label in options["labels"]]
         options.setdefault("class_names", names)
-    true = as_array(true, "y_true")
-    pred = as_array(pred, "y_pred")
+    true = _as_array(true, "y_true")
+    pred = _as_array(pred, "y_pred")
     if true.shape == pred.shape and (pred == pred.round()).all() and not options.get("from_logits"):
         # Decisions, as scikit-learn takes them.
         if pred.shape[-1] > 1:

@@ -1,7 +1,9 @@
 """What all plots share. matplotlib is an extra, so it is imported on first use."""
 
+import collections
 import contextlib
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +35,21 @@ def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"
 def shortened(name: str, most: int = 32) -> str:
     """Cut in the middle, since long names tend to differ at their ends."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+def short_names(names: Iterable[str], most: int = 32) -> list[str]:
+    """Each `shortened`. Those that would then look alike show where they differ."""
+    names = list(names)
+    labels = [shortened(name, most) for name in names]
+    alike = collections.defaultdict(list)
+    for place, label in enumerate(labels):
+        alike[label].append(place)
+    for places in (places for places in alike.values() if len(places) > 1):
+        start = max(len(os.path.commonprefix([names[place] for place in places])) - 4, 0)
+        for place in places:
+            labels[place] = f"{names[place][:8]}…{names[place][start : start + most - 10]}…"
+    counts = collections.Counter(labels)
+    return [f"{x} [{place}]" if counts[x] > 1 else x for place, x in enumerate(labels)]
 
 
 def colours(merits: list[float]) -> list[str | None]:

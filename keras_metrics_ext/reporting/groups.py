@@ -11,7 +11,7 @@ from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state, results_of
-from keras_metrics_ext.reporting.figures import drawing, shortened
+from keras_metrics_ext.reporting.figures import drawing, short_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,8 +80,8 @@ def draw_groups(metric: Any, showable: bool) -> "Figure":
                 )
                 axes.plot(value, place, "o", color="C0")
             labels = [
-                shortened(g) + ("" if np.isfinite(logs[key_of[g]]) else " (no value)")
-                for g in groups
+                label + ("" if np.isfinite(logs[key_of[g]]) else " (no value)")
+                for g, label in zip(groups, short_names(groups), strict=True)
             ]
             axes.axvline(logs[name], color="0.4", ls=":")
             axes.set_yticks(range(count), labels, fontsize=9)

@@ -8,7 +8,7 @@ import numpy as np
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.keys import Key, Role, claims, find_key, infer_direction
 from keras_metrics_ext.keras_hooks.compiled import ours_in
-from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, shortened
+from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, short_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,12 +113,13 @@ def _draw_classes(axes: Any, log: Log, keys: list[str]) -> None:
     sign = -1 if log.keys[keys[0]].direction == "min" else 1
     palette = colours([sign * log.columns[last + key][-1] for key in keys])
     entries = []
-    for key, colour in zip(keys, palette, strict=True):
+    names = short_names((key.partition("/")[2] for key in keys), 20)
+    for key, name, colour in zip(keys, names, palette, strict=True):
         line = _line(
             axes, log, last + key, color=colour or "0.85", lw=1.4, zorder=3 if colour else 1
         )
         if colour:
-            entries.append((line, shortened(key.partition("/")[2], 20)))
+            entries.append((line, name))
             if last and key in log.columns:
                 axes.plot(*log.series(key), ":", color=colour, lw=1)
     title = None if len(entries) == len(keys) else f"worst of {len(keys)}"

@@ -3,9 +3,10 @@
 import base64
 import html
 import io
+import json
 import os
 import pathlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -29,7 +30,15 @@ small { color: #667080; font-weight: 400 }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
 img { max-width: 100%; height: auto }
 .warning { background: #fff5e0; color: #5c3d00; padding: .4em .8em; border-left: 3px solid #e0a020 }
-@media (max-width: 640px) { small { display: block } th, td { padding: .3em .4em }
+.conclusion { font-size: 1.15em; color: #1c2430; background: #eef4fb; padding: .7em .9em;
+  border-left: 3px solid #3572b0 }
+td.text { white-space: normal; text-align: left; min-width: 14em; overflow-wrap: anywhere }
+@media print { body { font-size: 11px; max-width: none; padding: 0 }
+  .scroll { overflow: visible; max-height: none } thead th { position: static }
+  th, td { padding: .25em .45em } td.words { white-space: normal } td.text { min-width: 0 }
+  small { display: block } img { zoom: .62 } tr, img { break-inside: avoid }
+  h2, h3, h2 + p { break-after: avoid } }
+@media screen and (max-width: 640px) { small { display: block } th, td { padding: .3em .4em }
   table { font-size: .88em } td.words { white-space: normal } }
 """
 
@@ -70,7 +79,7 @@ def figures(drawn: Iterable["Figure"]) -> str:
     for figure in drawn:
         figure.savefig(png := io.BytesIO(), format="png", dpi=150)
         source = base64.b64encode(png.getvalue()).decode()
-        title = html.escape(figure.axes[0].get_title())
+        title = html.escape(str(figure.get_label()) or figure.axes[0].get_title())
         width = round(78 * figure.get_figwidth())
         images.append(f'<img alt="{title}" width="{width}" src="data:image/png;base64,{source}">')
     return f'<div class="figures">{"".join(images)}</div>'
@@ -79,7 +88,10 @@ def figures(drawn: Iterable["Figure"]) -> str:
 class Page:
     """A report, which renders in a notebook. `html` is its text."""
 
-    def __init__(self, title: str, parts: Iterable[str]) -> None:
+    def __init__(
+        self, title: str, parts: Iterable[str], findings: Mapping[str, Any] | None = None
+    ) -> None:
+        self._findings = {"title": title, **(findings or {})}
         self.html = "\n".join(
             [
                 '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -91,6 +103,10 @@ class Page:
                 "</body></html>\n",
             ]
         )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The page's conclusion and numbers, as JSON would hold them: a missing one is None."""
+        return json.loads(json.dumps(self._findings), parse_constant=lambda _: None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page as one file."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
@@ -14,19 +15,28 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
+from keras_metrics_ext.metrics.classification.operating_points import OperatingPoint
 from keras_metrics_ext.metrics.risk.calibration import CalibrationError
+from keras_metrics_ext.metrics.vision.detection import DetectionMetric
 from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
-from keras_metrics_ext.reporting.figures import MOST_NAMED, add_legend, colours, drawing, shortened
+from keras_metrics_ext.reporting.figures import (
+    MOST_NAMED,
+    add_legend,
+    colours,
+    drawing,
+    short_names,
+)
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
-from keras_metrics_ext.reporting.overlays import thinned
+from keras_metrics_ext.reporting.overlays import detection_overlay, thinned
 from keras_metrics_ext.statistics.counts import CountStatistic
-from keras_metrics_ext.statistics.histogram import Curve
+from keras_metrics_ext.statistics.histogram import Curve, Histogram
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # With more classes than this, a picture shows a selection and says so.
 MOST_CLASSES = 100
+_MOST_CONFUSED = 40
 
 
 @on_host()
@@ -44,17 +54,31 @@ def _matrix_of(metric: Metric) -> np.ndarray | None:
     )
 
 
+def _most_confused(shares: np.ndarray) -> list[int]:
+    """The classes with the lowest recall, each with the one that it is most often taken for."""
+    occurs = shares.sum(axis=1) > 0
+    mistakes = shares - np.diag(shares.diagonal() + 1)
+    worst = np.argsort(np.where(occurs, shares.diagonal(), INF), kind="stable")
+    pairs = np.stack([worst, mistakes[worst].argmax(axis=1)], axis=1)
+    return list(dict.fromkeys(pairs.ravel().tolist()))[:_MOST_CONFUSED]
+
+
 def confusion_picture(
     metric: Metric, matrix: np.ndarray, showable: bool, title: str = "Confusion matrix"
 ) -> "Figure":
-    count = len(matrix)
     given = class_names(metric, len(matrix))
-    ticks = range(0, count, -(-count // MOST_CLASSES))
-    names = [shortened(given.get(i, str(i))) for i in ticks]
+    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30)
+    shown = list(range(len(matrix)))
+    if len(matrix) > _MOST_CONFUSED + 10:
+        shown = _most_confused(shares)
+        title += f": the most confused of {len(matrix):,} classes"
+        matrix, shares = (x[np.ix_(shown, shown)] for x in (matrix, shares))
+    count = len(shown)
+    ticks = range(count)
+    names = short_names(given.get(i, str(i)) for i in shown)
     longest = max(map(len, names))
     font = 9 if count <= 30 else 7
-    side = float(np.clip(0.45 * count, 3, 7 if count <= 50 else 12)) + 0.07 * longest
-    shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-30)
+    side = float(np.clip(0.45 * count, 3, 7)) + 0.07 * longest
     with drawing(side + 1.4, side + 0.5, showable=showable) as figure:
         axes = figure.subplots()
         image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -82,11 +106,13 @@ def _per_class(metric: Metric, showable: bool) -> "Figure":
     rows = classification_report(metric).classes
     title = "Scores by class"
     if len(rows) > MOST_CLASSES:
-        title = f"The {MOST_CLASSES} most frequent of {len(rows):,} classes"
-        rows = sorted(rows, key=lambda row: -row.support)[:MOST_CLASSES]
+        title = f"The {MOST_CLASSES} lowest F1 of {len(rows):,} classes"
+        rows = sorted(rows, key=lambda row: (not row.support, row.f1))[:MOST_CLASSES]
+    names = short_names(row.name for row in rows)
+    rows = [row._replace(name=name) for row, name in zip(rows, names, strict=True)]
     # Long lists go in several columns, so that the picture fits a screen.
     blocks = [rows[start : start + 34] for start in range(0, len(rows), 34)] or [[]]
-    width = 4 + 0.06 * max((len(shortened(row.name)) for row in rows), default=0)
+    width = 4 + 0.06 * max((len(row.name) for row in rows), default=0)
     with drawing(1 + width * len(blocks), 1.5 + 0.22 * len(blocks[0]), showable=showable) as figure:
         for axes, block in zip(
             figure.subplots(1, len(blocks), squeeze=False)[0], blocks, strict=True
@@ -105,7 +131,7 @@ def _per_class(metric: Metric, showable: bool) -> "Figure":
                 [row.recall for row in block], places, "x", ms=6, label="recall", clip_on=False
             )
             axes.set_yticks(
-                places, [f"{shortened(row.name)} ({row.support:,.0f})" for row in block], fontsize=8
+                places, [f"{row.name} ({row.support:,.0f})" for row in block], fontsize=8
             )
             axes.set(xlim=(0, 1), ylim=(len(blocks[0]) - 0.4, -0.6))
         figure.legend(
@@ -117,15 +143,28 @@ def _per_class(metric: Metric, showable: bool) -> "Figure":
 
 @on_host()
 def class_curves(metric: CurveMetric) -> dict[str, Curve]:
-    """The curves of the classes that the metric scores, by name; of many, the most frequent."""
+    """The curves of the classes that the metric scores, by name; of many, the lowest areas."""
     histogram = metric.scores_by_class()
     average, picked = metric.resolve(histogram.layout)
     names = class_names(metric, histogram.layout.num_classes)
     if average == "binary" and picked:
         names = {picked[0]: names[picked[0]]}
     curves = {name: histogram.select((i,)).histogram().curve() for i, name in names.items()}
-    frequent = sorted(curves, key=lambda name: -curves[name].tp[-1])[:MOST_CLASSES]
-    return {name: curve for name, curve in curves.items() if name in frequent and curve.tp[-1] > 0}
+    areas = {
+        name: np.diff(curve.recall) @ curve.precision[1:]
+        for name, curve in curves.items()
+        if curve.tp[-1] > 0
+    }
+    lowest = set(sorted(areas, key=areas.__getitem__)[:MOST_CLASSES])
+    return {name: curve for name, curve in curves.items() if name in lowest}
+
+
+@on_host()
+def _operating_point(metric: OperatingPoint, curve: Curve) -> int | None:
+    """The place on the curve that gives the metric's value."""
+    steps = Histogram(Layout("binary", 1), np.diff(curve.tp), np.diff(curve.fp))
+    merits = np.where(*metric.merits(steps)[::-1], 0.0)
+    return int(merits.argmax()) + 1 if merits.max() > 0 else None
 
 
 def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
@@ -136,7 +175,9 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
         axes = figure.subplots()
         entries = []
         style: dict[str, Any] = {"drawstyle": "default" if is_roc else "steps-pre"}
-        for name, (x, y), area, colour in zip(curves, lines, areas, colours(areas), strict=True):
+        mark = None
+        shown = zip(short_names(curves), curves.values(), lines, areas, colours(areas), strict=True)
+        for name, curve, (x, y), area, colour in shown:
             (line,) = axes.plot(
                 *thinned(x, y),
                 color=colour or "0.8",
@@ -145,7 +186,11 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
                 **style,
             )
             if colour:
-                entries.append((line, f"{shortened(name)}: {area:.3f}"))
+                entries.append((line, f"{name}: {area:.3f}"))
+            if colour and isinstance(metric, OperatingPoint):
+                place = _operating_point(metric, curve)
+                if place:
+                    (mark,) = axes.plot(x[place], y[place], "o", color=colour, mec="k", zorder=4)
         if is_roc:
             axes.plot([0, 1], [0, 1], ":", color="0.5")
             axes.set(xlabel="false positive rate", ylabel="recall", title="ROC curve")
@@ -153,6 +198,7 @@ def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
             axes.set(xlabel="recall", ylabel="precision", title="Precision-recall curve")
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         title = "class: area" if len(entries) == len(curves) else f"lowest areas of {len(curves)}"
+        entries += [(mark, "operating point")] if mark else []
         # The corner that the worst line leaves free.
         corner = "lower left" if min(areas, default=1) > 0.5 else "upper right"
         add_legend(axes, entries, title=title, loc="lower right" if is_roc else corner)
@@ -183,7 +229,8 @@ def _use(metric: Any, is_lift: bool, showable: bool) -> "Figure":
     with drawing(5.4, 4.4, showable=showable) as figure:
         axes = figure.subplots()
         entries = [
-            (axes.plot(*line)[0], shortened(name)) for name, line in zip(curves, lines, strict=True)
+            (axes.plot(*line)[0], name)
+            for name, line in zip(short_names(curves), lines, strict=True)
         ]
         entries.append(
             (
@@ -231,9 +278,16 @@ def _reliability(metric: CalibrationError, showable: bool) -> "Figure":
     return figure
 
 
+def _detections(metric: DetectionMetric, showable: bool) -> "Figure":
+    curves = {f"IoU {iou}": metric.curve(iou=iou) for iou in (0.5, 0.75, 0.9)}
+    return detection_overlay(curves, "Precision-recall curve, mean over classes", showable)
+
+
 def can_be_drawn(metric: Metric) -> bool:
     has_curves = isinstance(metric, CurveMetric) and metric.average != "samples"
-    return has_counts(metric) or has_curves or isinstance(metric, CalibrationError)
+    return (
+        has_counts(metric) or has_curves or isinstance(metric, CalibrationError | DetectionMetric)
+    )
 
 
 def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
@@ -248,6 +302,8 @@ def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
             found[kind] = functools.partial(_curves, metric, kind == "roc")
     elif isinstance(metric, CalibrationError):
         found["reliability"] = functools.partial(_reliability, metric)
+    elif isinstance(metric, DetectionMetric) and metric.has_true_objects():
+        found["precision_recall"] = functools.partial(_detections, metric)
     return found
 
 
@@ -255,7 +311,7 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
     """Draw the state of a metric that was compiled or updated.
 
     Args:
-        metric: A count, curve or calibration metric, a wrapper of one, or any `ByGroup`.
+        metric: A count, curve, calibration or detection metric, a wrapper of one, or any `ByGroup`.
         kind: "confusion_matrix", "per_class", "roc", "precision_recall", "net_benefit", "lift",
             "reliability" or "groups". By default, the one that suits the metric.
     """

@@ -2,77 +2,124 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
+import keras
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.compose.collection import Collection, configured
 from keras_metrics_ext.compose.members import own_copy
 from keras_metrics_ext.core.arguments import checked, refusal
 from keras_metrics_ext.core.declared import refuse_unknown
-from keras_metrics_ext.core.types import Column, MetricLike, Task
+from keras_metrics_ext.core.family import leaves_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.types import Column, MetricLike
+from keras_metrics_ext.inputs.gathered import is_one_prediction
+from keras_metrics_ext.inputs.inputs import channel_axis
+from keras_metrics_ext.inputs.pieces import length_of, numbers_in
+from keras_metrics_ext.metrics.classification.counting import THRESHOLD
 from keras_metrics_ext.reporting import page
+from keras_metrics_ext.reporting.banding import groups_of
+from keras_metrics_ext.reporting.defaults import WORDS, default_metrics
 from keras_metrics_ext.reporting.review import Review
 from keras_metrics_ext.reporting.sections.classes import classes_section
+from keras_metrics_ext.reporting.sections.conclusion import conclusion
+from keras_metrics_ext.reporting.sections.examples import examples_section
 from keras_metrics_ext.reporting.sections.groups import groups_section
 from keras_metrics_ext.reporting.sections.pictures import pictures_section
 from keras_metrics_ext.reporting.sections.values import values_section
 from keras_metrics_ext.reporting.tasks import (
-    DECISION_METRICS,
-    DEFAULT_METRICS,
+    CLASS_TASKS,
     TASK,
-    as_array,
+    ReportTask,
+    class_task_of,
+    field_of,
+    holds_class_ids,
+    is_running_text,
+    sample_of,
     task_of,
 )
-from keras_metrics_ext.verdicts.options import as_collection
+from keras_metrics_ext.verdicts.labels import encoded
+from keras_metrics_ext.verdicts.options import SharedOptions
+from keras_metrics_ext.verdicts.resampling import Data
 
 _MOST_MODELS = 10
+# By default, resamples times scores stay under this, but there are never fewer or more than these.
+_WORK = 3 * 10**8
+_REPLICATES = (40, 1000)
+# From so many scores on, the page takes long enough to show its progress.
+_LARGE = 3 * 10**5
 
 
-class SharedOptions(TypedDict, total=False):
-    class_names: Iterable[Any] | None
-    from_logits: bool
-    ignore_class: int | None
-    ignore_nan: bool
-    num_classes: int | None
-    threshold: float | Iterable[float] | None
-
-
-def _as_arrays(predictions: Any) -> dict[str, np.ndarray]:
-    given = predictions if isinstance(predictions, Mapping) else {"model": predictions}
+def _by_model(predictions: Any) -> dict[str, Any]:
+    is_several = isinstance(predictions, Mapping) and not is_one_prediction(predictions)
+    given = predictions if is_several else {"model": predictions}
     if not 0 < len(given) <= _MOST_MODELS:
         raise refusal("predictions", f"those of 1 to {_MOST_MODELS} models", list(given))
-    models = {str(name): as_array(y_pred, str(name)) for name, y_pred in given.items()}
-    shapes = {name: y_pred.shape for name, y_pred in models.items()}
-    if len(set(shapes.values())) > 1:
-        raise refusal("predictions", "of one shape", shapes)
-    return models
+    return {str(name): y_pred for name, y_pred in given.items()}
 
 
-def _for_task(task: str, shared: Mapping[str, Any], arrays: list[np.ndarray]) -> dict[str, Any]:
-    """The user's shared arguments, with what the task implies. `arrays` end with predictions."""
-    options = dict(shared)
-    if task != "regression":
-        options["task"] = task
-    if task == "multiclass" and arrays[-1].shape[-1] == 1:
-        count = len(options.get("class_names", ())) or int(max(map(np.max, arrays))) + 1
-        options.setdefault("num_classes", count)
-    return options
+def _thresholds(threshold: Any, models: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(threshold, Mapping):
+        threshold = {} if threshold is None else dict.fromkeys(models, threshold)
+    given = {str(name): checked("threshold", THRESHOLD, own) for name, own in threshold.items()}
+    if not given.keys() <= models.keys():
+        raise refusal("threshold", f"by the names of the models, {list(models)}", threshold)
+    return given and dict.fromkeys(models, 0.5) | given
+
+
+def _as_classes(
+    task: str, y_true: Any, models: Mapping[str, Any], options: dict[str, Any]
+) -> tuple[dict[str, Any], int]:
+    """The options that tell metrics how to read classes, and how many of them there are."""
+    samples = {name: sample_of(y_pred, name) for name, y_pred in models.items()}
+    if len({sample.shape for sample in samples.values()}) > 1:
+        raise refusal("predictions", "of one shape", {k: x.shape for k, x in samples.items()})
+    true = sample_of(y_true, "y_true")
+    pred = next(iter(samples.values()))
+    options = options | {
+        "task": task if task in CLASS_TASKS else class_task_of(true, pred, options)
+    }
+    if options["task"] == "binary":
+        return options, 2
+    if options["task"] == "multiclass" and holds_class_ids(true, pred):
+        batches = (b for y in (y_true, *models.values()) for b in getattr(y, "batches", [y]))
+        arrays = (sample_of(batch, "predictions") for batch in batches)
+        top = max(np.nanmax(x[x != options.get("ignore_class")], initial=1) for x in arrays)
+        options.setdefault("num_classes", len(options.get("class_names") or ()) or int(top) + 1)
+        return options, options["num_classes"]
+    options.pop("num_classes", None)
+    return options, pred.shape[channel_axis(options.get("axis"), pred.shape)]
+
+
+def _replicates_for(y_pred: Any, class_count: int) -> int:
+    size = length_of(y_pred) * (class_count if class_count > 2 else 1)
+    return int(np.clip(min(_WORK // max(size, 1), 10**5 // max(class_count, 1)), *_REPLICATES))
 
 
 def _summary(review: Review) -> str:
-    summary = (
-        f"{len(review.y_true):,} examples, {review.task.replace('multi', 'multi-')}. Beside each "
-        "value is its 95% interval, which covers the luck of the data and not that of training."
+    summary = f"{length_of(review.y_true):,} examples, {WORDS.get(review.task, review.task)}"
+    if review.task == "binary" and (classes := review.findings.get("classes")):
+        name, found = list(classes.items())[-1]
+        weighed = "" if review.sample_weight is None else " by weight"
+        summary += f", with {found['count']:,.0f} positives{weighed} (class {name})"
+    summary += (
+        ". Beside each value is its 95% interval, which covers the luck of the data and not that "
+        "of training."
     )
     if (cluster := review.resampling["cluster"]) is not None:
         summary += f" Rows with the same {cluster} are taken to depend on each other."
     elif block := review.resampling["block"]:
         summary += f" Each {block:,} consecutive rows are taken to depend on each other."
-    if review.task in ("binary", "multilabel"):
-        summary += (
-            f" Decisions are taken at a probability of {review.shared.get('threshold', 0.5)}."
-        )
+    if review.has_thresholds:
+        cuts = {
+            name: "each label's own" if isinstance(cut, tuple) else f"{cut:.3g}"
+            for name, cut in (review.thresholds or {"": 0.5}).items()
+        }
+        each = ", ".join(f"{cut} for {name}" for name, cut in cuts.items())
+        at = each if len(set(cuts.values())) > 1 else next(iter(cuts.values()))
+        summary += f" The threshold for a decision is {at}."
     return summary
 
 
@@ -84,6 +131,60 @@ def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
     return [message for message, category in notes.items() if issubclass(category, UserWarning)]
 
 
+def _listed(metrics: Any) -> Iterable[Any]:
+    return [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
+
+
+def _reviewed(
+    data: Data, models: dict[str, Any], metrics: Any, task: str | None, shared: dict[str, Any]
+) -> tuple[Review, list[Metric]]:
+    """With the task settled, and the data and the metrics made fit for it."""
+    thresholds = _thresholds(shared.pop("threshold", None), models)
+    given = (
+        None
+        if metrics is None
+        else Collection([configured(metric, shared) for metric in _listed(metrics)])
+    )
+    field = field_of(given.members) if given else None
+    y_true = data.y_true
+    first = next(iter(models.values()))
+    if not task and not field and is_running_text(y_true, first):
+        task = "sequences"
+    if (task or field or "classes") in (*CLASS_TASKS, "classes", "masks", "regression"):
+        leaves = None if task != "regression" and not given else leaves_of(given) if given else []
+        found = encoded(leaves, y_true, list(models.values()), shared.get("class_names"))
+        y_true = found.y_true
+        models = dict(zip(models, found.predictions, strict=True))
+        shared = found.options | shared
+    task = task or task_of(y_true, next(iter(models.values())), field, shared)
+    count = 0
+    if task in (*CLASS_TASKS, "masks"):
+        shared, count = _as_classes(task, y_true, models, shared)
+    else:
+        shared.pop("task", None)
+    review = Review(y_true, models, data.sample_weight, data.x, task, shared, thresholds, count, {})
+    chosen = given.members if given else default_metrics(review)
+    return review, [own_copy(metric, **shared) for metric in chosen]
+
+
+def _sections(review: Review, chosen: list[Metric], by: Any, verbose: bool) -> list[str]:
+    groups = None if by is None else groups_of(review.x, by, length_of(review.y_true))
+    steps = [
+        values_section(review, chosen),
+        groups_section(review, groups, chosen) if groups else (),
+        pictures_section(review, chosen),
+        classes_section(review),
+        examples_section(review, chosen),
+    ]
+    progress = keras.utils.Progbar(len(steps), verbose=int(verbose), unit_name="section")
+    parts: list[str] = []
+    for done, step in enumerate(steps):
+        progress.update(done)
+        parts += step
+    progress.update(len(steps))
+    return parts
+
+
 def report(
     y_true: Any,
     predictions: Mapping[str, Any] | Any,
@@ -91,58 +192,75 @@ def report(
     x: Any = None,
     by: Column | Iterable[Column] | None = None,
     *,
-    task: Task | Literal["regression"] | None = None,
+    task: ReportTask | None = None,
+    threshold: float | Iterable[float] | Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     title: str = "Model report",
-    replicates: int = 1000,
+    replicates: int | None = None,
     seed: int = 0,
     cluster: str | int | None = None,
     block: int | None = None,
+    verbose: bool | None = None,
     **shared: Unpack[SharedOptions],
 ) -> page.Page:
     """One self-contained page for a reviewer: `.save("report.html")`, or show it in a notebook.
 
-    It has each model's values with intervals, their paired differences from the first model,
-    values by class and by group, curves, calibration or residuals, and confusion matrices.
+    It opens with the conclusion. Then come each model's values with intervals, their paired
+    differences from the first model, groups, the task's own pictures, classes, and the worst
+    examples.
 
-    >>> "f1" in report([0, 1, 1, 0], {"old": [0.1, 0.9, 0.4, 0.6]}).html
+    >>> "f1" in report([0, 1, 1, 0], {"old": [0.1, 0.9, 0.4, 0.6]}).to_dict()["values"]["old"]
     True
 
     Args:
-        y_true: The labels or targets.
+        y_true: The labels or targets. Classes may be words or pandas categories.
         predictions: Each model's, by its name. The first is the one to beat.
-        metrics: Ours, in place of those that suit the task. The first three are shown by group.
+        metrics: Ours, in place of those that suit the task. The conclusion rests on the first, and
+            the first three are shown by group.
         x: A dict or table of side columns.
-        by: A column of `x`, or a list of them, whose values are the groups.
-        task: "binary", "multiclass", "multilabel" or "regression"; by default read from the data.
+        by: A column of `x`, or a list of them, whose values are the groups. A quantity is banded
+            into quarters, and groups of under 10 examples are folded into one.
+        task: By default it is read from the metrics or the data, and asked for if in doubt.
+        threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.
-        replicates: How many resamples are behind the intervals.
+        replicates: How many resamples are behind the intervals: by default 1,000, and down to 40
+            for large data.
         seed: The same seed gives the same page.
         cluster: A column of `x` with ids. Rows with one id are resampled together.
         block: So many consecutive rows are resampled together, for a series in order.
+        verbose: Whether to show progress; by default for large data.
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
     """
     refuse_unknown("report", shared, SharedOptions.__annotations__)
-    y_true = as_array(y_true, "y_true")
-    models = _as_arrays(predictions)
-    first = next(iter(models.values()))
-    kind = checked("task", TASK, task) or task_of(
-        y_true, first, shared.get("ignore_class"), shared.get("from_logits", False)
-    )
-    options = _for_task(kind, shared, [y_true, *models.values()])
-    resampling = {"replicates": replicates, "seed": seed, "cluster": cluster, "block": block}
-    review = Review(y_true, models, sample_weight, x, kind, options, resampling)
-    if metrics is None:
-        has_classes_only = kind != "regression" and not review.has_scores
-        metrics = DECISION_METRICS if has_classes_only else DEFAULT_METRICS[kind]
-    chosen = [own_copy(metric, **options) for metric in as_collection(metrics).members]
+    options = {name: value for name, value in shared.items() if value is not None}
     with warnings.catch_warnings(record=True, action="always") as caught, on_host():
-        sections = [
-            *values_section(review, chosen),
-            *(groups_section(review, by, chosen) if by is not None else ()),
-            *pictures_section(review),
-            *classes_section(review),
-        ]
-    notes = [page.paragraph(message, "warning") for message in _repeat_warnings(caught)]
-    return page.Page(title, [page.paragraph(_summary(review)), *notes, *sections])
+        review, chosen = _reviewed(
+            Data(y_true, sample_weight, x),
+            _by_model(predictions),
+            metrics,
+            checked("task", TASK, task),
+            options | {"threshold": threshold},
+        )
+        first = next(iter(review.models.values()))
+        replicates = (
+            _replicates_for(first, review.class_count) if replicates is None else replicates
+        )
+        review.resampling = {
+            "replicates": replicates,
+            "seed": seed,
+            "cluster": cluster,
+            "block": block,
+        }
+        is_large = length_of(first) * numbers_in(first) >= _LARGE
+        sections = _sections(review, chosen, by, is_large if verbose is None else verbose)
+    notes = _repeat_warnings(caught)
+    sentences = conclusion(review.findings)
+    parts = [
+        *(page.paragraph(sentence, "conclusion") for sentence in sentences),
+        page.paragraph(_summary(review)),
+        *(page.paragraph(message, "warning") for message in notes),
+        *sections,
+    ]
+    opening = {"conclusion": " ".join(sentences), "task": review.task, "examples": length_of(first)}
+    return page.Page(title, parts, opening | review.findings | {"warnings": notes})

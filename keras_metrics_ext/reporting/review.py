@@ -2,58 +2,118 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.compose.members import own_copy
 from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.batch import Batch, Call
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.reporting.cells import (
-    CONFIDENCE,
-)
+from keras_metrics_ext.inputs.pieces import pieces_of
+from keras_metrics_ext.reporting.cells import CONFIDENCE
 from keras_metrics_ext.uncertainty.explanations import explain_missing
-from keras_metrics_ext.verdicts.evaluate import readout_of
+from keras_metrics_ext.verdicts.compare import Pairing
+from keras_metrics_ext.verdicts.comparison import Comparison
+from keras_metrics_ext.verdicts.evaluate import evaluate, readout_of
 from keras_metrics_ext.verdicts.resampling import Data, Resampler, Scored
+
+
+class Scores(NamedTuple):
+    """A metric of each model, on the same resamples."""
+
+    resampler: Resampler
+    models: dict[str, Scored]
+
+    def against_the_first(
+        self, name: str, keys: Sequence[str], among: int
+    ) -> dict[str, Comparison]:
+        first = next(iter(self.models.values()))
+        return Pairing(self.resampler, [first], [self.models[name]]).compare(keys, among)
 
 
 @dataclasses.dataclass
 class Review:
-    y_true: np.ndarray
-    models: dict[str, np.ndarray]
+    y_true: Any
+    models: dict[str, Any]
     sample_weight: Any
     x: Any
     task: str
     # Arguments for each metric that takes them.
     shared: dict[str, Any]
+    # By model; empty if none was given.
+    thresholds: dict[str, Any]
+    # How many classes or labels there are; 0 if the task has none.
+    class_count: int
     # `Bootstrap`'s arguments.
     resampling: dict[str, Any]
+    # What the sections have found, for the conclusion and `to_dict`.
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def has_scores(self) -> bool:
-        return self.task != "regression" and "num_classes" not in self.shared
+        """Whether the predictions are scores of classes."""
+        return bool(self.class_count) and "num_classes" not in self.shared
 
-    def resampler(self, metric: Any, x: Any = None) -> Resampler:
-        data = Data(self.y_true, self.sample_weight, self.x if x is None else x)
-        return Resampler(data, metric, confidence=CONFIDENCE, **self.resampling)
+    @property
+    def has_thresholds(self) -> bool:
+        return self.has_scores and self.shared["task"] in ("binary", "multilabel")
 
-    def scored(self, resampler: Resampler) -> dict[str, Scored]:
-        return {name: resampler.score(y_pred) for name, y_pred in self.models.items()}
+    @property
+    def data(self) -> Data:
+        return Data(self.y_true, self.sample_weight, self.x)
+
+    def metric_for(self, model: str, given: Any) -> Metric:
+        own = {"threshold": self.thresholds[model]} if self.thresholds else {}
+        return own_copy(given, **self.shared, **own)
+
+    def scored(self, metric: Any, x: Any = None) -> Scores:
+        data = self.data if x is None else self.data._replace(x=x)
+        models = {}
+        for name, y_pred in self.models.items():
+            own = self.metric_for(name, metric)
+            resampler = Resampler(data, own, confidence=CONFIDENCE, **self.resampling)
+            models[name] = resampler.score(y_pred)
+        return Scores(resampler, models)
+
+    def values(self, metric: Any) -> dict[str, dict[str, float]]:
+        """By model and key, with no intervals."""
+        return {
+            name: evaluate(
+                self.metric_for(name, metric), self.y_true, y_pred, self.sample_weight, self.x
+            )
+            for name, y_pred in self.models.items()
+        }
 
     def views(self, given: Any) -> Iterator[tuple[str, Any, list[Any]]]:
         """Each model's name, the metric, and its views; none for a model whose input is bad."""
-        metric = own_copy(given, **self.shared)
-        statistics = statistics_of(metric)
         for name, y_pred in self.models.items():
+            metric = self.metric_for(name, given)
+            statistics = statistics_of(metric)
             readout = readout_of(metric, self.y_true, y_pred, self.sample_weight, self.x)
             if not readout.fault_counts(statistics[0]) and readout.has_data(statistics[-1]):
                 yield name, metric, list(map(readout.view, statistics))
 
+    def rows(self, metric: Metric) -> Iterator[tuple[str, list[np.ndarray]]]:
+        """Each model's labels, predictions and weights that count, as the metric reads them."""
+        statistic = statistics_of(metric)[0]
+        for name, y_pred in self.models.items():
+            call = Call(self.y_true, y_pred, self.sample_weight, device.mask_of(y_pred), self.x)
+            batches = [cast(Batch, statistic.read(piece, None)) for piece in pieces_of(call)]
+            if any(count for batch in batches for count in batch.faults.values()):
+                continue
+            weights = (b.weighing.weighted(np.ones(b.y_pred.shape), b.known) for b in batches)
+            parts = ((b.y_true, b.y_pred, w) for b, w in zip(batches, weights, strict=True))
+            columns = list(map(np.concatenate, zip(*parts, strict=True)))
+            if (counts := columns[2].all(axis=1)).any():
+                yield name, [column[counts] for column in columns]
 
-def warn_of_missing_intervals(models: Iterable[Scored], shown_as: dict[str, str]) -> None:
-    """Of these keys, each under the name that the page shows."""
+
+def warn_of_missing_intervals(models: Iterable[Scored], keys: Iterable[str]) -> None:
+    keys = list(keys)
     for model in models:
-        estimates = {name: model.estimates[key] for key, name in shown_as.items()}
-        for sentence in explain_missing(estimates):
+        for sentence in explain_missing({key: model.estimates[key] for key in keys}):
             warnings.warn(sentence, UndefinedMetricWarning, stacklevel=2)

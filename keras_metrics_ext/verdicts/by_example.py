@@ -33,6 +33,10 @@ from keras_metrics_ext.verdicts.resampling import Data
 _ROWS_AT_A_TIME = 4096
 
 
+class NoValueForOne(ValueError):
+    """The metric has none for one example."""
+
+
 def _no_value(metric: Metric) -> ValueError:
     is_for_numbers = any(isinstance(leaf, TargetMetric) for leaf in leaves_of(metric))
     advice = '"mae" or "mse"' if is_for_numbers else '"log_loss", "brier" or "accuracy"'
@@ -40,7 +44,7 @@ def _no_value(metric: Metric) -> ValueError:
         advice = f"the metric inside it, `{type(metric.metric).__name__}`"
     elif not is_for_numbers and not isinstance(metric, ClassMetric | BestThreshold):
         advice = "a loss of each row, through `PerExample`"
-    return ValueError(
+    return NoValueForOne(
         f"`{metric.name}` has no value for one example: it sets examples against each other. Try "
         f"{advice}."
     )

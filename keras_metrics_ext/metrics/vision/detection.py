@@ -182,6 +182,10 @@ class DetectionMetric(RowMetric, DataMetric):
         """
         return self.curve_of(final_views(self)[0], class_id, iou)
 
+    def has_true_objects(self) -> bool:
+        rows = final_views(self)[0]
+        return bool((rows.blocks[1][:, 1] == 1).any())
+
     def curve_of(self, rows: Rows, class_id: int | None, iou: float) -> PrecisionRecall:
         place = np.abs(IOU_THRESHOLDS - iou).argmin()
         if not np.isclose(IOU_THRESHOLDS[place], iou):

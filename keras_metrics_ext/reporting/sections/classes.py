@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.members import own_copy
 from keras_metrics_ext.metrics.classification.f_scores import F1Score, Precision, Recall
 from keras_metrics_ext.reporting import page
 from keras_metrics_ext.reporting.cells import (
     number_text,
+    numbers_of,
     with_interval,
 )
 from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
@@ -23,8 +23,13 @@ def _cells(model: Scored, label: str) -> list[Any]:
     return [with_interval(model.estimates[f"f1/{label}"]), *map(number_text, rates)]
 
 
+def _numbers(model: Scored, label: str) -> dict[str, Any]:
+    rates = {key: model.estimates[f"{key}/{label}"].value for key in ("precision", "recall")}
+    return {"f1": numbers_of(model.estimates[f"f1/{label}"])} | rates
+
+
 def classes_section(review: Review) -> Iterator[str]:
-    if review.task == "regression":
+    if not review.class_count:
         return
     counted = next(review.views(F1Score(average=None)), None)
     if counted is None:
@@ -32,9 +37,16 @@ def classes_section(review: Review) -> Iterator[str]:
     _, metric, (counts,) = counted
     support = counts.select(None).support
     names = metric.names_of(counts.layout.num_classes)
-    members = [own_copy(cls(average=None), **review.shared) for cls in (F1Score, Precision, Recall)]
-    models = review.scored(review.resampler(Collection(members)))
-    warn_of_missing_intervals(models.values(), {f"f1/{n}": f"f1/{n}" for n in names.values()})
+    members = [cls(average=None) for cls in (F1Score, Precision, Recall)]
+    models = review.scored(Collection(members)).models
+    warn_of_missing_intervals(models.values(), (f"f1/{name}" for name in names.values()))
+    review.findings["classes"] = {
+        name: {
+            "count": float(support[index]),
+            "values": {m: _numbers(models[m], name) for m in models},
+        }
+        for index, name in names.items()
+    }
 
     yield page.heading("By class")
     order = list(names)
@@ -47,4 +59,4 @@ def classes_section(review: Review) -> Iterator[str]:
     for index in order:
         cells = (cell for model in models.values() for cell in _cells(model, names[index]))
         rows.append([names[index], f"{support[index]:,.0f}", *cells])
-    yield page.table(["class", "count", *header], rows)
+    yield page.table(["class", "pixels" if review.task == "masks" else "count", *header], rows)

@@ -1,41 +1,36 @@
-"""The first few metrics in each group."""
+"""The first few metrics in each group, and how the last model differs from the first there."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from keras_metrics_ext.compose.by_group import ByGroup
-from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.compose.members import own_copy
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.reporting import page
-from keras_metrics_ext.reporting.cells import (
-    with_interval,
-)
+from keras_metrics_ext.reporting.banding import PageGroups
+from keras_metrics_ext.reporting.cells import difference_cell, numbers_of, with_interval
 from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
+from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
 from keras_metrics_ext.statistics.along import Grouped, wraps
+from keras_metrics_ext.verdicts.evaluate import evaluate
 
-_MOST_GROUPS = 200
 _MOST_METRICS = 3
-# Groups go by number under this name, so that any name will do and a metric's own `by` still works.
+# Groups go under this name, so that a metric's own `by` still works.
 _COLUMN = "\0"
 
 
-def _groups(x: Any, columns: list[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Their names, each row's group, and their sizes."""
-    labels = (np.asarray(side_column(x, column)).reshape(-1).astype(str) for column in columns)
-    joined = [" / ".join(row) for row in zip(*labels, strict=True)]
-    return np.unique(joined, return_inverse=True, return_counts=True)
-
-
-def _with_group_ids(review: Review, ids: np.ndarray) -> dict[Any, Any]:
+def _with_groups(review: Review, labels: np.ndarray) -> dict[Any, Any]:
     x = {key: review.x[key] for key in getattr(review.x, "keys", list)()}
     if (cluster := review.resampling["cluster"]) is not None:
         x[cluster] = side_column(review.x, cluster)
-    return x | {_COLUMN: ids}
+    return x | {_COLUMN: labels}
 
 
 def _can_be_grouped(metric: Metric) -> bool:
@@ -43,23 +38,58 @@ def _can_be_grouped(metric: Metric) -> bool:
     return metric.name in keys_of(metric) and not is_grouped
 
 
-def groups_section(review: Review, by: Any, metrics: list[Metric]) -> Iterator[str]:
-    columns = list(by) if isinstance(by, list | tuple) else [by]
-    names, ids, counts = _groups(review.x, columns)
-    if len(names) > _MOST_GROUPS:
-        raise refusal("by", f"columns with at most {_MOST_GROUPS} groups, not {len(names):,}", by)
-    x = _with_group_ids(review, ids)
-    title = " / ".join(map(str, columns))
-    parts = [(str(name), f"{counts[i]:,}", str(i)) for i, name in enumerate(names)]
-    yield page.heading(f"By {title}")
-    for metric in list(filter(_can_be_grouped, metrics))[:_MOST_METRICS]:
-        grouped = ByGroup(metric, _COLUMN, range(len(names)))
-        models = review.scored(review.resampler(grouped, x)).values()
-        shown_as = {f"{metric.name}/{part}": f"{metric.name}/{name}" for name, _, part in parts}
-        warn_of_missing_intervals(models, shown_as)
+def _counts(review: Review, groups: PageGroups) -> dict[str, list[int]]:
+    counts = {"examples": np.bincount(groups.ids).tolist()}
+    if review.task == "binary":
+        y_pred = next(iter(review.models.values()))
+        names = [f"group {place}" for place in range(len(groups.names))]
+        cells = [ByGroup(key, _COLUMN, names) for key in ("true_positives", "false_negatives")]
+        metric = own_copy(Collection(cells), **review.shared)
+        found = evaluate(metric, review.y_true, y_pred, x={_COLUMN: groups.ids})
+        positives = [sum(found[f"{cell.name}/{name}"] for cell in cells) for name in names]
+        if np.isfinite(positives).all():
+            counts["positives"] = list(map(round, positives))
+    return counts
+
+
+def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) -> Iterator[str]:
+    # With the column's name, no label is taken for a number, or for "gap".
+    labels = [f"{groups.title} {name}" for name in groups.names]
+    x = _with_groups(review, np.array(labels)[groups.ids])
+    counts = _counts(review, groups)
+    shown = list(filter(_can_be_grouped, metrics))[:_MOST_METRICS]
+    first, *others = review.models
+    verdicts = len(labels) * len(shown) * len(others)
+    yield page.heading(f"By {groups.title}")
+    if others:
+        yield page.paragraph(
+            f"Each difference is from {first}, on the same examples. The intervals allow for there "
+            f"being {verdicts} verdicts on groups."
+        )
+    review.findings["groups"] = {}
+    for metric in shown:
+        scores = review.scored(ByGroup(metric, _COLUMN, labels), x)
+        keys = [f"{metric.name}/{label}" for label in labels]
+        warn_of_missing_intervals(scores.models.values(), keys)
+        with warnings.catch_warnings(action="ignore"):  # They would say the same again.
+            changes = {name: scores.against_the_first(name, keys, verdicts) for name in others}
+        found = review.findings["groups"][metric.name] = {}
         rows = []
-        for name, count, part in (*parts, ("largest gap", "", "gap")):
-            cells = (with_interval(model.estimates[f"{metric.name}/{part}"]) for model in models)
-            rows.append([name, count, *cells])
-        yield page.heading(metric.name, 3)
-        yield page.table([title, "examples", *review.models], rows)
+        for place, key in enumerate(keys):
+            estimates = {name: model.estimates[key] for name, model in scores.models.items()}
+            judgements = {name: judged(review, metric, changes[name][key], name) for name in others}
+            sizes = {kind: values[place] for kind, values in counts.items()}
+            values = {name: numbers_of(estimate) for name, estimate in estimates.items()}
+            found[labels[place]] = sizes | {"values": values, "differences": judgements}
+            row: list[Any] = [groups.names[place], *(f"{size:,}" for size in sizes.values())]
+            row += map(with_interval, estimates.values())
+            for name in others:
+                row += [difference_cell(changes[name][key]), verdict_cell(judgements[name])]
+            rows.append(row)
+        gaps = (with_interval(m.estimates[f"{metric.name}/gap"]) for m in scores.models.values())
+        rows.append(["largest gap", *[""] * len(counts), *gaps, *[""] * (2 * len(others))])
+        header: list[Any] = [groups.title, *counts, *review.models]
+        for name in others:
+            header += [page.Cell("difference", name), page.Cell("verdict", style="words")]
+        yield page.heading(review.findings["names"][metric.name], 3)
+        yield page.table(header, rows)

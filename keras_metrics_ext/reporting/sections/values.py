@@ -1,58 +1,61 @@
 """Each model's values, and its differences from the first model."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from keras_metrics_ext.compose.collection import Collection
+from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.reporting import page
-from keras_metrics_ext.reporting.cells import (
-    CONFIDENCE,
-    labelled,
-    number_text,
-    span_text,
-    with_interval,
-)
-from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
-from keras_metrics_ext.verdicts.compare import Pairing
-from keras_metrics_ext.verdicts.comparison import Comparison, p_value_text
+from keras_metrics_ext.reporting.cells import CONFIDENCE, difference_cell, numbers_of, with_interval
+from keras_metrics_ext.reporting.names import plain_names
+from keras_metrics_ext.reporting.review import Review, Scores, warn_of_missing_intervals
+from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
+from keras_metrics_ext.verdicts.comparison import p_value_text
+
+_DIRECTIONS = {"max": ", higher is better", "min": ", lower is better", None: ""}
 
 
-def _difference_row(comparison: Comparison, first: str, other: str) -> list[Any]:
-    verdict = comparison.verdict(first, other).removeprefix("the difference ")
-    if comparison.reason and math.isfinite(comparison.difference):
-        verdict = "no verdict"  # The reason is among the page's warnings.
-    interval = span_text(comparison.low, comparison.high, "+")
-    return [
-        comparison.name,
-        page.Cell(number_text(comparison.difference, "+"), interval),
-        p_value_text(comparison.p_value, 1 - CONFIDENCE).replace("nan", "n/a"),
-        page.Cell(verdict, style="words" if comparison.outcome == "unclear" else "words strong"),
-    ]
+def _owner(metrics: Sequence[Metric], key: str) -> Metric:
+    owner = next(metric for metric in metrics if find_key(key, keys_of(metric)))
+    return _owner(owner.members, key) if isinstance(owner, Collection) else owner
 
 
-def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
-    resampler = review.resampler(Collection(metrics))
-    models = review.scored(resampler)
-    (first, base), *others = models.items()
-    warn_of_missing_intervals(models.values(), {key: key for key in base.compared_keys})
-    rows = []
-    for name, key in base.keys.items():
-        cells = (with_interval(model.estimates[name]) for model in models.values())
-        rows.append([labelled(name, key.direction), *cells])
-    yield page.heading("Values")
-    yield page.table(["metric", *models], rows)
-
-    verdicts = len(base.compared_keys) * len(others)
-    for name, other in others:
+def _differences(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[str]:
+    (first, base), *others = scores.models.items()
+    keys = base.compared_keys
+    verdicts = len(keys) * len(others)
+    review.findings["differences"] = {}
+    for name, _ in others:
         method = f"Each difference is {name} less {first}, on the same examples."
         if verdicts > 1:
             method += f" The intervals and p-values allow for there being {verdicts} verdicts."
-        found = Pairing(resampler, [base], [other]).compare(base.compared_keys, verdicts)
+        judgements = review.findings["differences"][name] = {}
+        rows = []
+        for key, found in scores.against_the_first(name, keys, verdicts).items():
+            judgements[key] = judged(review, _owner(metrics, key), found, name)
+            p_value = p_value_text(found.p_value, 1 - CONFIDENCE).replace("nan", "n/a")
+            label = review.findings["names"][key]
+            rows.append([label, difference_cell(found), p_value, verdict_cell(judgements[key])])
         yield page.heading(f"{name} against {first}")
         yield page.paragraph(method)
-        yield page.table(
-            ["metric", "difference", "p", page.Cell("verdict", style="words")],
-            (_difference_row(comparison, first, name) for comparison in found.values()),
-        )
+        yield page.table(["metric", "difference", "p", page.Cell("verdict", style="words")], rows)
+
+
+def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
+    scores = review.scored(Collection(metrics))
+    models = scores.models
+    base = next(iter(models.values()))
+    warn_of_missing_intervals(models.values(), base.compared_keys)
+    names = review.findings["names"] = plain_names(metrics, base.keys)
+    review.findings["values"] = {
+        name: {key: numbers_of(estimate) for key, estimate in model.estimates.items()}
+        for name, model in models.items()
+    }
+    rows = []
+    for name, key in base.keys.items():
+        cells = (with_interval(model.estimates[name]) for model in models.values())
+        rows.append([page.Cell(names[name], name + _DIRECTIONS[key.direction]), *cells])
+    yield page.heading("Values")
+    yield page.table(["metric", *models], rows)
+    yield from _differences(review, metrics, scores)

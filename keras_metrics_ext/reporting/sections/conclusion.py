@@ -1,0 +1,83 @@
+"""What the page comes to, in a sentence for each model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from keras_metrics_ext.reporting.cells import number_text, span_text
+from keras_metrics_ext.reporting.names import in_a_sentence
+
+_MOST_NAMED = 3
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = [f"{len(items) - _MOST_NAMED} more"] if len(items) > _MOST_NAMED else []
+    *others, last = [*items[:_MOST_NAMED], *more]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _interval(numbers: Mapping[str, float], sign: str = "") -> str:
+    span = span_text(numbers["low"], numbers["high"], sign)
+    return f" (95% interval {span})" if span else ""
+
+
+def _of_groups(findings: Mapping[str, Any], model: str) -> str:
+    judged = []
+    for key, groups in findings.get("groups", {}).items():
+        name = in_a_sentence(findings["names"][key])
+        for group, found in groups.items():
+            own = found["differences"][model]
+            judged.append((f"{group} ({name} {number_text(own['difference'], '+')})", own))
+    if worse := [words for words, own in judged if own["outcome"] == "worse"]:
+        return f" It is worse in {_listed(worse)}."
+    if not judged:
+        return ""
+    is_unsure = any(math.isnan(own["low"]) for _, own in judged)
+    return " No group is clearly worse" + (
+        ", though some are too small to tell." if is_unsure else "."
+    )
+
+
+def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model: str) -> str:
+    judgements = findings["differences"][model]
+    own = judgements[key]
+    name = in_a_sentence(findings["names"][key])
+    if own["outcome"] != "unclear":
+        note = ", at these thresholds" if own["verdict"].endswith("thresholds") else ""
+        opening = f"{model} is {own['outcome']} than {first} on {name}{note}"
+    elif math.isnan(own["low"]):
+        opening = f"There is no verdict on {model} against {first} on {name}"
+    else:
+        opening = f"This data cannot tell {model} from {first} on {name}"
+    new, old = (number_text(findings["values"][side][key]["value"]) for side in (model, first))
+    difference = number_text(own["difference"], "+") + _interval(own, "+")
+    sentence = f"{opening}: {new} against {old}, a difference of {difference}."
+    for outcome in sorted({"better", "worse"} - {own["outcome"]}):
+        others = (other for other, found in judgements.items() if found["outcome"] == outcome)
+        if names := [in_a_sentence(findings["names"][other]) for other in others]:
+            sentence += f" It is {outcome} on {_listed([*dict.fromkeys(names)])}."
+    return sentence + _of_groups(findings, model)
+
+
+def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
+    own = findings["values"][model][key]
+    name = in_a_sentence(findings["names"][key])
+    sentence = f"On {name}, {model} scores {number_text(own['value'])}{_interval(own)}."
+    by_group = findings.get("groups", {}).get(key, {})
+    values = {group: found["values"][model]["value"] for group, found in by_group.items()}
+    groups = sorted(
+        (group for group in values if not math.isnan(values[group])),
+        key=lambda group: values[group],
+    )
+    if len(groups) > 1:
+        least, greatest = (f"{number_text(values[g])} in {g}" for g in (groups[0], groups[-1]))
+        sentence += f" By group it runs from {least} to {greatest}."
+    return sentence
+
+
+def conclusion(findings: Mapping[str, Any]) -> list[str]:
+    """It rests on the first metric, so that no metric is picked for having come out well."""
+    first, *others = findings["values"]
+    key = next(iter(findings["names"]))
+    against = [_against_the_first(findings, key, first, model) for model in others]
+    return against or [_alone(findings, key, first)]
