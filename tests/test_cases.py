@@ -63,7 +63,7 @@ def test_logits():
     assert evaluated([kme.Recall(from_logits=True)], labels, logits)["recall"] == 1
     with pytest.warns(kme.InvalidInputWarning, match="from_logits=True"):
         logs = evaluated([kme.Recall(), kme.ROCAUC()], labels, logits)
-    assert np.isnan(logs["recall"]) and np.isnan(logs["roc_auc"])
+    assert np.isnan(logs["recall"]) and logs["roc_auc"] == 1
 
 
 def padded_tagger(metrics):

@@ -50,8 +50,8 @@ def test_masked_frames_the_last_blank_and_stray_padding():
     assert_close(
         kme.wer([[0, 0, 1]], with_mask(frames, [[True] * 4 + [False] * 2]), ctc_blank=2), 1 / 3
     )
-    with pytest.warns(kme.InvalidInputWarning, match="Pad both sides with one id"):
-        kme.wer([[1, 0]], [[1, -1]], ignore_class=0)
+    with pytest.warns(kme.InvalidInputWarning, match="`pad_id=`"):
+        kme.wer([[1, 0]], [[1, -7]], ignore_class=0)
 
 
 @pytest.mark.parametrize(

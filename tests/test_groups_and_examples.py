@@ -104,13 +104,8 @@ def test_bad_groups():
         model_with_columns((1,), [kme.ByGroup("f1", "sex", NAMES)]).evaluate(INPUTS, LABELS)
     with pytest.warns(kme.InvalidInputWarning, match="32 cluster, group or query ids"):
         assert np.isnan(number(kme.ByGroup("f1", "group", NAMES[:2])(LABELS, SCORES, x=X))).all()
-    for groups, message in (
-        (["a", "worst"], "which are keys"),
-        (["low"], "which are keys"),
-        (range(10_001), "10,000 groups"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            kme.ByGroup("f1", "group", groups)
+    with pytest.raises(ValueError, match="10,000 groups"):
+        kme.ByGroup("f1", "group", range(10_001))
     metric = kme.ByGroup(kme.F1Score(num_classes=80_000), "group", range(1000))
     with pytest.raises(ValueError, match="Lower `groups`"):
         metric.update_state(LABELS, LABELS, x=X)

@@ -224,7 +224,8 @@ def test_too_little_data_gets_no_verdict():
 def test_a_bad_cluster_id_leaves_the_value_and_explains_the_interval():
     ids = np.where(np.arange(N) == 0, np.nan, np.arange(N))
     with pytest.warns(
-        kme.UndefinedMetricWarning, match="1 cluster, group or query ids that are NaN"
+        kme.UndefinedMetricWarning,
+        match="1 cluster, group or query ids that are fractional, missing",
     ):
         logs = kme.evaluate(kme.Bootstrap("mae", cluster="id"), TARGETS, ESTIMATES, x={"id": ids})
     assert_close(logs["mae"], sk.mean_absolute_error(TARGETS, ESTIMATES))

@@ -11,15 +11,14 @@ import pytest
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.family import statistics_of
-from keras_metrics_ext.core.reading import logged_keys
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
-from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS, REPEATS, N
+from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import (
     JIT_MODES,
     assert_close,
-    echo_model,
     feed,
     in_one_step,
+    masking_model,
     number,
     with_mask,
 )
@@ -42,8 +41,7 @@ def test_has_a_reference_and_three_spellings(key):
 def test_class_and_function_equal_the_reference(case):
     expected = case.expected()
     assert_close(feed(case.metric(), *case.arrays).result(), expected)
-    headline = expected[0] if case.key == "box_map" else expected
-    assert_close(getattr(kme, case.key)(*case.arrays, **case.options), headline)
+    assert_close(case.function(*case.arrays), case.headline(expected))
 
 
 @every_metric
@@ -65,7 +63,7 @@ def test_weights_equal_repetition(case):
 @every_metric
 def test_fractional_weights(case):
     # Some references take no weights, so quarters are checked as repeats.
-    is_repeated = case.key in ("spearman", "kendall_tau", "c_index", "box_map")
+    is_repeated = case.key in ("spearman", "kendall_tau", "c_index", "box_map", "mask_map")
     is_repeated |= "multi_class" in case.options or "strategy" in case.options
     weights = REPEATS / 4 if is_repeated else FRACTIONS
     expected = case.expected(weights=REPEATS if is_repeated else weights)
@@ -123,13 +121,14 @@ def test_config_round_trip(case):
     saved = json.dumps(keras.saving.serialize_keras_object(metric))
     loaded = keras.saving.deserialize_keras_object(json.loads(saved))
     assert type(loaded) is type(metric)
-    assert repr(loaded.arguments()) == repr(metric.arguments())
+    assert repr(loaded.get_config()) == repr(metric.get_config())
+    assert case.data == "objects" or repr(loaded.arguments()) == repr(metric.arguments())
 
 
 @every_metric
 def test_bootstrap_brackets_the_value(case):
     metric = feed(kme.Bootstrap(case.metric(), replicates=32, seed=0), *case.arrays)
-    if case.key == "max_error" or case.options.get("normalization") == "range":
+    if case.key in ("max_error", "fid") or case.options.get("normalization") == "range":
         with pytest.warns(kme.UndefinedMetricWarning, match="has no interval"):
             assert all(np.isnan(number(x)) for k, x in metric.result().items() if "/low" in k)
         return
@@ -145,22 +144,30 @@ def test_bootstrap_brackets_the_value(case):
     assert is_constant or (low < high).all()
 
 
-@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("data", dict.fromkeys(case.data for case in CASES))
 def test_compiled_steps(data):
-    """With XLA, or torch.compile."""
+    """With XLA, or torch.compile; and `Evaluator`, which must see the same mask and weights."""
     cases = {f"case{i}": case for i, case in enumerate(CASES) if case.data == data}
     y_true, y_pred = DATA[data]
     metrics = [case.metric(name=name) for name, case in cases.items()]
-    for metric in metrics:  # TensorFlow traces a step twice if it creates variables.
-        metric.build(y_true.shape, y_pred.shape)
+    kept = np.arange(N) % 5 > 0
+    x = {"y_pred": y_pred, "kept": kept}
     jit = True in JIT_MODES or data == "two_units"
-    model = echo_model(y_pred.shape[1:], weighted_metrics=metrics, jit_compile=jit)
-    logs = model.evaluate(
-        y_pred, y_true, sample_weight=REPEATS, batch_size=48, verbose=0, return_dict=True
-    )
-    for metric, case in zip(metrics, cases.values(), strict=True):
-        values = {key: logs[key] for key in logged_keys(metric)}
-        assert_close(values, np.atleast_1d(case.expected(np.repeat(np.arange(N), REPEATS))))
+    compiled = [] if data in ON_THE_HOST_ONLY else metrics
+    for metric in compiled:  # TensorFlow traces a step twice if it creates variables.
+        metric.build(y_true.shape, y_pred.shape)
+    model = masking_model(y_pred.shape[1:], weighted_metrics=compiled, jit_compile=jit)
+    logs = model.evaluate(x, y_true, 48, sample_weight=REPEATS, verbose=0, return_dict=True)
+    evaluator = kme.Evaluator(metrics, (x, y_true, REPEATS), batch_size=48)
+    model.jit_compile = False
+    evaluator.set_model(model)
+    evaluator.on_epoch_end(0, evaluated := {})
+    for name, case in cases.items():
+        expected = np.atleast_1d(case.expected(np.repeat(np.arange(N), REPEATS * kept)))
+        keys = [key[4:] for key in evaluated if key[4:].partition("/")[0] == name]
+        assert_close([evaluated[f"val_{key}"] for key in keys], expected)
+        if compiled:
+            assert_close([logs[key] for key in keys], expected)
 
 
 def _by_statistic(cases):
@@ -168,7 +175,9 @@ def _by_statistic(cases):
     return list({statistics_of(case.metric()): case for case in cases}.values())
 
 
-@pytest.mark.parametrize("data", [data for data in DATA if data not in COUNTS_EMPTY_EXAMPLES])
+@pytest.mark.parametrize(
+    "data", dict.fromkeys(c.data for c in CASES if c.data not in COUNTS_EMPTY_EXAMPLES)
+)
 def test_the_frameworks_kernels_with_no_weights_and_with_garbage_left_out(data):
     """Arrays are scored by NumPy, so these paths are taken by tensors alone."""
     cases, kept = _by_statistic(case for case in CASES if case.data == data), np.arange(N) % 3 > 0

@@ -160,3 +160,23 @@ def test_without_matplotlib_the_extra_is_named(monkeypatch):
     for use in (lambda: kme.plot_history(HISTORY), kme.TensorBoardPlots):
         with pytest.raises(ImportError, match=r"keras-metrics-ext\[plots\]"):
             use()
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("kind", ["confusion_matrix", "per_class", "precision_recall"])
+def test_pictures_of_many_classes_show_the_worst_under_a_name_of_its_own(kind):
+    names = [f"a long way to begin, {i:03}, and a long way to end" for i in range(150)]
+    labels = np.r_[np.tile(np.arange(149), 3), 149]
+    scores = 0.5 * np.eye(150)[np.minimum(labels, 148)] + 0.5 / 150
+    metric = kme.Collection(["confusion_matrix", "average_precision"], class_names=names)
+    figure = kme.plot_metric(feed(metric, labels, scores, batch_size=999), kind)
+    assert any("149" in text.get_text() for text in figure.findobj(pyplot.Text))
+
+
+@pytest.mark.any_backend
+def test_an_operating_point_is_marked():
+    metric = feed(kme.RecallAtPrecision(0.8), LABELS, SCORES)
+    (mark,) = (line for line in kme.plot_metric(metric).axes[0].lines if line.get_marker() == "o")
+    chosen = SCORES > metric.threshold()
+    expected = [sk.recall_score(LABELS, chosen), sk.precision_score(LABELS, chosen)]
+    assert_close(mark.get_xydata()[0], expected)

@@ -1,8 +1,6 @@
-"""`evaluate`, `compare` and `report`: from predictions to plain numbers and a page."""
+"""`evaluate` and `compare`: from predictions to plain numbers and a verdict."""
 
-import html
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -14,11 +12,11 @@ from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, FRACTIONS
 from tests.support.delong import two_models
 from tests.support.helpers import assert_close, number, tensor
-from tests.support.wrappers import GROUP_IDS, WRAPPED, X
+from tests.support.wrappers import WRAPPED, X
 
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
-PIECE = "keras_metrics_ext.verdicts.evaluate._PIECE"
+PIECE = "keras_metrics_ext.inputs.pieces._PIECE"
 
 
 @pytest.mark.any_backend
@@ -55,7 +53,7 @@ def test_evaluate_gives_python_floats_in_float64():
         [sk.f1_score(LABELS, SCORES > 0.5, **weights), sk.roc_auc_score(LABELS, SCORES, **weights)],
         1e-12,
     )
-    with pytest.raises(ValueError, match="same number of examples"):
+    with pytest.raises(ValueError, match=r"y_true.shape=\(50,\), y_pred.shape=\(96, 1\)"):
         kme.evaluate(["f1"], LABELS[:50], SCORES)
 
 
@@ -88,70 +86,6 @@ def test_compare_keeps_examples_whole_and_takes_any_key():
     assert kme.compare("f1", LABELS, SCORES, SCORES).p_value == 1
 
 
-def rows_of(page):
-    rows = (
-        re.findall(r"<t[hd] [^>]*>(.*?)(?: <small>.*?)?</t[hd]>", row)
-        for row in re.findall("<tr>(.*?)</tr>", page.html)
-    )
-    return [[html.unescape(cell) for cell in row] for row in rows]
-
-
-@pytest.mark.any_backend
-def test_a_report_holds_the_references_values_and_keeps_names_as_text(tmp_path):
-    evil, other = '<script src="x">$', 1 - SCORES
-    groups = np.array(["low", evil, "c"])[GROUP_IDS]
-    page = kme.report(
-        LABELS,
-        {"old": other, evil: SCORES},
-        x=pd.DataFrame({evil: groups}),
-        by=evil,
-        class_names=["no", evil],
-        title=evil,
-        replicates=50,
-    )
-    page.save(tmp_path / "report.html")
-    text, rows = (tmp_path / "report.html").read_text("utf-8"), rows_of(page)
-    assert "<script" not in text + page._repr_html_()
-    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', text))
-    assert text.count("<img") == 5
-    areas = [sk.roc_auc_score(LABELS, x) for x in (other, SCORES)]
-    assert ["roc_auc", *(f"{area:.3f}" for area in areas)] in rows
-    # The page has eight verdicts, and allows for that.
-    p_value = 8 * kme.compare("roc_auc", LABELS, other, SCORES, replicates=50).p_value
-    assert ["roc_auc", f"{areas[1] - areas[0]:+.3f}", f"{p_value:.2g}", f"{evil} is better"] in rows
-    assert [
-        "low",
-        "32",
-        *(f"{sk.roc_auc_score(LABELS[::3], x[::3]):.3f}" for x in (other, SCORES)),
-    ] in rows
-    assert rows[-1][:3] == [evil, str(LABELS.sum()), f"{sk.f1_score(LABELS, other > 0.5):.3f}"]
-
-
-@pytest.mark.any_backend
-@pytest.mark.parametrize(
-    ("y_true", "y_pred", "key", "expected", "pictures"),
-    [
-        (CLASSES, ROWS, "log_loss", sk.log_loss(CLASSES, ROWS), 4),
-        (np.eye(4)[CLASSES], ROWS, "accuracy", sk.accuracy_score(CLASSES, ROWS.argmax(1)), 4),
-        (CLASSES, ROWS.argmax(1), "mcc", sk.matthews_corrcoef(CLASSES, ROWS.argmax(1)), 1),
-        (*DATA["two_units"], "f1", sk.f1_score(LABELS, SCORES > 0.5), 4),
-        (*DATA["multilabel"], "macro_roc_auc", sk.roc_auc_score(*DATA["multilabel"]), 3),
-        (*DATA["regression"], "r2", sk.r2_score(*DATA["regression"]), 2),
-    ],
-)
-def test_a_report_suits_its_task(y_true, y_pred, key, expected, pictures):
-    page = kme.report(y_true, y_pred, replicates=20)
-    assert [key, f"{expected:.3f}"] in rows_of(page) and page.html.count("<img") == pictures
-
-
-@pytest.mark.any_backend
-def test_a_report_says_why_a_value_is_missing():
-    with pytest.warns(kme.InvalidInputWarning, match="from_logits"):
-        assert (
-            "from_logits=True" in kme.report(LABELS, {"logits": 9 * SCORES - 4}, replicates=20).html
-        )
-
-
 @pytest.mark.parametrize(
     ("y_true", "y_pred", "options"),
     [
@@ -177,36 +111,3 @@ def test_images_stay_paired_where_only_one_model_finds_a_box():
     b[0, 0] = [0, 0, 9, 9, 0, 0]  # Scored below all others, in an image that had no box at all.
     found = kme.compare("box_map", y_true, a, b, replicates=20)
     assert not found.replicates.any() and found.low < 0 < found.high
-
-
-@pytest.mark.any_backend
-@pytest.mark.parametrize("how", [{"cluster": "id"}, {"block": 4}])
-def test_a_report_resamples_clusters_and_blocks_as_compare_does(how):
-    y_true, a = DATA["regression"]
-    x, b = {"id": np.arange(96) // 3, "site": np.arange(96) % 2}, a[::-1]
-    page = kme.report(y_true, {"a": a, "b": b}, ["mae"], x, "site", **how)
-    found = kme.compare("mae", y_true, a, b, x=x, **how)
-    assert f"{found.low:+.3f} to {found.high:+.3f}" in page.html
-    assert found.low != kme.compare("mae", y_true, a, b).low
-
-
-@pytest.mark.any_backend
-def test_each_table_of_a_report_has_the_weights_and_each_models_own_column():
-    weights, models = 1 + 9 * (np.arange(96) % 4 == 0), {"old": SCORES + 0.1, "new": SCORES}
-    models["old"] = models["old"].clip(0, 1)
-    page = kme.report(
-        LABELS, models, ["f1"], X, "group", sample_weight=weights, class_names=["no", "yes"]
-    )
-
-    def cells(scorers, rows=slice(None)):
-        return [
-            f"{score(LABELS[rows], y[rows] > 0.5, sample_weight=weights[rows]):.3f}"
-            for y in models.values()
-            for score in scorers
-        ]
-
-    rows, by_class = rows_of(page), (sk.f1_score, sk.precision_score, sk.recall_score)
-    assert ["metric", "old", "new"] in rows and ["f1", *cells([sk.f1_score])] in rows
-    assert ["group", "examples", "old", "new"] in rows
-    assert ["1", "32", *cells([sk.f1_score], GROUP_IDS == 1)] in rows
-    assert ["yes", str(weights @ LABELS), *cells(by_class)] in rows

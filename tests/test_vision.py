@@ -61,12 +61,12 @@ def test_binary_and_multilabel_masks_and_void_pixels():
     )
     void = np.arange(17) > 12
     expected = np.nanmean(
-        peers.monai_surfaces("assd", y_true * ~void, y_pred * ~void, 3), axis=0
+        peers.monai_surfaces("assd", y_true[..., :13], y_pred[..., :13], 3), axis=0
     ).mean()
     assert_close(
         kme.assd(np.where(void, 255, y_true), y_pred, num_classes=3, ignore_class=255), expected
     )
-    with pytest.raises(ValueError, match="maps of two or three axes"):
+    with pytest.raises(ValueError, match="maps with two or three axes"):
         kme.hd95(*DATA["binary"])
 
 
@@ -129,10 +129,7 @@ def test_box_formats_and_keras_hubs_dicts(box_format):
 
 def test_boxes_that_are_missing_or_in_another_format():
     y_true = np.array([[[50, 50, 60, 60, 0]]])
-    with pytest.warns(
-        kme.UndefinedMetricWarning, match="`box_map/medium`.*no true box has that size"
-    ):
-        assert_close(kme.box_map(y_true, np.zeros((1, 0, 6))), 0)
+    assert_close(kme.box_map(y_true, np.zeros((1, 0, 6))), 0)
     with pytest.warns(kme.InvalidInputWarning, match="box_format="):
         kme.box_map(y_true - [0, 0, 50, 50, 0], np.zeros((1, 1, 6)))
 

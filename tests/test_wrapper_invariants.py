@@ -10,7 +10,7 @@ import pytest
 import keras_metrics_ext as kme
 from keras_metrics_ext.verdicts.resampling import Data, Resampler
 from tests.support.cases import ONE_EACH
-from tests.support.data import DATA, REPEATS, N
+from tests.support.data import DATA, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on
 from tests.support.wrappers import KINDS, WRAPPED, X
 
@@ -85,7 +85,8 @@ def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
         np.testing.assert_allclose([logs[key] for key in on_host], number(on_host), 1e-4, 1e-5)
 
 
-@pytest.mark.parametrize("case", KINDS, ids=str)
+# In KID's resamples a row makes no pair with its own copy.
+@pytest.mark.parametrize("case", [case for case in KINDS if case.key != "kid"], ids=str)
 @pytest.mark.any_backend
 def test_resamples_have_the_references_values_on_the_same_rows(case):
     resampler = Resampler(Data(case.arrays[0]), case.metric(name="m"), replicates=N, seed=5)
@@ -98,7 +99,7 @@ def test_resamples_have_the_references_values_on_the_same_rows(case):
 @only_on("torch")
 def test_every_metric_runs_on_the_device_that_keras_builds_on():
     """Keras would start over on a real one, which breaks its own metrics in older releases."""
-    for case in (*ONE_EACH, *WRAPPED):
+    for case in (c for c in (*ONE_EACH, *WRAPPED) if c.data not in ON_THE_HOST_ONLY):
         metric = case.make("m") if case in WRAPPED else case.metric()
         model = model_with_columns(case.arrays[1].shape[1:], [metric])
         with keras.StatelessScope(), keras.device("meta"):

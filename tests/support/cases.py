@@ -5,6 +5,7 @@ A new metric gets its cases from its base class, and fails until it has a refere
 
 from typing import NamedTuple
 
+import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
 from keras_metrics_ext.metrics.classification.curves import CurveMetric
@@ -15,10 +16,11 @@ from keras_metrics_ext.metrics.risk.calibration import RiskMetric
 from keras_metrics_ext.metrics.sequences.generated import TokenMetric
 from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
 from keras_metrics_ext.metrics.vision.surfaces import SurfaceMetric
-from tests.support import class_references, field_references, other_references
+from tests.support import class_references, embedding_references, field_references, other_references
 from tests.support.data import DATA, TAGS
 
 REFERENCES = class_references.REFERENCES | other_references.REFERENCES | field_references.REFERENCES
+REFERENCES |= embedding_references.REFERENCES
 _MULTILABEL = ("multilabel", {"task": "multilabel"})
 _TASKS = [("binary", {}), ("multiclass", {}), _MULTILABEL]
 
@@ -34,7 +36,11 @@ _BY_BASE = {
     DecisionMetric: _TASKS,
     ScoreMetric: _TASKS,
     RegressionMetric: [("regression", {}), ("outputs", {"multioutput": "raw_values"})],
-    RankingMetric: [("relevance", {"k": 3}), ("right_item", {"k": 2})],
+    RankingMetric: [
+        ("relevance", {"k": 3}),
+        ("right_item", {"k": 2}),
+        ("id_lists", {"k": 4, "from_ids": True}),
+    ],
     EntityMetric: [("tags", {"tags": TAGS})],
 }
 # For metrics that take other data than their base class.
@@ -54,6 +60,11 @@ _INSTEAD = {
     ],
     **dict.fromkeys(("psnr", "ssim"), [("images", {}), ("images", {"max_value": 2})]),
     "box_map": [("boxes", {"max_samples": 5000}), ("boxes", {"num_classes": 3, "per_class": True})],
+    "mask_map": [("objects", {"max_samples": 5000})],
+    "pq": [("instances", {}), ("instances", {"iou": 0.75})],
+    "box_iou": [("box_pairs", {})],
+    "fid": [("features", {})],
+    "kid": [("features", {})],
     "crps": [("quantiles", {"alpha": [0.1, 0.5, 0.9]})],
     **dict.fromkeys(("interval_coverage", "interval_width"), [("interval", {})]),
     "mase": [("regression", {"scale": 0.8})],
@@ -116,7 +127,9 @@ _BESIDES = {
     "entity_precision": [("tags", {"tags": TAGS, "strict": True})],
     "smape": [("signed", {})],
     "r2": [("outputs", {"multioutput": "variance_weighted"})],
-    **{key: [("relevance", {}), ("right_item", {})] for key in ("mrr", "mean_ap")},
+    "mrr": [("relevance", {}), ("right_item", {})],
+    "mean_ap": [("relevance", {}), ("right_item", {}), ("relevance", {"k": "r"})],
+    "precision_at_k": [("relevance", {"k": "r"})],
     "ndcg": [
         ("relevance", {}),
         ("right_item", {}),
@@ -143,7 +156,21 @@ class Case(NamedTuple):
         return DATA[self.data]
 
     def metric(self, **more):
-        return registry.classes[self.key](**self.options | more)
+        metric = registry.classes[self.key](**self.options | more)
+        return kme.Transformed(metric, *self._transforms) if self._transforms else metric
+
+    @property
+    def _transforms(self):
+        as_dicts = embedding_references.true_objects, embedding_references.found_objects
+        return as_dicts if self.data == "objects" else ()
+
+    def function(self, *arrays, **more):
+        given = [f(x) for f, x in zip(self._transforms, arrays, strict=False)] or arrays
+        return getattr(kme, self.key)(*given, **self.options | more)
+
+    def headline(self, values):
+        """What the function gives, of a metric that has parts beside it."""
+        return values[0] if self.key in ("box_map", "mask_map", "pq") else values
 
     def expected(self, rows=slice(None), weights=None):
         y_true, y_pred = self.arrays

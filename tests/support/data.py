@@ -86,9 +86,58 @@ def _make_more():
     }
 
 
-DATA = _make() | _make_more()
+def rectangles(rng, count):
+    """Three on each 9 by 10 map, as masks, and a function that moves their edges by chance."""
+    starts = rng.integers(0, 2, (count, 3, 2)) + [[0, 0], [0, 5], [5, 2]]
+    ends = starts + rng.integers(3, 5, starts.shape)
+
+    def masks(error=0.0):
+        low, high = (x + np.round(error * rng.normal(size=x.shape)) for x in (starts, ends))
+        rows, columns = (
+            (low[..., [axis]] <= np.arange(size)) & (np.arange(size) < high[..., [axis]])
+            for axis, size in enumerate((9, 10))
+        )
+        return rows[..., None] & columns[..., None, :]
+
+    return masks
+
+
+def as_instances(masks, ids=(1, 2, 3)):
+    return (masks * np.reshape(ids, (-1, 1, 1))).max(axis=1)
+
+
+def as_object_rows(masks, labels, last):
+    return np.dstack([masks.reshape(*labels.shape, -1), labels, last]).astype("float32")
+
+
+def _make_objects():
+    rng = np.random.default_rng(5)
+    masks = rectangles(rng, N)
+    labels = np.where(rng.random((N, 3)) < 0.8, rng.integers(0, 2, (N, 3)), -1)
+    corners = rng.integers(0, 30, (N, 2))
+    box = np.hstack([corners, corners + rng.integers(15, 40, (N, 2))]).astype("float32")
+    real = rng.normal(size=(N, 3))
+    labelled = rng.integers(0, 5, N)
+    wanted = np.where(rng.random((N, 3)) < 0.7, rng.integers(0, 12, (N, 3)), -1)
+    return {
+        "instances": (as_instances(masks()), as_instances(masks(0.6), (7, 2, 40)).astype("f")),
+        "objects": (
+            as_object_rows(masks(), labels, rng.random((N, 3)) < 0.1),
+            as_object_rows(masks(0.5), np.abs(labels), rng.random((N, 3))),
+        ),
+        "box_pairs": (box, box + rng.integers(-6, 7, (N, 4)).astype("float32")),
+        "features": (real.astype("f"), (rng.normal(0.8, 1.5, (N, 3)) + real[:, :1]).astype("f")),
+        "id_lists": (wanted, rng.random((N, 12)).argsort(axis=1)[:, :5].astype("float32")),
+        "embeddings": (labelled, (ITEMS[labelled] + rng.normal(size=(N, 4))).astype("float32")),
+    }
+
+
+ITEMS = np.random.default_rng(6).normal(size=(30, 4)).astype("float32")
+DATA = _make() | _make_more() | _make_objects()
+# Dicts do not pass through `compile`.
+ON_THE_HOST_ONLY = ("objects",)
 # Here a label that is left out is a token or a box, and its example still counts.
-COUNTS_EMPTY_EXAMPLES = ("tokens", "frames", "boxes")
+COUNTS_EMPTY_EXAMPLES = ("tokens", "frames", "boxes", "objects", "id_lists")
 REPEATS = np.random.default_rng(1).integers(0, 4, N)
 FRACTIONS = np.random.default_rng(2).uniform(0.1, 2, N).astype("float32")
 

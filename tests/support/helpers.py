@@ -121,6 +121,14 @@ def model_with_columns(shape, metrics, **options):
     return model
 
 
+def masking_model(shape, **options):
+    """Its predictions are its input `y_pred`, with the input `kept` as their mask."""
+    inputs = {"y_pred": keras.Input(shape), "kept": keras.Input((), dtype="bool")}
+    model = keras.Model(inputs, _AttachMask()([Echo()(inputs["y_pred"]), inputs["kept"]]))
+    model.compile("sgd", no_loss, **options)
+    return model
+
+
 def classifier(metrics=None, outputs=1, **options):
     layers = [
         keras.Input((6,)),

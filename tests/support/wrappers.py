@@ -7,7 +7,8 @@ import numpy as np
 
 import keras_metrics_ext as kme
 from tests.support.cases import REFERENCES, Case
-from tests.support.data import DATA, TAGS, N
+from tests.support.data import DATA, ITEMS, TAGS, N
+from tests.support.embedding_references import catalog, neighbors
 from tests.support.users_module import doubled
 
 GROUP_IDS = np.arange(N) % 3
@@ -36,6 +37,8 @@ KINDS = [
     Case("box_map", "boxes", {"max_samples": 5000}),
     Case("bleu", "tokens", {"ignore_class": 0}),
     Case("c_index", "survival", {"max_samples": 200}),
+    Case("kid", "features", {}),
+    Case("pq", "instances", {}),
 ]
 
 
@@ -55,6 +58,8 @@ class Wrapped(NamedTuple):
 
 
 def by_key(name, value):
+    if np.size(value) == 3:
+        return dict(zip((name, f"{name}/f1", f"{name}/iou"), value, strict=True))
     if np.size(value) == 12:  # COCO's numbers.
         return {name: value[0], f"{name}/ap50": value[1], f"{name}/ar100": value[8]}
     return {f"{name}/{i}": x for i, x in enumerate(value)} if np.ndim(value) else {name: value}
@@ -164,7 +169,26 @@ def _best_f1(name, rows):
     }
 
 
+def _catalog(name, rows):
+    return {name: catalog("ndcg", *(x[rows] for x in DATA["embeddings"]), ITEMS, k=4)}
+
+
+def _neighbors(name, rows):
+    """A row that is repeated weighs more, and is still one item. A group searches all."""
+    items, weights = np.unique(rows, return_counts=True)
+    arrays = [x[items] for x in DATA["embeddings"]]
+    masks = {name: 1} | {f"{name}/{g}": GROUP_IDS[items] == i for i, g in enumerate(NAMES)}
+    return {k: neighbors("mean_ap", *arrays, weights=weights * m, k="r") for k, m in masks.items()}
+
+
+def _map_at_r(name):
+    return kme.Neighbors(kme.MeanAveragePrecision("r"), name=name, max_samples=200)
+
+
 _APART = [
+    Wrapped(
+        "Catalog", "embeddings", lambda name: kme.Catalog(kme.NDCG(4), ITEMS, name=name), _catalog
+    ),
     _per_query("ndcg", k=3),
     _per_query("roc_auc"),
     _per_example("dice", "tags", kme.Dice, _dice_by_class),
@@ -207,3 +231,13 @@ def _nested(inner):
 
 
 WRAPPED = [*(w for case in KINDS for w in _around(case)), *_APART, *map(_nested, _APART)]
+WRAPPED += [
+    *_around(Case("fid", "features", {})),
+    Wrapped("Neighbors", "embeddings", _map_at_r, lambda n, rows: {n: _neighbors(n, rows)[n]}),
+    Wrapped(
+        "Bootstrap-ByGroup-Neighbors",
+        "embeddings",
+        lambda name: _resampled(_by_group(_map_at_r(name))),
+        _neighbors,
+    ),
+]

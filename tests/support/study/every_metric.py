@@ -16,6 +16,7 @@ from keras_metrics_ext.statistics import surfaces
 from keras_metrics_ext.verdicts.compare import Pairing
 from keras_metrics_ext.verdicts.resampling import Data, Resampler
 from tests.support.cases import cases_of
+from tests.support.data import ITEMS
 from tests.support.study.populations import population
 from tests.support.study.tally import Tally
 from tests.support.users_module import PowerError, cost, doubled, within_one, worst_error
@@ -28,7 +29,15 @@ _IN_FULL = (
     *("ece", "ndcg", "rmse", "r2", "entity_f1"),
 )
 # Each resample of these is a turn of a Python loop.
-_SLOW = ("box_map", "calibration_slope", "kendall_tau", "c_index", "d2_pinball", "d2_tweedie")
+_SLOW = (
+    "box_map",
+    "mask_map",
+    "calibration_slope",
+    "kendall_tau",
+    "c_index",
+    "d2_pinball",
+    "d2_tweedie",
+)
 _FEW_REPLICATES = 40
 
 
@@ -71,6 +80,8 @@ def _wrappers():
         "PerExample(function)": ("outputs", kme.PerExample(worst_error, direction="min")),
         "Transformed(mae)": ("regression", kme.Transformed("mae", doubled, doubled)),
         "ValidationOnly(f1)": ("binary", kme.ValidationOnly("f1")),
+        "Catalog(mrr)": ("embeddings", kme.Catalog("mrr", ITEMS)),
+        "Catalog(hit_rate)": ("embeddings", kme.Catalog(kme.HitRate(k=5), ITEMS)),
         "from_counts": ("binary", cost.metric_class()),
         "from_ratio": ("regression", within_one.metric_class()),
         "SumMetric": ("regression", PowerError(power=3)),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, special
 
-from tests.support.data import TAGS
+from tests.support.data import ITEMS, TAGS, as_instances, as_object_rows, rectangles
 
 
 class Population(NamedTuple):
@@ -133,7 +133,50 @@ def _survival(rng, count):
     return y_true, lambda error: (risk + error * noise())[:, None]
 
 
+def _instances(rng, count):
+    masks = rectangles(rng, count)
+    return as_instances(masks()), lambda error: as_instances(masks(0.7 * error))
+
+
+def _objects(rng, count):
+    masks = rectangles(rng, count)
+    labels = np.where(rng.random((count, 3)) < 0.8, rng.integers(0, 2, (count, 3)), -1)
+
+    def predict(error):
+        return as_object_rows(masks(0.5 * error), np.abs(labels), rng.random(labels.shape))
+
+    return as_object_rows(masks(), labels, 0 * labels), predict
+
+
+def _box_pairs(rng, count):
+    corners = rng.uniform(0, 30, (count, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(15, 40, (count, 2))])
+    noise = _noise(rng, boxes.shape)
+    return boxes, lambda error: boxes + 4 * error * noise()
+
+
+def _features(rng, count):
+    noise = _noise(rng, (count, 8))
+    return rng.normal(size=(count, 8)), lambda error: 0.4 * error + noise()
+
+
+def _id_lists(rng, count):
+    relevance, predict = _relevance(rng, count)
+    return np.where(relevance > 0, np.arange(6), -1), lambda e: np.argsort(-predict(e))[:, :5]
+
+
+def _embeddings(rng, count):
+    ids, noise = rng.integers(0, len(ITEMS), count), _noise(rng, (count, 4))
+    return ids, lambda error: ITEMS[ids] + error * noise()
+
+
 _MAKERS = {
+    "instances": _instances,
+    "objects": _objects,
+    "box_pairs": _box_pairs,
+    "features": _features,
+    "id_lists": _id_lists,
+    "embeddings": _embeddings,
     "binary": _binary,
     "two_units": _two_units,
     "multiclass": _classes,
@@ -159,7 +202,9 @@ _MAKERS = {
 @functools.cache
 def population(kind):
     rng = np.random.default_rng(0)
-    count = 2500 if kind in ("masks", "images", "boxes") else 50_000
+    count = (
+        2500 if kind in ("masks", "images", "boxes", "instances", "objects", "features") else 50_000
+    )
     y_true, predict = _MAKERS[kind](rng, count)
     a, equal, better = predict(1.0), predict(1.0), predict(0.8)
     pairs = (y_true, y_true), (a, equal), (equal, a), (better, better)
