@@ -58,9 +58,12 @@ def test_no_rows_is_no_value(case):
 @every_metric
 def test_an_empty_group_is_skipped(case):
     metric = kme.ByGroup(case.metric(name="m"), "group", ["a", "nobody", "b"])
-    logs = kme.evaluate(metric, *case.arrays, x={"group": np.arange(N) % 2 * 2})
+    # The groups overlap, so that each is large enough for every metric to have a value.
+    first, second = np.arange(N - 8), np.arange(8, N)
+    arrays = (x[np.append(first, second)] for x in case.arrays)
+    logs = kme.evaluate(metric, *arrays, x={"group": np.repeat([0, 2], N - 8)})
     key = next(iter(logs))
-    halves = [np.ravel(case.expected(slice(half, None, 2)))[0] for half in (0, 1)]
+    halves = [np.ravel(case.expected(rows))[0] for rows in (first, second)]
     assert np.isnan(logs[f"{key}/nobody"])
     assert_close(logs[f"{key}/gap"], np.ptp(halves), scale=np.abs(halves).max())
 

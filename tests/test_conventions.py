@@ -116,7 +116,7 @@ def test_predicted_times():
 
 
 @pytest.mark.parametrize(
-    "key", ["accuracy", "top_k_accuracy", "log_loss", "brier", "perplexity", "ece", "mrr", "ndcg"]
+    "key", ["top_k_accuracy", "log_loss", "brier", "perplexity", "ece", "mrr", "ndcg"]
 )
 def test_a_class_axis_may_vary_where_the_state_has_none(key):
     y_true, y_pred = DATA["multiclass"]

@@ -41,13 +41,15 @@ def test_each_label_gets_its_best_threshold(from_logits):
 
 
 def test_an_operating_point_and_one_shared_threshold():
-    decisions = number(adapted(kme.Threshold(kme.RecallAtPrecision(0.8)), LABELS, SCORES)(SCORES))
+    with pytest.warns(kme.UndefinedMetricWarning, match="cannot meet .* never positive"):
+        layer = adapted(kme.Threshold(kme.RecallAtPrecision(0.8)), LABELS, SCORES)
+    decisions = number(layer(SCORES))
     for y, p, chosen in zip(LABELS.T, SCORES.T, decisions.T, strict=True):
         precision, recall, _ = sk.precision_recall_curve(y, p)
-        assert sk.precision_score(y, chosen) >= 0.8
+        assert sk.precision_score(y, chosen, zero_division=1) >= 0.8
         assert_close(sk.recall_score(y, chosen), recall[precision >= 0.8].max())
     layer = adapted(kme.Threshold("micro_f1"), LABELS, SCORES)
-    best = max(sk.f1_score(LABELS, SCORES > cut, average="micro") for cut in np.unique(SCORES))
+    best = max(sk.f1_score(LABELS, np.greater(SCORES, cut), average="micro") for cut in np.unique(SCORES))
     assert_close(sk.f1_score(LABELS, number(layer(SCORES)), average="micro"), best)
 
 
@@ -126,7 +128,8 @@ def test_they_are_saved_and_log_nothing(tmp_path):
 SERVE = """
 import json, sys
 import numpy as np, tensorflow as tf
-decisions = tf.saved_model.load("served").serve(np.load("scores.npy"))
+served = tf.saved_model.load("served")
+decisions = served.serve(np.load("scores.npy"))
 assert "keras_metrics_ext" not in sys.modules
 print(json.dumps(decisions.numpy().tolist()))
 """

@@ -21,6 +21,15 @@ _HOW = (
 )
 
 
+def _spelt_as_its_categories(column: Any) -> Any:
+    """Beside a missing value, pandas would turn the band (0, 50] into (0.0, 50.0]."""
+    categories = getattr(getattr(column, "dtype", None), "categories", None)
+    if categories is None or not hasattr(categories, "left"):
+        return column
+    names = np.array([*map(str, categories), None], object)
+    return names[np.asarray(getattr(column, "cat", column).codes)]
+
+
 def side_column(x: Any, by: str | int) -> Any:
     """The column as the user holds it."""
     if x is None:
@@ -29,7 +38,7 @@ def side_column(x: Any, by: str | int) -> Any:
         x = x[0]
     has_keys = isinstance(x, Mapping) or hasattr(x, "columns")
     if has_keys and by in x:
-        return x[by]
+        return _spelt_as_its_categories(x[by])
     if isinstance(by, int) and not isinstance(x, Mapping) and not _is_several_inputs(x):
         table = x if is_tensor(x) else np.asarray(x, None if hasattr(x, "shape") else object)
         if len(table.shape) == 2 and -table.shape[1] <= by < table.shape[1]:
@@ -110,6 +119,6 @@ def holds_names(values: np.ndarray) -> bool:
 def side_columns(x: Any) -> dict[Any, Any]:
     """Those of a dict or a table that have one value for each example, as arrays."""
     names = x if isinstance(x, Mapping) else getattr(x, "columns", ())
-    columns = {name: x[name] for name in names if not isinstance(x[name], Mapping | Uneven)}
+    columns = {name: side_column(x, name) for name in names if not isinstance(x[name], Mapping | Uneven)}
     arrays = {k: device.to_numpy(v) if is_tensor(v) else np.asarray(v) for k, v in columns.items()}
     return {name: array.ravel() for name, array in arrays.items() if array.size == len(array)}

@@ -174,8 +174,12 @@ def is_running_text(y_true: Any, y_pred: Any) -> bool:
         return False
     if not (sides[0] and sides[1]):
         return False
-    sentences = {item[0] for item in sides[0].items if " " in item[0].strip()}
-    return 2 * len(sentences) > len(sides[0].items) or any(len(x) > 1 for x in sides[0].items)
+    labels, guesses = ({item[0] for item in side.items} for side in sides if side)
+    sentences = sum(" " in label.strip() for label in labels)
+    # Predicted classes are among the labels, and generated sentences seldom are.
+    is_generated = 2 * sentences > len(labels) and 2 * len(guesses - labels) > len(guesses)
+    has_several = any(len(item) > 1 for item in sides[0].items)
+    return is_generated or has_several or 2 * sentences > len(sides[0].items)
 
 
 def task_of(y_true: Any, y_pred: Any, field: str | None, options: Mapping[str, Any]) -> str:

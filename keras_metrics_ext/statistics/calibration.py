@@ -52,10 +52,18 @@ def confidence_and_outcome(batch: Batch, from_logits: bool) -> tuple[Tensor, Ten
     return confidence, ops.take_along_axis(batch.soft_labels, predicted, axis=1)
 
 
+def _of_the_top_label(layout: Layout) -> Layout:
+    """Of more than two classes only the top one is kept, so their number may vary."""
+    return layout.changed(width=1) if layout.kind == "multiclass" and layout.width > 2 else layout
+
+
 @dataclasses.dataclass(frozen=True)
 class CalibrationStatistic(Summed):
     reader: ScoreReader
     num_bins: int
+
+    def layout(self, batch: Batch) -> Layout:
+        return _of_the_top_label(batch.layout)
 
     def summarize(self, batch: Batch) -> Tensor:
         batch.weighing.axes.check_size(3 * self.num_bins, "num_bins")
@@ -80,6 +88,9 @@ class ConfidenceRows(KeepsRows):
     """Keeps confidence, outcome and weight, each `(N, K)`. What is left out weighs 0."""
 
     reader: ScoreReader
+
+    def layout(self, batch: Batch) -> Layout:
+        return _of_the_top_label(batch.layout)
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
         return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1, 1]
