@@ -78,8 +78,11 @@ class OnJax(Portable):
             vmap_method="sequential",
         )
 
-    def searches_faster_on_host(self) -> bool:
+    def is_on_cpu(self) -> bool:
         return jax.default_backend() == "cpu"
+
+    def searches_faster_on_host(self) -> bool:
+        return self.is_on_cpu()
 
     def loops_faster_on_host(self) -> bool:
         return False
@@ -114,6 +117,9 @@ class OnJax(Portable):
             fits = x.dtype.kind in "iu" and (x.astype("int32") == x).all()
             x = x.astype("int32" if fits else "float32")
         return super().to_tensor(x)
+
+    def rounded_to_float32(self, x: Tensor) -> Tensor:
+        return jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)
 
     def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
         # A slice is compiled for each length, so few are used. NumPy must not see the buffer

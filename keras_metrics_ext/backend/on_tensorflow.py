@@ -23,6 +23,10 @@ def _on_tpu() -> bool:
     return "TPU" in type(tf.distribute.get_strategy()).__name__
 
 
+def _has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
 def _in_xla() -> bool:
     return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
 
@@ -72,8 +76,11 @@ class OnTensorFlow(Portable):
     def can_call_host(self) -> bool:
         return not _in_xla()
 
+    def is_on_cpu(self) -> bool:
+        return not _has_gpu() and not _on_tpu()
+
     def searches_faster_on_host(self) -> bool:
-        return self.can_call_host() and not tf.config.list_physical_devices("GPU") and not _on_tpu()
+        return self.can_call_host() and self.is_on_cpu()
 
     def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
         if self.is_concrete(counts):
@@ -85,10 +92,18 @@ class OnTensorFlow(Portable):
                 lambda: 0,
             )
 
+    def rounds_factors(self) -> bool:
+        return _has_gpu() and tf.config.experimental.tensor_float_32_execution_enabled()
+
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        return (
-            self.exact_matmul(a, b) if tf.config.list_physical_devices("GPU") else tf.matmul(a, b)
-        )
+        return self.exact_matmul(a, b) if self.rounds_factors() else tf.matmul(a, b)
+
+    def rounded_to_float32(self, x: Tensor) -> Tensor:
+        if not _in_xla():
+            return super().rounded_to_float32(x)
+        from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_reduce_precision
+
+        return xla_reduce_precision(x, exponent_bits=8, mantissa_bits=23)
 
     def call_host(
         self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
@@ -204,12 +219,14 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
+        if _has_gpu():  # It would sum int32 on the host.
+            return tf.cast(tf.reduce_sum(tf.cast(flags, tf.int64), axis), tf.int32)
         if axis is None and _are_many(flags):
             return _count_bytes(_as_words(flags))
         return tf.reduce_sum(tf.cast(flags, tf.int32), axis)
 
     def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
-        if axis is not None or not _are_many(first) or _in_xla():
+        if axis is not None or not _are_many(first) or _in_xla() or _has_gpu():
             return super().count_overlap(first, second, axis)
         first = _as_words(first)
         second = _as_words(second)
@@ -219,7 +236,7 @@ class OnTensorFlow(Portable):
         self, x: Tensor, low: float, high: float, only: Tensor | None
     ) -> Tensor | None:
         count = functools.partial(super().count_outside, x, low, high, only)
-        if only is not None:
+        if only is not None or _has_gpu():  # There, a branch would wait for the device.
             return count()
         if self.is_small(x):
             return tf.reduce_sum(tf.where((x >= low) & (x <= high), 0.0, 1.0))
@@ -244,7 +261,7 @@ class OnTensorFlow(Portable):
         if self.is_small(ids):
             return tf.math.unsorted_segment_sum(tf.ones(ids.shape), ids, size)
         # On a GPU, DenseBincount has no deterministic kernel.
-        if tf.is_tensor(size) or size > _MOST_BINS or tf.config.list_physical_devices("GPU"):
+        if tf.is_tensor(size) or size > _MOST_BINS or _has_gpu():
             return tf.cast(tf.math.unsorted_segment_sum(tf.ones_like(ids), ids, size), tf.float32)
         counts = tf.raw_ops.DenseBincount(input=ids, size=size, weights=tf.zeros(0, tf.int32))
         return tf.cast(counts, tf.float32)

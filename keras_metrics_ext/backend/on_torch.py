@@ -22,6 +22,10 @@ _ROWS_IN_A_PIECE = 2**15
 
 # Up to this many numbers, NumPy's lower cost for each op outweighs torch's threads.
 _FEW = 2**14
+# How many numbers a device may hold at once to spare launches.
+_WORKSPACE = 2**26
+_FULL_PRECISION = ("none", "ieee", "highest")
+_NOTHING = torch.empty(0)
 
 
 class _Watched(torch.autograd.Function):
@@ -62,12 +66,47 @@ class OnTorch(Portable):
     def is_concrete(self, x: Tensor) -> bool:
         return not getattr(x, "is_meta", False)
 
+    def is_on_cpu(self) -> bool:
+        return keras.ops.convert_to_tensor(_NOTHING).is_cpu
+
     def searches_faster_on_host(self) -> bool:
-        return keras.ops.zeros(0).is_cpu
+        return self.is_on_cpu()
+
+    def sorts_quickly(self) -> bool:
+        return True
+
+    def rounds_factors(self) -> bool:
+        settings = torch.backends.mkldnn if self.is_on_cpu() else torch.backends.cuda
+        precision = getattr(getattr(settings, "matmul", None), "fp32_precision", None)
+        # The older setting raises once the newer one, of torch 2.9, has been used.
+        return (precision or torch.get_float32_matmul_precision()) not in _FULL_PRECISION
 
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        is_exact = a.is_cpu and torch.get_float32_matmul_precision() == "highest"
-        return a @ b if is_exact else self.exact_matmul(a, b)
+        return self.exact_matmul(a, b) if self.rounds_factors() else a @ b
+
+    def finite_or(self, x: Tensor, fallback: float) -> Tensor:
+        if x.dtype != torch.float32 or x.requires_grad:
+            return super().finite_or(x, fallback)
+        return x.nan_to_num(fallback, fallback, fallback)
+
+    def best_alignment(
+        self, first: Tensor, second: Tensor, losses: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        # Written in place, so that a row takes three launches.
+        offers = second.new_zeros((len(second) + 1, second.shape[1]))
+        row = offers.clone()
+        for rows in first.unsqueeze(1).split(max(_WORKSPACE // max(second.numel(), 1), 1)):
+            for own in losses(rows):
+                torch.minimum(row[1:], own.add_(row[:-1]), out=offers[1:])
+                row = offers.cummin(0).values
+        return row[-1]
+
+    def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
+        step = min(max(_WORKSPACE // max(values.numel(), 1), 2), 32)
+        least = values
+        for slabs, own in zip(values.split(step, 1), prices.split(step, 1), strict=True):
+            least = torch.minimum(least, (slabs.unsqueeze(2) + own.unsqueeze(3)).amin(1))
+        return least
 
     def running_least(self, x: Tensor) -> Tensor:
         return x.cummin(0).values
@@ -105,9 +144,10 @@ class OnTorch(Portable):
         is_too_wide = x.dtype == torch.float64 and not self.has_float64
         return keras.ops.convert_to_tensor(x, "float32" if is_too_wide else self.dtype_of(x))
 
-    def from_host(self, x: Any) -> Tensor:
+    def from_host(self, x: Any, beside: Any = None) -> Tensor:
         with np.errstate(over="ignore"):
-            return torch.from_numpy(np.array(x, "float32"))
+            result = torch.from_numpy(np.array(x, "float32"))
+        return result.to(beside.device) if torch.is_tensor(beside) and not beside.is_cpu else result
 
     def dtype_of(self, x: Tensor) -> str:
         return str(x.dtype).removeprefix("torch.")
@@ -122,6 +162,11 @@ class OnTorch(Portable):
         # Keras builds on the meta device, and may then start over on a real one.
         if not value.is_meta:
             variable.assign(value)
+
+    def increase(self, variable: keras.Variable, addend: Tensor) -> None:
+        if addend.is_meta or in_stateless_scope():
+            return super().increase(variable, addend)
+        variable.value.data.add_(addend)
 
     def arrays_in_place(self, variables: Sequence[keras.Variable]) -> list[np.ndarray] | None:
         held = [variable.value for variable in variables]
@@ -148,7 +193,8 @@ class OnTorch(Portable):
             room = torch.from_numpy(held[0][int(start) :])
             room[: len(rows)] = rows[: len(room)]
         else:
-            super().write_run(variable, start, rows)
+            places = torch.arange(len(rows), device=rows.device) + start
+            self.write_rows(variable, places.clamp_(max=variable.shape[0] - 1), rows)
 
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
         if in_stateless_scope():
@@ -160,6 +206,13 @@ class OnTorch(Portable):
         if flags.is_cpu and not self.is_small(flags):
             return torch.from_numpy(count_flags(flags.numpy(), axis))
         return torch.count_nonzero(flags) if axis is None else flags.sum(axis)
+
+    def count_cells(self, truth: Tensor, guess: Tensor) -> Tensor | None:
+        if truth.is_cpu or len(truth) > 2**24:
+            return None
+        codes = torch.add(truth.view(torch.uint8), guess.view(torch.uint8), alpha=2)
+        cells = torch.arange(3, -1, -1, dtype=torch.uint8, device=truth.device)
+        return (codes == cells).sum(0, dtype=torch.float32).unsqueeze(1)
 
     def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
         if x.is_cpu and isinstance(threshold, float) and not self.is_small(x):
@@ -174,7 +227,8 @@ class OnTorch(Portable):
             least, greatest = torch.aminmax(x)
             if low <= least.item() and greatest.item() <= high:
                 return None
-        return super().count_outside(x, low, high, only)
+        outside = x.detach().clamp(low, high) != x
+        return (outside if only is None else outside & only).sum(dtype=torch.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         # In float32, a GPU may round the factors to TF32.
@@ -197,6 +251,7 @@ class OnTorch(Portable):
     def bincount(self, ids: Tensor, size: int) -> Tensor:
         if ids.is_cpu:
             return torch.bincount(ids, minlength=size).float()
+        # On a device, `bincount` would wait to learn the greatest id.
         return ids.new_zeros(size).index_add_(0, ids, torch.ones_like(ids)).float()
 
     def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:

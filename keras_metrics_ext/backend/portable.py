@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_metrics_ext.backend.types import INF, NAN, Tensor
+from keras_metrics_ext.backend.types import FLOAT_MAX, INF, NAN, Tensor
 
 T = TypeVar("T")
 
@@ -17,6 +17,8 @@ T = TypeVar("T")
 _SHORT_SUM = 16
 _BLOCK = 128
 _SMALL = 2**12
+# So many offsets share one pass over the memory.
+_UNROLLED = 8
 
 
 def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
@@ -64,6 +66,10 @@ class Portable:
         """Whether NumPy beats a long loop of small ops."""
         return self.searches_faster_on_host()
 
+    def is_on_cpu(self) -> bool:
+        """Whether steps run where the host reads their values without waiting for a device."""
+        return True
+
     def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
         """Call `notify` with `counts`, at least if any is above 0 and the host is in reach."""
         if self.is_concrete(counts):
@@ -104,8 +110,8 @@ class Portable:
         """`x` as a dense tensor, as wide as the device allows."""
         return ops.convert_to_tensor(x, sparse=False)
 
-    def from_host(self, x: Any) -> Tensor:
-        """A result as a float32 tensor."""
+    def from_host(self, x: Any, beside: Any = None) -> Tensor:
+        """A result as a float32 tensor, on the device of the tensor that it belongs `beside`."""
         with np.errstate(over="ignore"):
             return ops.convert_to_tensor(np.asarray(x, "float32"))
 
@@ -115,6 +121,13 @@ class Portable:
     def to_float(self, x: Tensor) -> Tensor:
         """`x` as float32, unless it is float64."""
         return x if self.dtype_of(x) == "float64" else self.ops.cast(x, "float32")
+
+    def rounded_to_float32(self, x: Tensor) -> Tensor:
+        """Still as float64. XLA for a GPU drops a cast down and up again, as excess precision."""
+        return self.ops.cast(self.ops.cast(x, "float32"), "float64")
+
+    def finite_or(self, x: Tensor, fallback: float) -> Tensor:
+        return self.ops.where(self.ops.abs(x) <= FLOAT_MAX, x, fallback)
 
     def mask_of(self, y_pred: Any) -> Tensor | None:
         return getattr(y_pred, "_keras_mask", None)
@@ -154,6 +167,9 @@ class Portable:
         """Set this replica's copy, from inside an update."""
         variable.assign(value)
 
+    def increase(self, variable: keras.Variable, addend: Tensor) -> None:
+        self.assign(variable, self.read(variable) + self.ops.cast(addend, variable.dtype))
+
     def arrays_in_place(self, variables: Sequence[keras.Variable]) -> list[np.ndarray] | None:
         """The variables' own memory, if NumPy may write to it."""
         return None
@@ -191,6 +207,10 @@ class Portable:
         """`count` of where both are true, and of each."""
         return [self.count(x, axis) for x in (first & second, first, second)]
 
+    def count_cells(self, truth: Tensor, guess: Tensor) -> Tensor | None:
+        """The tp, fp, fn and tn of `(N, 1)` flags as `(4, 1)`, if there is a shortcut to them."""
+        return None
+
     def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
         return x > threshold
 
@@ -208,6 +228,10 @@ class Portable:
         """A product in full float32, where a backend would round the factors by default."""
         return ops.matmul(a, b)
 
+    def rounds_factors(self) -> bool:
+        """Whether the framework is set to round a product's float32 factors, as to TF32."""
+        return False
+
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """`exact_matmul`, where sums need be no wider than float32."""
         return self.exact_matmul(a, b)
@@ -223,6 +247,44 @@ class Portable:
             reach = 2**power
             x = self.ops.concatenate([x[:reach], self.ops.minimum(x[reach:], x[:-reach])], axis=0)
         return x
+
+    def best_alignment(
+        self, first: Tensor, second: Tensor, losses: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        """The least sum of `losses` over pairs of positions that are in order on both sides.
+
+        The sides are `(positions, sequences)`. `losses` takes `(..., 1, sequences)` of the first,
+        and gives `(..., positions, sequences)` against the second, none of them above 0.
+        """
+        own = self.ops
+        first = own.expand_dims(first, 1)
+
+        def next_row(index: Any, row: Tensor) -> Tensor:
+            offers = own.minimum(row[1:], row[:-1] + losses(first[index]))
+            return self.running_least(own.concatenate([row[:1], offers], axis=0))
+
+        zeros = own.zeros_like(own.concatenate([second[:1], second], axis=0))
+        return self.loop(own.shape(first)[0], next_row, zeros)[-1]
+
+    def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
+        """For `(A, n, B)` values and `(A or 1, n, n)` prices, each place's least of both's sum."""
+        own = self.ops
+        size = own.shape(values)[1]
+
+        def further(block: Any, least: Tensor) -> Tensor:
+            sources = own.minimum(
+                own.arange(_UNROLLED, dtype="int32") + block * _UNROLLED, size - 1
+            )
+            sides = (own.unstack(own.take(x, sources, axis=1), axis=1) for x in (values, prices))
+            for slab, price in zip(*sides, strict=True):
+                least = own.minimum(least, own.expand_dims(slab, 1) + own.expand_dims(price, 2))
+            return least
+
+        return self.loop((size + _UNROLLED - 1) // _UNROLLED, further, values)
+
+    def sorts_quickly(self) -> bool:
+        """Whether one sort beats a few dozen passes."""
+        return False
 
     def row_max(self, x: Tensor) -> Tensor:
         """Each row's maximum, which is NaN if any entry is."""

@@ -49,6 +49,10 @@ def clip(x: Tensor, low: Any, high: Any) -> Tensor:
     return minimum(maximum(x, low), high)
 
 
+def any(x: Tensor, axis: int | None = None) -> Tensor:
+    return tf.reduce_any(tf.cast(x, tf.bool), axis)
+
+
 def concatenate(tensors: Any, axis: int = 0) -> Tensor:
     return tf.concat(tensors, axis)
 

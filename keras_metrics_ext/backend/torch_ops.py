@@ -97,6 +97,10 @@ def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return x.gather(axis, indices.long())
 
 
+def sort(x: Tensor, axis: int = -1) -> Tensor:
+    return x.sort(axis).values
+
+
 def segment_sum(values: Tensor, ids: Tensor, size: int) -> Tensor:
     return values.new_zeros((size, *values.shape[1:])).index_add_(0, ids, values)
 

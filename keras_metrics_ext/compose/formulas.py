@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, overload
 
+from keras_metrics_ext.backend import backend
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.compose.sum_metric import TermMetric
 from keras_metrics_ext.compose.users_code import call_users, register_users, variant_of
@@ -17,7 +18,6 @@ from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.metrics.classification.counting import (
     WITH_SAMPLES,
     CountMetric,
-    finite_or,
     zero_division_argument,
 )
 from keras_metrics_ext.statistics.counts import Counts
@@ -57,7 +57,7 @@ class _UserRatio(TermMetric):
         return {"top": top, "bottom": self._per_position(pair[1], batch, pair[0])}
 
     def formula(self, sums: dict[str, Tensor]) -> Tensor:
-        return finite_or(sums["top"] / sums["bottom"], self.zero_division)
+        return backend.finite_or(sums["top"] / sums["bottom"], self.zero_division)
 
 
 # How often each piece of code has been made a metric under each name.

@@ -42,7 +42,7 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
             value = explained_results(
                 metric, Readout(exported.get, is_final=True, expects_data=True)
             )[0].value
-        value = device.from_host(value)
+        value = device.from_host(value, beside=y_pred)
     if is_differentiable or not all(map(device.is_concrete, tensors)):
         with on_host(False):
             value = ops.cast(

@@ -95,7 +95,7 @@ class Readout:
         faults = self.source(statistic).faults
         if faults is None or (backend.is_host and not faults.any()):
             return None
-        return ops.where(ops.sum(faults) > 0, NAN, 0.0)
+        return ops.where(ops.any(faults), NAN, 0.0)
 
     def signs(self, statistic: Statistic) -> list[Sign]:
         source = self.source(statistic)

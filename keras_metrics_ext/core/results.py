@@ -72,7 +72,8 @@ def current_result(metric: AbstractMetric) -> Tensor | dict[str, Tensor]:
     with on_host(moment.is_on_host):
         values = _values(metric, moment)
     if moment.is_on_host:
-        values = {key: device.from_host(value) for key, value in values.items()}
+        beside = root_of(metric)._state.a_value()
+        values = {key: device.from_host(value, beside) for key, value in values.items()}
     if moment.step and moment.step.packed is None:
         _note_origins(metric, values, moment.step)
     is_scalar = list(values) == [metric.name] and not metric._is_dict

@@ -51,7 +51,7 @@ class Slot:
         else:
             self.store.add(source.summary)
         for counter, added in self._counts_in(source):
-            backend.assign(counter, backend.read(counter) + ops.cast(added, counter.dtype))
+            backend.increase(counter, added)
 
     def read(self, running: bool) -> Source:
         return Source(self.layout, self.store.read(running), backend.read(self.counters["faults"]))
@@ -130,15 +130,16 @@ class State:
     def variables(self) -> list[keras.Variable]:
         return [variable for slot in self.slots.values() for variable in slot.variables]
 
-    def _a_value(self) -> Tensor:
+    def a_value(self) -> Tensor:
+        """One of its tensors, to tell where and how they are all held."""
         slot = next(iter(self.slots.values()), None)
         return slot.counters["faults"].value if isinstance(slot, Slot) else None
 
     def is_concrete(self) -> bool:
-        return not device.is_tracing() and device.is_concrete(self._a_value())
+        return not device.is_tracing() and device.is_concrete(self.a_value())
 
     def suits_host(self) -> bool:
-        return device.suits_host(self._a_value())
+        return device.suits_host(self.a_value())
 
     def takes_on_host(self, call: Call) -> bool:
         is_at_hand = belong_on_host(call.y_true, call.y_pred, call.sample_weight, call.mask)

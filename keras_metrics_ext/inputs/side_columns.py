@@ -119,6 +119,8 @@ def holds_names(values: np.ndarray) -> bool:
 def side_columns(x: Any) -> dict[Any, Any]:
     """Those of a dict or a table that have one value for each example, as arrays."""
     names = x if isinstance(x, Mapping) else getattr(x, "columns", ())
-    columns = {name: side_column(x, name) for name in names if not isinstance(x[name], Mapping | Uneven)}
+    columns = {
+        name: side_column(x, name) for name in names if not isinstance(x[name], Mapping | Uneven)
+    }
     arrays = {k: device.to_numpy(v) if is_tensor(v) else np.asarray(v) for k, v in columns.items()}
     return {name: array.ravel() for name, array in arrays.items() if array.size == len(array)}

@@ -128,6 +128,9 @@ class Weighing:
         if self.weights is not None and not self.axes.prefers_tallies:
             flags = (truth & guess, ~truth & guess, truth & ~guess, ~(truth | guess))
             return ops.stack([self.total(cell, only) for cell in flags], axis=-2)
+        is_plain = columns == 1 and type(self.axes) is Axes and self.counted(truth, only) is None
+        if is_plain and (cells := backend.count_cells(truth, guess)) is not None:
+            return cells
         if self.axes.prefers_tallies or (columns == 1 and backend.is_small(truth)):
             ids = 3 - ops.cast(truth, "int32") - 2 * ops.cast(guess, "int32")
             if columns > 1:

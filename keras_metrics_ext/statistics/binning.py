@@ -20,11 +20,12 @@ _HIGHEST_LOGIT = 17.0
 _LOWEST_LOGIT = -104.0
 
 
-def _continued(logits: Tensor, scores: Tensor) -> Tensor:
+def _continued(scores: Tensor, layout: Layout) -> Tensor:
     """The logits of probabilities, and beyond them, in their order, the scores that are none."""
-    inside = ops.clip(logits, _LOWEST_LOGIT, _HIGHEST_LOGIT)
-    beyond = ops.where(scores > 1, _HIGHEST_LOGIT * scores, _LOWEST_LOGIT * (1.0 - scores))
-    return ops.where((scores > 1) | (scores < 0), beyond, inside)
+    chances = ops.clip(scores, 0.0, 1.0)
+    logits = ops.clip(log_odds(chances, layout, False), _LOWEST_LOGIT, _HIGHEST_LOGIT)
+    excess = scores - chances
+    return logits + ops.minimum(_HIGHEST_LOGIT * excess, -_LOWEST_LOGIT * excess)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +44,10 @@ class HistogramStatistic(Summed):
 
     def binned(self, batch: Batch, bins: int) -> tuple[Tensor, int]:
         """Each score's bin, 0 for the highest, and how many there are."""
-        logits = log_odds(batch.y_pred, batch.layout, self.reader.from_logits)
         if isinstance(self.reader, AnyScaleReader) and not self.reader.from_logits:
-            logits = _continued(logits, as_float(batch.y_pred))
+            logits = _continued(as_float(batch.y_pred), batch.layout)
+        else:
+            logits = log_odds(batch.y_pred, batch.layout, self.reader.from_logits)
         logits = ops.clip(logits, -1e6, 1e6)
         squashed = logits / (ops.abs(logits) + KNEE)
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins

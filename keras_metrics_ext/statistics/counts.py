@@ -109,6 +109,8 @@ class Counts:
 
     def overlap(self, fp_price: float, fn_price: float) -> Tensor:
         """The Tversky index, of which the F-scores and Jaccard are cases."""
+        if fp_price == fn_price:
+            return self.tp / (self.tp + fp_price * (self.fp + self.fn))
         return self.tp / (self.tp + fp_price * self.fp + fn_price * self.fn)
 
     def select(self, classes: tuple[int, ...] | None) -> "Counts":

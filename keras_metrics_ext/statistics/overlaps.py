@@ -1,7 +1,5 @@
 """What two sequences of tokens have in common."""
 
-from typing import Any
-
 from keras_metrics_ext.backend import backend, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.shapes import as_float
@@ -15,20 +13,15 @@ def edit_distances(true: Tokens, predicted: Tokens, substitution: int) -> Tensor
     """The least edits for each pair, where inserting or deleting costs 1, as `(sequences, 1)`."""
 
     def of_tensors(true_ids: Tensor, true_lengths: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
-        # A row of the table, less each column's number: insertions are then a running least.
-        true_ids = ops.transpose(true_ids)
+        # From deleting and inserting all, a match spares 2 and a substitution 2 less its price.
         ids = ops.transpose(ids)
+        if_unequal = ops.cast(ids >= 0, "int32") * (substitution - 2)
 
-        def next_row(index: Any, row: Tensor) -> Tensor:
-            prices = ops.cast(ids[:-1] != true_ids[index], "int32") * substitution - 1
-            offers = ops.concatenate(
-                [row[:1] + 1, ops.minimum(row[1:] + 1, row[:-1] + prices)], axis=0
-            )
-            return ops.where(index < true_lengths, backend.running_least(offers), row)
+        def losses(tokens: Tensor) -> Tensor:
+            return ops.where(tokens == ids, -2, if_unequal * ops.cast(tokens >= 0, "int32"))
 
-        row = backend.loop(ops.shape(true_ids)[0] - 1, next_row, ops.zeros_like(ids))
-        lengths = ops.expand_dims(lengths, 1)
-        return as_float(ops.take_along_axis(ops.transpose(row), lengths, axis=1) + lengths)
+        spared = backend.best_alignment(ops.transpose(true_ids), ids, losses)
+        return as_float(ops.expand_dims(true_lengths + lengths + spared, 1))
 
     if not backend.loops_faster_on_host():
         return of_tensors(*true, *predicted)

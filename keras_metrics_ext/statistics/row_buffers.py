@@ -26,8 +26,9 @@ def in_words(x: Tensor, count: int) -> list[Tensor]:
     words = []
     if dtype == "float64":
         for _ in range(count):
-            words.append(ops.cast(x, "float32"))
-            x = ops.where(x - x == 0, x - ops.cast(words[-1], "float64"), 0.0)
+            word = backend.rounded_to_float32(x)
+            words.append(ops.cast(word, "float32"))
+            x = ops.where(x - x == 0, x - word, 0.0)
         return words
     x = ops.cast(x, "int64") if "u" in dtype and backend.has_float64 else x
     for unit in (2**22, 2**44 if "64" in dtype else 2**22):
@@ -99,9 +100,10 @@ class RowBuffers:
             # Rows that do not fit may land anywhere: none of the rows will be read then.
             added = ops.shape(tables[0])[0]
             held = ops.minimum(seen[replica], self.capacity)
+            first = held if self.replicas == 1 else start + held
             for buffer, table in zip(self.buffers, tables, strict=True):
                 fitting = table[: self.capacity + 1 - held] if backend.is_host else table
-                backend.write_run(buffer, start + held, fitting)
+                backend.write_run(buffer, first, fitting)
         else:
             live = both(summary.live, ops.ones_like(summary.blocks[0][:, 0], "bool"))
             taken = ops.cast(live, "int32")
@@ -110,8 +112,9 @@ class RowBuffers:
             added = ops.sum(taken)
             for buffer, table in zip(self.buffers, tables, strict=True):
                 backend.write_rows(buffer, places, table)
-        own = ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
-        seen = ops.minimum(seen + own * added, _MOST_SEEN)
+        if self.replicas > 1:
+            added = added * ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
+        seen = ops.minimum(seen + added, _MOST_SEEN)
         backend.assign(self.counter, ops.cast(seen, self.counter.dtype))
 
     def read(self) -> Rows:

@@ -4,7 +4,6 @@ A boundary pixel is one of the mask with a face on the outside or on the image's
 are exact: an axis at a time, the least of a squared distance so far plus a squared offset.
 """
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -16,9 +15,8 @@ from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.shapes import as_float, share
 
 _FAR = 1e30
-# Numbers in a piece of work on the host, and offsets in one pass over the device's memory.
+# Numbers in a piece of work on the host.
 _PIECE = 2**17
-_UNROLLED = 8
 
 
 class Gauge(NamedTuple):
@@ -161,30 +159,45 @@ def _squared_offsets(size: int, step: float) -> np.ndarray:
 # On a device shapes are fixed, so the distance is found for every pixel.
 
 
-def _least_along(squares: Tensor, axis: int, step: float) -> Tensor:
-    size = ops.shape(squares)[axis]
-    shape = [-1 if other == axis else 1 for other in range(len(squares.shape))]
-    places = ops.reshape(as_float(ops.arange(size, dtype="int32")), shape)
-
-    def further(block: Any, least: Tensor) -> Tensor:
-        sources = ops.minimum(ops.arange(_UNROLLED, dtype="int32") + block * _UNROLLED, size - 1)
-        slabs = ops.unstack(ops.take(squares, sources, axis=axis), axis=axis)
-        offers = (
-            ops.expand_dims(slab, axis) + ops.square((places - source) * step)
-            for slab, source in zip(slabs, ops.unstack(as_float(sources)), strict=True)
-        )
-        return functools.reduce(ops.minimum, offers, least)
-
-    return backend.loop((size + _UNROLLED - 1) // _UNROLLED, further, squares)
+def _squares_along_first(ends: Tensor, step: Any) -> Tensor:
+    """To the nearest flag of `(masks, n, rest)` along the second axis, by a sweep each way."""
+    flags = ops.swapaxes(ends, 0, 1)
+    size = ops.shape(flags)[0]
+    places = ops.reshape(as_float(ops.arange(size, dtype="int32")), (-1, 1, 1))
+    before = backend.running_least(ops.where(flags, -places, _FAR)) + places
+    after = ops.flip(backend.running_least(ops.flip(ops.where(flags, places, _FAR), 0)), 0) - places
+    steps = ops.swapaxes(ops.minimum(before, after), 0, 1)
+    return ops.where(steps < _FAR / 2, ops.square(steps * step), _FAR)
 
 
-def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
-    """Of the roots of each row's values that are not negative. Bisection needs no sort."""
+def _least_along(squares: Tensor, step: Any) -> Tensor:
+    """Of `(masks, n, rest)` along the second axis."""
+    places = as_float(ops.arange(ops.shape(squares)[1], dtype="int32"))
+    offsets = ops.expand_dims(ops.expand_dims(places, 1) - places, 0)
+    return backend.least_sums(squares, ops.square(offsets * step))
+
+
+def _squares_everywhere(ends: Tensor, spacing: Sequence[Any]) -> Tensor:
+    """From each pixel to the nearest flag, as `(masks, pixels)`. Each axis is first in turn."""
+    count, *sizes = ops.shape(ends)
+    pixels = math.prod(sizes)
+    found = ends
+    for axis, (size, step) in enumerate(zip(sizes, spacing, strict=True)):
+        lines = ops.reshape(found, (count, size, math.prod(sizes[:axis] + sizes[axis + 1 :])))
+        found = ops.swapaxes((_least_along if axis else _squares_along_first)(lines, step), 1, 2)
+    return ops.reshape(found, (count, pixels))
+
+
+def _neighbours_by_sorting(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
+    falling = -ops.sort(-squares, axis=1)
+    places = (ops.cast(ops.maximum(x, 0.0), "int32") for x in (above, above - 1.0))
+    low, high = (ops.take_along_axis(falling, x, axis=1) for x in places)
+    return low, high
+
+
+def _neighbours_by_bisection(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's value that has so many `above` it, and the next."""
     top = ops.max(squares, axis=1, keepdims=True)
-    if percentile == 100:
-        return ops.sqrt(ops.maximum(top, 0.0))
-    place = (count - 1.0) * (percentile / 100)
-    above = count - 1.0 - ops.floor(place)
 
     def count_above(bound: Tensor) -> Tensor:
         return as_float(ops.sum(squares > bound, axis=1, keepdims=True))
@@ -198,22 +211,30 @@ def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
         return ops.where(is_low, middle, bounds[0]), ops.where(is_low, bounds[1], middle)
 
     low = least_above(backend.loop(36, halved, (top * -1e-3 - 1e-30, top))[0])
-    high = ops.where(count_above(low) < above, low, least_above(low))
-    low, high = (ops.sqrt(ops.maximum(x, 0.0)) for x in (low, high))
+    return low, ops.where(count_above(low) < above, low, least_above(low))
+
+
+def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
+    """Of the roots of each row's `count` values that are not negative."""
+    if percentile == 100:
+        return ops.sqrt(ops.maximum(ops.max(squares, axis=1, keepdims=True), 0.0))
+    place = (count - 1.0) * (percentile / 100)
+    find = _neighbours_by_sorting if backend.sorts_quickly() else _neighbours_by_bisection
+    neighbours = find(squares, count - 1.0 - ops.floor(place))
+    low, high = (ops.sqrt(ops.maximum(x, 0.0)) for x in neighbours)
     return low + (high - low) * (place - ops.floor(place))
 
 
 def _everywhere(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
     first = _boundary(truth)
     second = _boundary(guess)
-    squares = ops.where(ops.concatenate([second, first], axis=0), 0.0, _FAR)
-    for axis, step in enumerate(gauge.spacing, 1):
-        if not isinstance(step, float):
-            step = ops.reshape(ops.concatenate([step, step]), (-1, *[1] * len(gauge.spacing)))
-        squares = _least_along(squares, axis, step)
-    flat = (-1, math.prod(ops.shape(truth)[1:]))
-    starts = ops.reshape(ops.concatenate([first, second], axis=0), flat)
-    squares = ops.where(starts, ops.reshape(squares, flat), -_FAR)
+    spacing = [
+        step if isinstance(step, float) else ops.reshape(ops.concatenate([step, step]), (-1, 1, 1))
+        for step in gauge.spacing
+    ]
+    squares = _squares_everywhere(ops.concatenate([second, first], axis=0), spacing)
+    starts = ops.reshape(ops.concatenate([first, second], axis=0), ops.shape(squares))
+    squares = ops.where(starts, squares, -_FAR)
     count = as_float(ops.sum(starts, axis=1, keepdims=True))
     total = ops.sum(ops.sqrt(ops.maximum(squares, 0.0)), axis=1, keepdims=True)
     near = as_float(ops.sum(starts & (squares <= gauge.most_squared), axis=1, keepdims=True))

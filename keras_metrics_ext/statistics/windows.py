@@ -25,8 +25,20 @@ def _band(outputs: Any) -> Tensor:
     return ops.take(weights, ops.clip(taps + 1, 0, 2 * RADIUS + 2))
 
 
+def _tap_by_tap(maps: Tensor) -> Tensor:
+    """With no matrix product, whose factors the device would round."""
+    taps = (_WINDOW / _WINDOW.sum()).tolist()
+    for axis in range(1, len(maps.shape)):
+        before = (slice(None),) * axis
+        shifted = (maps[(*before, slice(i, i - 2 * RADIUS or None))] for i in range(len(taps)))
+        maps = sum(tap * x for tap, x in zip(taps, shifted, strict=True))
+    return maps
+
+
 def windowed(maps: Tensor) -> Tensor:
     """The means in each whole window of `(maps, ...)`. Each axis takes its turn at being last."""
+    if backend.rounds_factors():
+        return _tap_by_tap(maps)
     for _ in maps.shape[1:]:
         *leading, size = ops.shape(maps)
         rows = ops.reshape(maps, (-1, size))

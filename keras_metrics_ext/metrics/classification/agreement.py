@@ -6,7 +6,7 @@ quantities as sums of products of single cells.
 
 from typing import Literal
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arguments import argument, one_of, refusal
 from keras_metrics_ext.core.keys import Parts
@@ -17,7 +17,6 @@ from keras_metrics_ext.inputs.readers.decisions import SubsetReader
 from keras_metrics_ext.metrics.classification.counting import (
     OverallMetric,
     UndefinedAsNaN,
-    finite_or,
 )
 from keras_metrics_ext.statistics.counts import Counts, CountStatistic, over_classes, sum_after
 from keras_metrics_ext.statistics.distances import DistanceStatistic
@@ -131,12 +130,12 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
             return super().formula(view)
         self.check_classes(view.layout.width)
         if distance is None:
-            return finite_or(self.overall(view), self.zero_division)
+            return backend.finite_or(self.overall(view), self.zero_division)
         by_chance = _linear_chance if self.weights == "linear" else _quadratic_chance
         counts = view.select(self.subset)
         total = over_classes(counts.support)
         shares = (x / ops.expand_dims(total, -1) for x in (counts.support, counts.predicted))
-        return finite_or(1.0 - distance / total / by_chance(*shares), self.zero_division)
+        return backend.finite_or(1.0 - distance / total / by_chance(*shares), self.zero_division)
 
 
 def _linear_chance(true: Tensor, predicted: Tensor) -> Tensor:

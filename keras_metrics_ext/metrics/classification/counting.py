@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
 from keras_metrics_ext.core.arguments import (
     PROBABILITY,
@@ -43,25 +43,21 @@ def zero_division_argument(*, default: float) -> Any:
     return argument(ZERO_DIVISION, about, default=default)
 
 
-def finite_or(values: Tensor, fallback: float) -> Tensor:
-    return ops.where(ops.abs(values) <= FLOAT_MAX, values, fallback)
-
-
 def with_zero_division(
     values: Tensor, fallback: float, layout: Layout, lacks: Callable[[], Any], is_averaged: bool
 ) -> Tensor:
-    """`finite_or`, but NaN for a group or a resample that `lacks` a class.
+    """`fallback` where a value is not finite, but NaN for a group or a resample that `lacks` a class.
 
     A 0 would make such a group the worst. An average over classes stays scikit-learn's.
     """
     skips_groups = layout.grouped and fallback == 0 and not is_averaged
     if not (layout.resampled or skips_groups):
-        return finite_or(values, fallback)
+        return backend.finite_or(values, fallback)
     is_finite = ops.abs(values) <= FLOAT_MAX
     is_lost = ~is_finite & lacks()
     if not skips_groups:
         is_lost = is_lost & ops.any(is_finite, axis=0)
-    return ops.where(is_lost, NAN, finite_or(values, fallback))
+    return ops.where(is_lost, NAN, backend.finite_or(values, fallback))
 
 
 class DecisionMetric(ClassMetric):
@@ -127,7 +123,7 @@ class CountMetric(DecisionMetric, Averaged):
 
     def formula(self, view: Counts | Sums) -> Tensor | Parts:
         if isinstance(view, Sums):
-            return finite_or(view.mean[..., 0], self.zero_division)
+            return backend.finite_or(view.mean[..., 0], self.zero_division)
         return self.averaged(view, self.defined_score, self.zero_division)
 
     def _method(self, layout: Layout) -> Method:
