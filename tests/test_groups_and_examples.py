@@ -19,7 +19,6 @@ from tests.support.helpers import (
     echo_model,
     model_with_columns,
     number,
-    only_on,
     tensor,
     with_mask,
 )
@@ -158,12 +157,6 @@ def test_a_function_of_one_example_in_its_own_shape(tmp_path):
     assert_close(lengths.result(), 1)
     with pytest.warns(kme.InvalidInputWarning, match="function failed. ZeroDivisionError"):
         assert np.isnan(number(kme.PerExample(lambda y_true, y_pred: 1 / 0)(y_true, y_pred)))
-
-
-@only_on("tensorflow")
-def test_a_function_under_xla_names_the_fix():
-    with pytest.raises(ValueError, match="jit_compile=False"):
-        echo_model((4,), [kme.PerExample(worst_error)], jit_compile=True).evaluate(*DATA["outputs"])
 
 
 def test_images_that_are_flattened_or_taken_for_samples_are_loud():

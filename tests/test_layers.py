@@ -49,7 +49,9 @@ def test_an_operating_point_and_one_shared_threshold():
         assert sk.precision_score(y, chosen, zero_division=1) >= 0.8
         assert_close(sk.recall_score(y, chosen), recall[precision >= 0.8].max())
     layer = adapted(kme.Threshold("micro_f1"), LABELS, SCORES)
-    best = max(sk.f1_score(LABELS, np.greater(SCORES, cut), average="micro") for cut in np.unique(SCORES))
+    best = max(
+        sk.f1_score(LABELS, np.greater(SCORES, cut), average="micro") for cut in np.unique(SCORES)
+    )
     assert_close(sk.f1_score(LABELS, number(layer(SCORES)), average="micro"), best)
 
 

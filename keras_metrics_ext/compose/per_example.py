@@ -36,7 +36,7 @@ from keras_metrics_ext.core.types import (
     MetricLike,
 )
 from keras_metrics_ext.inputs.axes import Examples, at_positions
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, require_host
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.metrics.classification.averaging import Averaged, mean_of_defined
@@ -135,6 +135,13 @@ class PerExample(Composite):
         self.direction = self.direction or metric.direction
         self._limits = limits_of(metric)
 
+    @property
+    def _needs_host(self) -> bool:  # type: ignore[override]
+        if not isinstance(metric := self.metric, Metric):
+            return True
+        keeps_rows = any(statistic.keeps_rows for statistic in statistics_of(metric))
+        return keeps_rows and not isinstance(metric, CurveMetric)
+
     def default_name(self) -> str:
         if isinstance(self.metric, Metric):
             return f"per_example_{self.metric.name}"
@@ -191,6 +198,8 @@ class PerExample(Composite):
                 'Give a map with no channel axis `task="binary"`; for a mean over rows of labels, '
                 f'use average="samples". Received: one position for each example, {batch.layout}'
             )
+        if self._needs_host:
+            require_host(f"`{self.name}`")
         views = views_by_example(self.metric, batch)
         examples = batch.weighing.of_examples()
         if (by_class := self._by_class(batch.layout)) is None:

@@ -124,6 +124,7 @@ class ValidationOnly(Wrapper):
     """
 
     key = "validation_only"
+    _skips_training = True
 
     metric: Argument[MetricLike, Metric] = argument(
         ANY_METRIC, "One of our metrics, or of Keras's."

@@ -14,6 +14,7 @@ from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.step import current_step
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.faults import Fault, fault_vector
@@ -74,6 +75,7 @@ class SoftLoss(keras.losses.Loss):
         self._reader = reader_for(
             own, _SoftReader, own.task, own.num_classes, own.from_logits, own.threshold is not None
         )
+        self._checked: list[Fault] = []
         # Keras's own reduction allows for replicas.
         self._reduce = _AsItIs(name="soft_loss", dtype="float32")
 
@@ -117,13 +119,24 @@ class SoftLoss(keras.losses.Loss):
         faults = fault_vector(batch.faults)
         if faults is None:
             return value
-        device.report(faults, self._warn_of)
+        step = current_step()
+        is_host_near = device.is_on_cpu() and device.can_call_host()
+        if is_host_near or step is None or step.if_loss_is_nan is None:
+            device.report(faults, self._warn_of)
+        else:
+            self._checked = [fault for fault in Fault if fault in batch.faults]
+            step.if_loss_is_nan.add(self._warn_of_what_is_checked)
         return value + ops.where(ops.sum(faults) > 0, NAN, 0.0)
 
     def _warn_of(self, counts: Any) -> None:
         for fault, count in zip(Fault, counts.tolist(), strict=True):
             if count:
                 warn_once(self.metric, fault, f"NaN in `{self.name}`: {fault.describe(count)}")
+
+    def _warn_of_what_is_checked(self) -> None:
+        causes = " ".join(f"It is NaN for {'. '.join(fault.value)}" for fault in self._checked)
+        message = f"The loss is NaN, and `{self.name}` may be why. {causes}"
+        warn_once(self.metric, "loss", message)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "metric": saved_member(self.metric)}

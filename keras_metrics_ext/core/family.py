@@ -30,6 +30,13 @@ def has_value_for_one(metric: AbstractMetric) -> bool:
     return metric._is_per_example or metric._has_row_value
 
 
+def needs_host(metric: AbstractMetric, training: bool) -> bool:
+    """Whether a step of this phase must call Python to update it."""
+    if training and metric._skips_training:
+        return False
+    return metric._needs_host or any(needs_host(member, training) for member in metric._members())
+
+
 def members_of(metric: M) -> tuple[M, ...]:
     return cast(tuple[M, ...], metric._members())
 

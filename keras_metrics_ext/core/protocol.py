@@ -43,6 +43,10 @@ class AbstractMetric(Declared):
     _is_per_example: ClassVar[bool] = False
     # Whether a single row has a value that means something, as a loss has and an area has not.
     _has_row_value = cast(bool, False)
+    # Whether its update calls Python, which TensorFlow's XLA cannot.
+    _needs_host = cast(bool, False)
+    # Whether training steps leave it out.
+    _skips_training: ClassVar[bool] = False
     # Whether even a single value is logged as a dict.
     _is_dict: ClassVar[bool] = False
 

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -30,6 +30,8 @@ class Step:
     weights: Sequence[tuple[Any, Any]] = ()
     # By the id of an output, its mask, where JAX would have lost it.
     masks: dict[int, Any] | None = None
+    # What to call if the epoch's loss turns out NaN; None if nobody will look.
+    if_loss_is_nan: set[Callable[[], None]] | None = None
     # Where only Keras's own code sees the logs: the keys behind each vector in them.
     packed: dict[str, list[str]] | None = None
     # Where a user's code does: by id, each value handed out, with its metric and its key.

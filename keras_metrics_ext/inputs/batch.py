@@ -135,6 +135,6 @@ class Call:
 def require_host(what: str) -> None:
     if not backend.can_call_host():
         raise ValueError(
-            f"{what} cannot run inside TensorFlow's XLA, which Keras picks by itself on a GPU. "
+            f"{what} calls Python, which TensorFlow's XLA cannot. "
             "Compile with `jit_compile=False`, or use the `Evaluator` callback."
         )

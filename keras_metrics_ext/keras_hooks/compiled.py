@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 
+from keras_metrics_ext.compose.soft_loss import SoftLoss
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.keys import Key, find_key
@@ -94,16 +95,27 @@ def token_of(container: Any) -> object:
     return vars(container).setdefault("_token", object())
 
 
+def _given_to(container: Any) -> list[Any]:
+    return keras.tree.flatten([container._user_metrics, container._user_weighted_metrics])
+
+
+def objects_in(model: Any) -> list[Metric]:
+    """Those of our metrics that it was given as objects, even if they are not built yet."""
+    lists = (_given_to(held) if holds_ours(held) else [held] for held in model.metrics)
+    return [metric for given in lists for metric in given if isinstance(metric, Metric)]
+
+
 def has_ours(model: Any) -> bool:
-    return any(
-        isinstance(held, Metric) or holds_ours(held) for held in getattr(model, "metrics", ())
+    """Whether it holds one of our metrics, or our loss."""
+    held = getattr(model, "metrics", ())
+    return any(isinstance(each, Metric) or holds_ours(each) for each in held) or any(
+        isinstance(loss, SoftLoss) for loss in keras.tree.flatten(getattr(model, "loss", None))
     )
 
 
 def note_ours(container: Any) -> bool:
     """Mark a new container if `compile` was given any of our metrics, and say whether it was."""
-    given = keras.tree.flatten([container._user_metrics, container._user_weighted_metrics])
-    if any(map(_is_ours, given)):
+    if any(map(_is_ours, _given_to(container))):
         container._holds_ours = True
     return holds_ours(container)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,6 +28,8 @@ class Journal:
     packed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     # For a custom step, by phase and by its key, the metric and the key that a value came from.
     origins: dict[tuple[bool, str], tuple[Any, str]] = dataclasses.field(default_factory=dict)
+    # Each explains a NaN that a step could not, without waiting for its device.
+    if_loss_is_nan: set[Callable[[], None]] = dataclasses.field(default_factory=set)
 
 
 journals: weakref.WeakKeyDictionary[Any, Journal] = weakref.WeakKeyDictionary()
@@ -65,6 +68,9 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
     if not isinstance(logs, dict) or not compiled.has_ours(model):
         return choose(model, logs)
     journal = journals.get(model) or Journal()
+    if journal.if_loss_is_nan and math.isnan(logs.get("loss", 0.0)):
+        for explain in journal.if_loss_is_nan:
+            explain()
     entries = compiled.ours_in(model)
     fed = {id(entry.metric) for entry in entries if entry.group and journal.was_stock}
     with within(Step(model, journal.was_training, is_over=True, fed=fed)) as step:

@@ -10,7 +10,7 @@ import keras
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.step import Step, current_step, within
-from keras_metrics_ext.keras_hooks import compiled, logs, order, patching, status
+from keras_metrics_ext.keras_hooks import compiled, logs, order, patching, status, xla
 from keras_metrics_ext.keras_hooks.logs import Journal, flat_items, journals
 
 
@@ -42,6 +42,7 @@ def _as_step(
     def step_function(*args: Any, **kwargs: Any) -> Any:
         weights = _weights_in(model, args) if is_traced else ()
         step = Step(model, training, weights=weights, packed=journal.packed if packs else None)
+        step.if_loss_is_nan = journal.if_loss_is_nan
         with within(step):
             outputs = function(*args, **kwargs)
         if step.issued and isinstance(logged := _logs_in(outputs), dict):
@@ -72,7 +73,7 @@ def _make_function(
     step = getattr(model, step_name)
     if keras.backend.backend() != "torch":
         step = _as_step(step, model, training, packs, is_traced=True)
-    with patching.shadowed(model, step_name, step):
+    with patching.shadowed(model, step_name, step), xla.off_if_it_cannot_run(model, training):
         made = make(model, *args, **kwargs)
     if getattr(model, name) is before:
         return made

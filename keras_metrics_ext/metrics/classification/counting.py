@@ -46,7 +46,7 @@ def zero_division_argument(*, default: float) -> Any:
 def with_zero_division(
     values: Tensor, fallback: float, layout: Layout, lacks: Callable[[], Any], is_averaged: bool
 ) -> Tensor:
-    """`fallback` where a value is not finite, but NaN for a group or a resample that `lacks` a class.
+    """`fallback` where a value is not finite; NaN for a group or resample that `lacks` a class.
 
     A 0 would make such a group the worst. An average over classes stays scikit-learn's.
     """

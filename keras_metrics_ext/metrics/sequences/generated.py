@@ -89,6 +89,10 @@ class TokenMetric(HoldsCode, DataMetric):
         if self.teacher_forced and self.ctc_blank is not None:
             raise refusal("teacher_forced", "left out for a CTC head", self.teacher_forced)
 
+    @property
+    def _needs_host(self) -> bool:  # type: ignore[override]
+        return self.detokenize is not None
+
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
         """Each is `(sequences, 1)`."""
         raise NotImplementedError
