@@ -70,7 +70,8 @@ def failures(text, names):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
-def test_shown_output_is_real(page):
+def test_shown_output_is_real(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert not failures("\n".join(blocks(page, "pycon")), {})
 
 

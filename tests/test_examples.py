@@ -76,6 +76,13 @@ def test_segmentation_keeps_the_best_epoch(run):
     assert after("and Dice", output)[0] > 0.8
 
 
+def test_two_towers_stop_by_the_catalog(run):
+    output = run("two_towers.py", "--epochs", "3")
+    assert after("kept epoch", output) == after("all scores", output)
+    assert after("kept epoch", output) == [max(after("val_catalog_recall_at_k:", output))]
+    assert after("kept epoch", output)[0] > 0.1
+
+
 @pytest.mark.parametrize("separator", [";", "\t"])
 def test_text_classifier_reads_other_separators_and_letter_cases(tmp_path, monkeypatch, separator):
     table = pd.DataFrame({"Text": ["a, b; c", "d"], " LABEL": ["0", "1"]})
