@@ -40,6 +40,7 @@ CALLS = {
     "eye": [(2,)],
     "flip": [(X, -1)],
     "full": [((2,), 0.5, "float32")],
+    "matmul": [(X, P.T)],
     "max": [(X, {"axis": 1}), (X, {"axis": 0, "keepdims": True, "initial": 1.0})],
     "pad": [(X, ((0, 0), (1, 2)))],
     "power": [(P, 0.5)],

@@ -215,7 +215,8 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.reduce_sum(self._widened(x), axis=0), tf.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        # A GPU would round float32 factors to TF32.
+        if _has_gpu() and not self.rounds_factors():
+            return tf.matmul(a, b)
         return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:

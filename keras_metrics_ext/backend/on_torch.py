@@ -231,8 +231,8 @@ class OnTorch(Portable):
         return (outside if only is None else outside & only).sum(dtype=torch.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        # In float32, a GPU may round the factors to TF32.
-        return (a.double() @ b.double()).float() if _has_float64(a) else a @ b
+        is_widened = a.is_cpu or (self.rounds_factors() and _has_float64(a))
+        return (a.double() @ b.double()).float() if is_widened else a @ b
 
     def row_max(self, x: Tensor) -> Tensor:
         return x.amax(dim=1)

@@ -16,6 +16,7 @@ exp = torch.exp
 log = torch.log
 sqrt = torch.sqrt
 square = torch.square
+matmul = torch.matmul
 reshape = torch.reshape
 swapaxes = torch.swapaxes
 where = torch.where
@@ -42,6 +43,10 @@ def ones_like(x: Tensor, dtype: str | None = None) -> Tensor:
 
 def zeros_like(x: Tensor, dtype: str | None = None) -> Tensor:
     return torch.zeros_like(x, dtype=dtype and getattr(torch, dtype))
+
+
+def transpose(x: Tensor) -> Tensor:
+    return x.permute(tuple(reversed(range(x.ndim))))
 
 
 def stack(tensors: Any, axis: int = 0) -> Tensor:

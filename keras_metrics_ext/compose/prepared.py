@@ -41,10 +41,8 @@ def _warn_if_stale(transform: Any) -> None:
 
 
 def _masked_like(given: np.ma.MaskedArray, result: Any) -> Any:
-    """A framework's ops drop the mask of a NumPy array."""
-    if np.ma.isMaskedArray(result):
-        return result
-    result = device.to_numpy(result)
+    """A framework's ops drop the mask of a NumPy array, or refuse it."""
+    result = result if np.ma.isMaskedArray(result) else device.to_numpy(result)
     return np.ma.masked_array(result, spread_mask(np.ma.getmaskarray(given), result.shape))
 
 
@@ -58,8 +56,9 @@ def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
     takes_x = _takes_x(transform)
     if takes_x and x is None:
         raise ValueError(f"The transform {transform!r} takes `x`, so pass `x=`. Received: x=None")
+    values = y.data if np.ma.isMaskedArray(y) else y
     with models_weights():
-        result = transform(y, x=x) if takes_x else transform(y)
+        result = transform(values, x=x) if takes_x else transform(values)
     return _masked_like(y, result) if np.ma.is_masked(y) else result
 
 

@@ -112,7 +112,8 @@ class Summed(Statistic):
 
     def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
         factors = ops.convert_to_tensor(counts, backend.float_dtype)
-        sums = backend.exact_matmul(factors, ops.reshape(as_float(summary), (counts.shape[1], -1)))
+        # A device may round the factors: it only makes a step's rough interval.
+        sums = ops.matmul(factors, ops.reshape(as_float(summary), (counts.shape[1], -1)))
         return ops.reshape(sums, (len(counts), *summary.shape[1:]))
 
     def has_data(self, summary: Tensor, axes: int) -> Tensor:
