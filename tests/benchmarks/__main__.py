@@ -12,13 +12,14 @@ BACKENDS = {"tf-graph": "tensorflow", "tf-xla": "tensorflow", "jax": "jax", "tor
 
 
 def run(mode, only):
-    from tests.benchmarks import fields, footprint, speed, steps, waiting
+    from tests.benchmarks import embeddings, fields, footprint, speed, steps, waiting
 
     print(f"\n{mode}: {steps.versions()}")
     for benchmark in (
         *speed.BENCHMARKS,
         *waiting.BENCHMARKS,
         *fields.BENCHMARKS,
+        *embeddings.BENCHMARKS,
         *footprint.BENCHMARKS,
     ):
         for case, figures in benchmark(mode) if not only or benchmark.__name__ in only else ():
@@ -53,4 +54,5 @@ def main():
         subprocess.run(command, env=os.environ | environment, check=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,7 @@
 """What needs a fresh process for each figure: peak memory and import time. Linux only."""
 
 import compileall
+import functools
 import gc
 import pathlib
 import re
@@ -17,11 +18,35 @@ def _status(field):
     )
 
 
+_ON_ARRAYS = ("bleu", "roc_auc", "20-curves", "by-group", "Neighbors")
+
+
+def _arrays_for(contender):
+    """The arguments of `kme.evaluate`."""
+    import numpy as np
+
+    import keras_metrics_ext as kme
+    from tests.benchmarks.embeddings import labelled_embeddings
+    from tests.benchmarks.speed import binary, classes
+
+    if contender == "bleu":
+        return kme.BLEU(ignore_class=0), *np.random.default_rng(0).integers(1, 999, (2, 32, 5000))
+    if contender == "roc_auc":
+        return "roc_auc", *classes(10_000, 1000)
+    if contender == "20-curves":
+        return [kme.RecallAtFPR(i / 25, name=f"m{i}") for i in range(1, 21)], *binary(65)
+    if contender == "by-group":
+        metric = kme.Bootstrap(kme.ByGroup("roc_auc", "group", ["a", "b"]))
+        return metric, *binary(200), None, {"group": np.arange(200) % 2}
+    return kme.Neighbors(kme.HitRate(10)), *labelled_embeddings()
+
+
 def _peak(mode, contender):
     import keras
     import numpy as np
 
     import keras_metrics_ext as kme
+    from tests.benchmarks import embeddings
     from tests.benchmarks.fields import balls
     from tests.benchmarks.speed import TOKENS, binary, classes, one_hot
     from tests.benchmarks.steps import metric_step
@@ -41,13 +66,17 @@ def _peak(mode, contender):
             return [kme.f1(y_true[:n], y_pred[:n]) for n in np.fromiter(lengths, int, 300)]
 
         kme.f1(y_true, y_pred)
+    elif contender == "Catalog":
+        step = embeddings.catalog_step(mode)[0]
+    elif contender in _ON_ARRAYS:
+        step = functools.partial(kme.evaluate, *_arrays_for(contender))
     else:
         batch = (x.reshape(-1, 100, 1) for x in binary(int(contender) * 100))
         step = metric_step(mode, kme.Bootstrap(kme.roc_auc), *batch)
     time.sleep(1)  # JAX copies the inputs in the background.
     pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _status("VmRSS")
-    for _ in range(1 if contender.isdigit() else 3):
+    for _ in range(3 if contender in ("ours", "built-in", "hd95", "functions") else 1):
         step()
     return _status("VmHWM") - before
 
@@ -78,6 +107,8 @@ def memory(mode):
         ("2 masks of 128^3", ("hd95",)),
         ("kme.f1 on 900 lengths", ("functions",)),
         ("Bootstrap(roc_auc), rows of 100", ("8192", "81920")),
+        ("a million items", ("Catalog",)),
+        *[("on arrays", _ON_ARRAYS)] * (mode == "torch"),  # NumPy does this work.
     ):
         yield (
             f"peak MiB, {case}",

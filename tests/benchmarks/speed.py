@@ -1,6 +1,7 @@
 """The benchmarks. Each takes a mode, and yields `(case, {contender: milliseconds})`."""
 
 import itertools
+from importlib.util import find_spec
 
 import keras
 import numpy as np
@@ -8,6 +9,7 @@ from keras import ops
 from sklearn.metrics import roc_auc_score
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.backend import device
 from tests.benchmarks.steps import compiled, medians, metric_step
 
 PIXELS, TOKENS = (262_144, 21), (512, 32_000)
@@ -78,7 +80,7 @@ def large(mode):
             "floor": compiled(mode, lambda x: ops.sum(x), y_pred),
         }
         times = medians(steps, rounds=21)
-        if mode == "torch":
+        if mode == "torch" and find_spec("torchmetrics") and device.is_on_cpu():
             peer = {"ours": steps["ours"], "peer": _torchmetrics_step(case, y_true, y_pred)}
             paired = medians(peer, rounds=1)
             times["torchmetrics"] = times["ours"] * paired["peer"] / paired["ours"]
@@ -92,6 +94,28 @@ def small(mode):
     yield "binary F1, batch 128", medians(steps, rounds=41)
 
 
+def launches(mode):
+    """Not times, but the operations that an update and a result launch on torch's device path."""
+    if mode != "torch":
+        return
+    from tests.benchmarks.fields import balls
+    from tests.support.accelerators.for_torch import watch_step
+
+    words = np.random.default_rng(0).integers(1, 1000, (2, 32, 100))
+    for case, batch, metrics in (
+        ("F1", binary(2**16), [keras.metrics.F1Score(threshold=0.5), kme.F1Score()]),
+        ("ROC AUC", binary(2**16), [keras.metrics.AUC(), kme.ROCAUC()]),
+        ("error rate, 100 tokens", words, [kme.ErrorRate(ignore_class=0)]),
+        ("ROUGE-L, 100 tokens", words, [kme.RougeL(ignore_class=0)]),
+        ("hd95, 4 of 256^2", balls(4, (256, 256)), [kme.HausdorffDistance(95)]),
+    ):
+        counts = [len(watch_step(metric, *batch).names) for metric in metrics]
+        yield (
+            f"launches, {case}",
+            dict(zip(("built-in", "ours")[-len(counts) :], counts, strict=True)),
+        )
+
+
 def collection(mode):
     """Ten count metrics in a Collection against one."""
     peers = {"one": kme.F1Score(), "ten": kme.Collection(TEN_COUNTS)}
@@ -102,7 +126,7 @@ def collection(mode):
     )
 
 
-def growth(mode):
+def large_steps(mode):
     """Ten times the samples, the classes or the room for rows."""
     for case, make, batches in (
         ("binary F1, samples", kme.F1Score, (binary(100_000), binary(1_000_000))),
@@ -189,4 +213,4 @@ def changing_lengths(mode):
         yield f"F1, new lengths, {case}", medians(steps)
 
 
-BENCHMARKS = [large, small, collection, growth, kept_rows, epoch, changing_lengths]
+BENCHMARKS = [large, small, launches, collection, large_steps, kept_rows, epoch, changing_lengths]

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.step import Step, within
 
 
@@ -14,7 +15,7 @@ def compiled(mode, function, *arrays):
     """A call of `function` on `arrays` that returns when its work is done."""
     tensors = [ops.convert_to_tensor(array) for array in arrays]
     if mode == "torch":
-        return lambda: function(*tensors)
+        return _awaited(lambda: function(*tensors))
     if mode == "jax":
         import jax
 
@@ -23,15 +24,30 @@ def compiled(mode, function, *arrays):
     import tensorflow as tf
 
     graph = tf.function(function, jit_compile=mode == "tf-xla")
-    return lambda: graph(*tensors)
+    return _awaited(lambda: graph(*tensors))
+
+
+def _awaited(call):
+    """An accelerator returns before its work is done."""
+    if device.is_on_cpu():
+        return call
+    framework = __import__(keras.backend.backend())
+    is_torch = keras.backend.backend() == "torch"
+    wait = (
+        framework.accelerator.synchronize if is_torch else framework.test.experimental.sync_devices
+    )
+    return lambda: (call(), wait())
 
 
 def _in_a_step(metric, x=None):
     return within(Step(types.SimpleNamespace(metrics=[metric]), True, x=x, packed={}))
 
 
-def metric_step(mode, metric, y_true, y_pred, x=None, resets=False):
-    """With `resets`, the state is emptied after each step, so that rows always have room."""
+def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):
+    """With `resets`, the state is emptied after each step, so that rows always have room.
+
+    `weights` are a model's variables that the metric reads.
+    """
 
     def update(y_true, y_pred, column=None):
         with _in_a_step(metric, {"column": column}):
@@ -45,17 +61,18 @@ def metric_step(mode, metric, y_true, y_pred, x=None, resets=False):
         return compiled(mode, update, *batch)
     import jax
 
-    def step(state, *batch):
-        with keras.StatelessScope(list(zip(metric.variables, state, strict=True))) as scope:
+    def step(state, values, *batch):
+        pairs = zip([*metric.variables, *weights], state + values, strict=True)
+        with keras.StatelessScope(list(pairs)) as scope:
             result = update(*batch)
         return [scope.get_current_value(variable) for variable in metric.variables], result
 
-    update(*(array[:2] for array in batch))
+    metric.build(y_true.shape, y_pred.shape, x={"column": x})
     state = [ops.copy(variable.value) for variable in metric.variables]
     jitted, batch = jax.jit(step, donate_argnums=0), [*map(ops.array, batch)]
 
     def run():
-        state[:], result = jitted(state, *batch)
+        state[:], result = jitted(state, [weight.value for weight in weights], *batch)
         jax.block_until_ready((state, result))
 
     return run

@@ -12,6 +12,7 @@ import keras_metrics_ext as kme
 from tests.benchmarks.speed import binary, classes
 from tests.benchmarks.steps import medians, metric_step, seconds
 from tests.support.delong import delong, two_models
+from tests.support.helpers import model_with_columns
 
 
 def _model(mode, width, metrics):
@@ -51,6 +52,40 @@ def compiling(mode):
         "first evaluate, 1,000 classes",
         dict(zip(("macro", "by class"), np.median(rounds, axis=0), strict=True)),
     )
+
+
+def nesting(mode):
+    """The first `evaluate` on 64 masks of 32², with three wrappers around Dice and with none."""
+    y_true, y_pred = (x.reshape(64, 32, 32, 1) for x in binary(2**16))
+    x = {"y_pred": y_pred, "group": np.arange(64) % 2, "query": np.arange(64)}
+
+    def first(metric):
+        model = model_with_columns((32, 32, 1), [metric], jit_compile=mode in ("tf-xla", "jax"))
+        return 1e3 * seconds(lambda: model.evaluate(x, y_true, verbose=0))
+
+    def nested():
+        return kme.Bootstrap(kme.ByGroup(kme.PerExample(kme.dice), "group", ["a", "b"]))
+
+    rounds = [[first(kme.Dice()), first(nested())] for _ in range(6)][1:]
+    yield "first evaluate, Dice", dict(zip(("plain", "nested"), np.median(rounds, 0), strict=True))
+
+
+def gathering(mode):
+    """`predictions` against `predict`, for a small network on 20,000 rows in batches of 32."""
+    y, x = classes(20_000, 100)
+    model = _model(mode, 100, [])
+    peers = {
+        "predict": lambda: model.predict(x, verbose=0),
+        "predictions": lambda: kme.predictions(model, (x, y), verbose=0),
+    }
+    yield "predictions, 20,000 rows", medians(peers, 7)
+
+
+def page(mode):
+    """One model's page for 5,000 rows. NumPy does this work, whatever the backend."""
+    if mode == "torch":
+        pages = {f"{n} classes": lambda n=n: kme.report(*classes(5000, n)) for n in (100, 1000)}
+        yield "report", {name: 1e3 * seconds(make) for name, make in pages.items()}
 
 
 def functions(mode):
@@ -141,4 +176,4 @@ def verdicts(mode):
     yield "its p-value", {"DeLong": p_value, "ours": found.p_value}
 
 
-BENCHMARKS = [resampling, compiling, functions, wrappers, verdicts]
+BENCHMARKS = [resampling, compiling, nesting, gathering, page, functions, wrappers, verdicts]
