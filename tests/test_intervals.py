@@ -166,10 +166,16 @@ def test_a_real_gap_is_found(trial):
 
 
 def test_the_study_has_every_metric_and_wrapper():
-    found = {type(subject.metric) for subject in every_metric.subjects()}
+    studied = [subject.metric for subject in every_metric.subjects()]
+    found = {type(m) for each in studied for m in (each, getattr(each, "metric", each))}
     wrappers = {c for c in vars(kme).values() if "metric" in getattr(c, "__dataclass_fields__", ())}
     # The study itself goes through `Bootstrap`, and whole queries are drawn among the hard cases.
-    assert {*registry.classes.values(), *wrappers} - found == {kme.Bootstrap, kme.PerQuery}
+    # `Neighbors` has no interval.
+    assert {*registry.classes.values(), *wrappers} - found == {
+        kme.Bootstrap,
+        kme.PerQuery,
+        kme.Neighbors,
+    }
 
 
 @any_backend

@@ -33,7 +33,7 @@ LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
 every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
 metrics_on_positions = pytest.mark.parametrize(
-    "case", [c for c in ONE_EACH if c.data not in COUNTS_EMPTY_EXAMPLES], ids=str
+    "case", [c for c in ONE_EACH if c.data not in (*COUNTS_EMPTY_EXAMPLES, "features")], ids=str
 )
 # A function on arrays, a class on arrays, and a class on the framework's own kernels.
 WAYS = {

@@ -12,7 +12,7 @@ from keras_metrics_ext.verdicts.resampling import Data, Resampler
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on
-from tests.support.wrappers import KINDS, WRAPPED, X
+from tests.support.wrappers import KINDS, NESTED, WRAPPED, X, sizes_behind
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*binned scores"),
@@ -33,7 +33,9 @@ def fed(metric, arrays, pieces, weights=None):
 
 def assert_logs(logs, expected):
     logs = logs if isinstance(logs, dict) else {"m": logs}
-    assert_close({key: logs[key] for key in expected}, list(expected.values()))
+    assert_close(
+        {key: logs[key] for key in expected}, list(expected.values()), scale=sizes_behind(expected)
+    )
 
 
 def test_every_wrapper_has_cases():
@@ -67,10 +69,7 @@ def test_what_weighs_nothing_has_no_effect(case):
 
 @pytest.mark.parametrize("data", dict.fromkeys(case.data for case in WRAPPED))
 def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
-    # The nestings hold each wrapper, and compile in a third of the time.
-    cases = [
-        c for c in WRAPPED if c.data == data and c.label.startswith(("Bootstrap-ByGroup", "Coll"))
-    ]
+    cases = [case for case in NESTED if case.data == data]
     y_true, y_pred = DATA[data]
     metrics = [case.make(f"m{i}") for i, case in enumerate(cases)]
     for metric in metrics:  # TensorFlow traces a step twice if it creates variables.

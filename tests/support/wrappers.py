@@ -241,3 +241,10 @@ WRAPPED += [
         _neighbors,
     ),
 ]
+# These hold each wrapper, and compile in a third of the time.
+NESTED = [case for case in WRAPPED if case.label.startswith(("Bootstrap-ByGroup", "Collection"))]
+
+
+def sizes_behind(expected):
+    """For each key, the size that its error is held against: a gap is a difference of values."""
+    return [abs(expected[key.removesuffix("/gap")]) for key in expected]
