@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.readers.classes import checked_ids
+from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.side_columns import (
     holds_names,
     is_missing_value,
@@ -79,17 +80,34 @@ class Grouping:
             column = np.where(np.vectorize(is_missing_value, [bool])(values), np.nan, values)
         return _places_of_numbers(one_for_each_example(column, by, batch), names)
 
-    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each example's place, which is safe to index with, and whether it had no valid one."""
-        ids = is_bad = has_none = None
+    def _columns(self, batch: Batch) -> Iterator[tuple[Tensor, int]]:
+        """Each with its number of groups, and -1 for no group, as pandas codes a missing one."""
         for by, names in zip(self.by, self.groups, strict=True):
             column = self._column(batch, by, names)
-            own, is_astray = checked_ids(column, len(names))
-            # pandas codes a missing category as -1.
-            signed = ops.cast(column, "float32")
-            is_missing = (signed == -1) | (signed != signed)
-            is_astray = is_astray & ~is_missing
-            ids = own if ids is None else ids * len(names) + own
-            is_bad = is_astray if is_bad is None else is_bad | is_astray
-            has_none = is_missing if has_none is None else has_none | is_missing
-        return ops.where(has_none, self.size - 1, ids), is_bad
+            if backend.dtype_of(column) not in ("int32", "int64"):
+                column = as_float(column)
+                column = ops.where(column == column, column, -1.0)
+            yield column, len(names)
+
+    def places(self, batch: Batch) -> Tensor:
+        """Each example's place, which is safe to index with."""
+        places = None
+        for column, count in self._columns(batch):
+            ids = ops.clip(ops.cast(column, "int32"), -1, count - 1)
+            if places is not None:
+                ids = ops.where(ids < 0, ids, places * count + ids)
+            places = ids
+        # Whatever is below 0 here is in no group.
+        return ops.where(ids < 0, self.size - 1, ids)
+
+    def count_astray(self, batch: Batch) -> Tensor | None:
+        """How many ids name no group."""
+        examples = batch.weighing.of_examples()
+        counts = [
+            examples.count(ops.clip(ops.floor(column), -1.0, count - 1.0) != column)
+            if "float" in backend.dtype_of(column)
+            else examples.count_outside(as_float(column), -1, count - 1)
+            for column, count in self._columns(batch)
+        ]
+        found = [as_float(count) for count in counts if count is not None]
+        return sum(found[1:], found[0]) if found else None

@@ -98,14 +98,13 @@ class Grouped(Wrapped):
     grouping: Grouping
 
     def summarize(self, batch: Batch) -> Any:
-        ids, _ = self.grouping.read(batch)
+        ids = self.grouping.places(batch)
         return self.inner.summarize(
             along(batch, Groups(batch.weighing.axes, ids, self.grouping.size))
         )
 
     def faults(self, batch: Batch) -> Faults:
-        _, is_bad = self.grouping.read(batch)
-        return self.inner.faults(batch) | {Fault.GROUP: batch.weighing.of_examples().count(is_bad)}
+        return self.inner.faults(batch) | {Fault.GROUP: self.grouping.count_astray(batch)}
 
 
 @dataclasses.dataclass(frozen=True)
