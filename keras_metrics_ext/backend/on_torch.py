@@ -18,6 +18,7 @@ _LONG_ROW = 64
 _SHORT_ROW = 32
 _LANES = 64
 _ROWS_IN_A_PIECE = 2**15
+_SCORES_IN_A_PIECE = 2**20
 
 
 # Up to this many numbers, NumPy's lower cost for each op outweighs torch's threads.
@@ -83,6 +84,19 @@ class OnTorch(Portable):
 
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return self.exact_matmul(a, b) if self.rounds_factors() else a @ b
+
+    def count_products_reaching(self, queries: Tensor, items: Tensor, bounds: Tensor) -> Tensor:
+        if not queries.is_cpu or not bounds.numel():
+            return super().count_products_reaching(queries, items, bounds)
+        # In pieces that fit a cache, and compared in place as floats, which is vectorized.
+        columns, bounds = (x.detach().T.contiguous() for x in (queries, bounds))
+        counts = torch.zeros_like(bounds)
+        for piece in items.split(max(_SCORES_IN_A_PIECE // len(queries), 1)):
+            scores = self.float32_matmul(piece, columns)
+            for place, bound in enumerate(bounds):
+                is_last = place == len(bounds) - 1
+                counts[place] += (scores if is_last else scores.clone()).ge_(bound).sum(0)
+        return counts.T
 
     def finite_or(self, x: Tensor, fallback: float) -> Tensor:
         if x.dtype != torch.float32 or x.requires_grad:

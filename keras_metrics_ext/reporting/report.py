@@ -46,7 +46,7 @@ from keras_metrics_ext.verdicts.resampling import Data
 
 _MOST_MODELS = 10
 # By default, resamples times scores stay under this, but there are never fewer or more than these.
-_WORK = 3 * 10**8
+_WORK = 10**8
 _REPLICATES = (40, 1000)
 # From so many scores on, the page takes long enough to show its progress.
 _LARGE = 3 * 10**5

@@ -67,7 +67,7 @@ def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):
             result = update(*batch)
         return [scope.get_current_value(variable) for variable in metric.variables], result
 
-    metric.build(y_true.shape, y_pred.shape, x={"column": x})
+    update(*(array[:2] for array in batch))
     state = [ops.copy(variable.value) for variable in metric.variables]
     jitted, batch = jax.jit(step, donate_argnums=0), [*map(ops.array, batch)]
 

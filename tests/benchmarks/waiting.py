@@ -84,7 +84,10 @@ def gathering(mode):
 def page(mode):
     """One model's page for 5,000 rows. NumPy does this work, whatever the backend."""
     if mode == "torch":
-        pages = {f"{n} classes": lambda n=n: kme.report(*classes(5000, n)) for n in (100, 1000)}
+        pages = {
+            f"{n} classes": lambda n=n: kme.report(*classes(5000, n), verbose=False)
+            for n in (100, 1000)
+        }
         yield "report", {name: 1e3 * seconds(make) for name, make in pages.items()}
 
 
