@@ -66,9 +66,9 @@ def test_it_holds_the_references_values_and_keeps_names_as_text(evil_page, tmp_p
     assert text.count("<img") == 5
     areas = [sk.roc_auc_score(LABELS, x) for x in (1 - SCORES, SCORES)]
     assert ["ROC AUC", *(f"{area:.3f}" for area in areas)] in rows
-    # The page has eight verdicts, and allows for that.
     p_value = 8 * kme.compare("roc_auc", LABELS, 1 - SCORES, SCORES, replicates=50).p_value
-    assert ["ROC AUC", f"{areas[1] - areas[0]:+.3f}", f"{p_value:.2g}", f"{EVIL} is better"] in rows
+    assert p_value < 1e-4
+    assert ["ROC AUC", f"{areas[1] - areas[0]:+.3f}", "< 0.0001", f"{EVIL} is better"] in rows
     old, new = (sk.roc_auc_score(LABELS[::3], x[::3]) for x in (1 - SCORES, SCORES))
     cells = ["low", "32", str(LABELS[::3].sum()), f"{old:.3f}", f"{new:.3f}", f"{new - old:+.3f}"]
     assert [*cells, f"{EVIL} is better"] in rows
@@ -303,3 +303,11 @@ class TestWithoutPictures:
             kme.report(labels, np.eye(150)[labels], replicates=8).to_dict()["task"] == "multiclass"
         )
         assert "5/5" in capsys.readouterr().out
+
+
+def test_its_p_values_allow_for_its_verdicts(no_pictures):
+    models = {"old": SCORES**1.6, "new": SCORES}
+    page = kme.report(LABELS, models, ["brier", "log_loss"], replicates=50)
+    p_value = 2 * kme.compare("brier", LABELS, *models.values(), replicates=50).p_value
+    assert 1e-4 < p_value < 1
+    assert ["Brier score", f"{p_value:.2g}"] in [row[:3:2] for row in rows_of(page)]

@@ -15,7 +15,7 @@ def number_text(value: float, sign: str = "") -> str:
     if 0.01 <= abs(value) < 100 or not value:
         return f"{value:{sign}.3f}"
     if 100 <= abs(value) < 1e7:
-        return f"{value:{sign},.0f}"
+        return f"{value:{sign},.{1 if abs(value) < 1000 else 0}f}"
     return f"{value:{sign}.2g}"
 
 

@@ -8,6 +8,7 @@ from keras_metrics_ext.compose.members import Composite
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.metrics.classification.accuracy import TopKAccuracy
 from keras_metrics_ext.metrics.ranking.lists import RankingMetric
 
 # Where a class's own name, taken apart, would not do.
@@ -35,6 +36,19 @@ _BY_NAME = {
     "iou": "Overlap (IoU)",
     "qwk": "Quadratic weighted kappa",
     "wer": "Word error rate",
+}
+_SIZES = ("small", "medium", "large")
+_COCO_PARTS = {
+    "ap50": "Average precision at an overlap of 0.5",
+    "ap75": "Average precision at an overlap of 0.75",
+    **{size: f"Average precision of {size} objects" for size in _SIZES},
+    **{f"ar{most}": f"Average recall within the top {most}" for most in (1, 10, 100)},
+    **{f"ar_{size}": f"Average recall of {size} objects" for size in _SIZES},
+}
+_PARTS = {
+    "box_map": _COCO_PARTS,
+    "mask_map": _COCO_PARTS,
+    "pq": {"f1": "F1 of the objects", "iou": "Overlap of the matched objects"},
 }
 _WRAPPED = {
     "best": "{}, at its best threshold",
@@ -69,6 +83,8 @@ def plain_name(metric: Metric) -> str:
     if metric.name != metric.default_name() or metric.key not in registry.classes:
         return metric.name
     name = _BY_KEY.get(metric.key) or _of_class(metric).removesuffix(" at K")
+    if isinstance(metric, TopKAccuracy):
+        return f"Top-{metric.k} accuracy"
     if isinstance(metric, RankingMetric) and metric.k is not None:
         name += " at k" if isinstance(metric.k, tuple) else f" at {metric.k}"
     average = getattr(metric, "average", None)
@@ -86,7 +102,8 @@ def plain_names(metrics: Iterable[Metric], keys: Iterable[str]) -> dict[str, str
     found = {}
     for key in keys:
         whole, slash, part = (key, "", "") if key in names else key.partition("/")
-        found[key] = names.get(whole, whole) + (f": {part}" if slash else "")
+        usual = names.get(whole, whole) + (f": {part}" if slash else "")
+        found[key] = _PARTS.get(whole, {}).get(part, usual)
     return found
 
 

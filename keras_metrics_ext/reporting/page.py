@@ -12,19 +12,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_UNSCROLLED = 30
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
   max-width: 1080px; margin: 0 auto; padding: 8px 16px 48px; overflow-wrap: break-word }
 h1 { font-size: 1.6em; margin-bottom: .2em }
 h2 { font-size: 1.2em; margin: 1.7em 0 .2em; border-top: 1px solid #d8dde4; padding-top: .8em }
 p { margin: .3em 0 .7em; color: #4a5565 }
-.scroll { overflow: auto; max-height: 34em }
+.scroll { overflow: auto; margin-bottom: .8em }
+.long { max-height: 34em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3em .7em; text-align: right; border-bottom: 1px solid #e6e9ee }
 td { white-space: nowrap }
 th:first-child, .words { text-align: left }
 thead th { position: sticky; top: 0; background: #f2f4f7 }
-tbody th { font-weight: 500 }
+tbody th { font-weight: 500; min-width: 5.5em }
+td.words { white-space: normal; min-width: 5.5em }
 small { color: #667080; font-weight: 400 }
 .strong { font-weight: 700 }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
@@ -35,11 +38,12 @@ img { max-width: 100%; height: auto }
 td.text { white-space: normal; text-align: left; min-width: 14em; overflow-wrap: anywhere }
 @media print { body { font-size: 11px; max-width: none; padding: 0 }
   .scroll { overflow: visible; max-height: none } thead th { position: static }
-  th, td { padding: .25em .45em } td.words { white-space: normal } td.text { min-width: 0 }
+  th, td { padding: .25em .45em } td.text { min-width: 0 }
   small { display: block } img { zoom: .62 } tr, img { break-inside: avoid }
   h2, h3, h2 + p { break-after: avoid } }
-@media screen and (max-width: 640px) { small { display: block } th, td { padding: .3em .4em }
-  table { font-size: .88em } td.words { white-space: normal } }
+@media screen and (max-width: 900px) { small { display: block } }
+@media screen and (max-width: 640px) { th, td { padding: .3em .4em }
+  table { font-size: .88em } }
 """
 
 
@@ -66,12 +70,12 @@ def paragraph(text: str, style: str = "") -> str:
 
 def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Any]]) -> str:
     head = "".join(_cell("th", cell) for cell in header)
-    body = "".join(
+    lines = [
         f"<tr>{_cell('th', row[0])}{''.join(_cell('td', c) for c in row[1:])}</tr>\n"
         for row in rows
-    )
-    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'<div class="scroll">{whole}</div>'
+    ]
+    whole = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
+    return f'<div class="scroll{" long" * (len(lines) > _MOST_UNSCROLLED)}">{whole}</div>'
 
 
 def figures(drawn: Iterable["Figure"]) -> str:

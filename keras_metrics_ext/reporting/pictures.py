@@ -40,6 +40,14 @@ _MOST_CONFUSED = 40
 
 
 @on_host()
+def _count_text(count: float) -> str:
+    if count >= 1e6:
+        return f"{count / 1e6:,.1f}M"
+    if count >= 1e5:
+        return f"{count / 1e3:.0f}k"
+    return f"{count:.0f}" if count.is_integer() or count >= 100 else f"{count:.3g}"
+
+
 def _matrix_of(metric: Metric) -> np.ndarray | None:
     if isinstance(metric, ConfusionMatrix):
         return metric.matrix()
@@ -88,7 +96,7 @@ def confusion_picture(
         axes.set_yticks(ticks, names, fontsize=font)
         axes.set(xlabel="predicted", ylabel="true", title=title)
         for (row, column), value in np.ndenumerate(matrix if count <= 20 else np.empty((0, 0))):
-            text = f"{value:.0f}" if value.is_integer() and value < 1e5 else f"{value:.3g}"
+            text = _count_text(value)
             colour = "white" if shares[row, column] > 0.55 else "black" if value else "0.7"
             axes.text(
                 column,

@@ -27,7 +27,7 @@ def _differences(review: Review, metrics: list[Metric], scores: Scores) -> Itera
     verdicts = len(keys) * len(others)
     review.findings["differences"] = {}
     for name, _ in others:
-        method = f"Each difference is {name} less {first}, on the same examples."
+        method = f"Each difference is {name} minus {first}, on the same examples."
         if verdicts > 1:
             method += f" The intervals and p-values allow for there being {verdicts} verdicts."
         judgements = review.findings["differences"][name] = {}
@@ -35,6 +35,8 @@ def _differences(review: Review, metrics: list[Metric], scores: Scores) -> Itera
         for key, found in scores.against_the_first(name, keys, verdicts).items():
             judgements[key] = judged(review, _owner(metrics, key), found, name)
             p_value = p_value_text(found.p_value, 1 - CONFIDENCE).replace("nan", "n/a")
+            # Digits that far out in a tail would claim more than any method knows.
+            p_value = "< 0.0001" if found.p_value < 1e-4 else p_value
             label = review.findings["names"][key]
             rows.append([label, difference_cell(found), p_value, verdict_cell(judgements[key])])
         yield page.heading(f"{name} against {first}")
