@@ -85,6 +85,7 @@ def test_two_models_on_data_that_shuffles_give_scikit_learns_numbers(make):
         found.compare("roc_auc", cluster="id").difference, areas["new"] - areas["old"], scale=1
     )
     assert_close(found.compare("roc_auc", a="new").b, areas["old"])
+    assert f"{areas['old']:.4g} for old and" in str(found.compare("roc_auc"))
     losses = -np.log(np.where(Y, scores["new"], 1 - scores["new"]))
     worst = found.worst("log_loss", 5)
     assert list(worst) == ["id", "old/log_loss", "new/log_loss"]

@@ -109,7 +109,8 @@ class Predictions:
         a = next(name for name in names if name != b) if a is None else a
         b = next(name for name in names[::-1] if name != a) if b is None else b
         options = {"sample_weight": self.sample_weight, "x": self.x} | options
-        return compare(metric, self.y_true, self._side("a", a), self._side("b", b), **options)
+        found = compare(metric, self.y_true, self._side("a", a), self._side("b", b), **options)
+        return found.between(*(x if isinstance(x, str) else "/".join(x) for x in (a, b)))
 
     def report(
         self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any

@@ -32,6 +32,7 @@ class Comparison:
         confidence: How often the interval holds the true difference.
         margin: How much worse b may be and still be "no_worse".
         reason: Why there is no interval; None if there is one.
+        models: What the sentence calls the two models.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Comparison:
     confidence: float
     margin: float | None = None
     reason: str | None = None
+    models: tuple[str, str] = ("a", "b")
 
     @property
     def outcome(self) -> Outcome:
@@ -87,6 +89,13 @@ class Comparison:
         vars(self).update(_find_parts=parts, _find_replicates=replicates)
         return self
 
+    def between(self, a: str, b: str) -> "Comparison":
+        """The same comparison, whose sentence has these names for the models."""
+        return dataclasses.replace(self, models=(a, b))._with_details(
+            lambda: {key: part.between(a, b) for key, part in self.parts.items()},
+            lambda: self.replicates,
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return fields | {"parts": self.parts, "replicates": self.replicates}
@@ -110,8 +119,9 @@ class Comparison:
         }[self.outcome]
 
     def __repr__(self) -> str:
+        a, b = self.models
         sentence = (
-            f"{self.name} is {self.a:.4g} for a and {self.b:.4g} for b, a difference of "
+            f"{self.name} is {self.a:.4g} for {a} and {self.b:.4g} for {b}, a difference of "
             f"{self.difference:+.3g}"
         )
         if not math.isnan(self.low):
@@ -119,7 +129,7 @@ class Comparison:
                 f" ({100 * self.confidence:g}% interval {self.low:+.3g} to {self.high:+.3g}, "
                 f"p = {p_value_text(self.p_value, 1 - self.confidence)})"
             )
-        return f"{sentence}: {self.verdict()}."
+        return f"{sentence}: {self.verdict(a, b)}."
 
     def __bool__(self) -> bool:
         warnings.warn(
