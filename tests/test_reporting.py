@@ -131,6 +131,7 @@ HISTORY = {
     "hold", [dict, lambda history: pd.DataFrame({"epoch": range(3), **history})]
 )
 def test_plot_history(hold):
+    kme.Bootstrap(kme.recall)  # Its `recall/low` is not this log's, which is a class.
     figure = kme.plot_history(hold(HISTORY))
     figure.savefig(io.BytesIO())
     panels = {axes.get_title(): axes for axes in figure.axes}

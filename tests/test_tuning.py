@@ -47,7 +47,7 @@ def test_objective_prefers_what_the_reference_gives_for_better_predictions(case)
     (y_true, y_pred), case = cases_of(case.key)[0].arrays, cases_of(case.key)[0]
     order = np.argsort(y_true.reshape(96, -1)[:, 0] + np.arange(96) / 1000)
     muddled = np.empty_like(y_pred)
-    muddled[order] = y_pred[order[::-1]]
+    muddled[order] = y_pred[order[::-1]] + 2 * (case.data == "features")  # They have no order.
     good, bad = (
         np.ravel(REFERENCES[case.key](y_true, p, None, **case.options))[0]
         for p in (y_pred, muddled)

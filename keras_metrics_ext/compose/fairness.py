@@ -66,6 +66,9 @@ class _Parity(DecisionMetric, GroupedWrapper):
     def declare(self) -> tuple[Statistic, ...]:
         return GroupedWrapper.declare(self)
 
+    def formula(self, *views: Any) -> Any:
+        raise NotImplementedError("Its value is made of its members' results.")
+
     def _blamed(self, readout: Readout) -> list[tuple[Any, Readout]]:
         return [(self, readout)]
 

@@ -54,7 +54,9 @@ def _roles(log: Log, model: Any) -> dict[str, Key]:
 
 
 def _spelt_role(name: str, names: list[str]) -> Role:
-    if len(roles := {key.role for key in claims.get(name, ())}) == 1:
+    roles = {key.role for key in claims.get(name, ())}
+    # Another model's interval says nothing of this log, where its value would stand beside it.
+    if len(roles) == 1 and Role.INTERVAL_END not in roles:
         return roles.pop()
     whole, slash, part = name.rpartition("/")
     if not slash:
