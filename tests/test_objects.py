@@ -79,14 +79,17 @@ def test_the_best_checkpoint_is_kept_by_val_mask_map(tmp_path):
         chances = model.predict_on_batch(x)[..., 0]
         return as_objects(np.stack([ndimage.label(x > 0.5)[0] for x in chances]), chances)
 
+    def spoil_the_last(epoch, logs):
+        if epoch == 4:
+            model.set_weights([-weight for weight in model.get_weights()])
+
     path = tmp_path / "best.weights.h5"
     callbacks = [
         keras.callbacks.ModelCheckpoint(
             path, "val_mask_map", save_best_only=True, save_weights_only=True
         ),
         kme.Evaluator([kme.MaskMAP(1)], (images, y_true), detect, batch_size=12),
-        # The last epochs spoil the model, so that the best is not the last.
-        keras.callbacks.LearningRateScheduler(lambda epoch: 0.2 if epoch < 4 else 50.0),
+        keras.callbacks.LambdaCallback(on_epoch_begin=spoil_the_last),
     ]
     history = model.fit(images, cells, 8, 5, callbacks=callbacks, verbose=0).history["val_mask_map"]
     model.load_weights(path)

@@ -39,7 +39,6 @@ MOST_CLASSES = 100
 _MOST_CONFUSED = 40
 
 
-@on_host()
 def _count_text(count: float) -> str:
     if count >= 1e6:
         return f"{count / 1e6:,.1f}M"
@@ -48,6 +47,7 @@ def _count_text(count: float) -> str:
     return f"{count:.0f}" if count.is_integer() or count >= 100 else f"{count:.3g}"
 
 
+@on_host()
 def _matrix_of(metric: Metric) -> np.ndarray | None:
     if isinstance(metric, ConfusionMatrix):
         return metric.matrix()
