@@ -40,7 +40,9 @@ def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them
 
 def test_the_switch_leaves_keras_as_it_is():
     found = fresh("switched_off", KERAS_METRICS_EXT_HOOKS="0")
-    assert found["after fit"] == [] and found["warnings"] == []
+    assert found["after fit"] == []
+    # An older Keras's callbacks would guess a direction, which is said.
+    assert len(found["warnings"]) == monitors.guesses_by_spelling(keras.callbacks.ModelCheckpoint)
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 

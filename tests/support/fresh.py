@@ -51,6 +51,8 @@ def attribute():
         def __init__(self, layers):
             super().__init__(layers)
             self.area = kme.ROCAUC()
+            if keras.__version__.startswith("3.8."):  # As docs/limits.md asks.
+                self.area.build(LABELS.shape, SCORES.shape)
 
         def compute_metrics(self, x, y, y_pred, sample_weight=None):
             self.area.update_state(y, y_pred)
