@@ -183,3 +183,8 @@ def test_a_large_batch_of_flags_and_its_one_bad_score():
     for bad in (-1e-3, 1.001, np.nan):
         with pytest.warns(kme.InvalidInputWarning, match="got 1 predictions"):
             in_one_step(kme.F1Score(), y_true, np.append(y_pred[1:], np.float32(bad)))
+
+
+def test_a_sure_mistake_costs_what_it_does_in_scikit_learn():
+    y_true, y_pred = np.array([1, 0, 1]), np.array([0.0, 0.2, 0.7], "float32")
+    assert_close(kme.log_loss(y_true, y_pred), sk.log_loss(y_true, y_pred))

@@ -1,6 +1,7 @@
 """ByGroup, PerExample, PerQuery, Transformed, ValidationOnly and Evaluator, as users meet them."""
 
 import io
+import warnings
 
 import keras
 import numpy as np
@@ -17,6 +18,7 @@ from tests.support.helpers import (
     JIT_MODES,
     assert_close,
     echo_model,
+    framework_kernels,
     model_with_columns,
     number,
     tensor,
@@ -312,3 +314,29 @@ def test_evaluator_weighs_its_rows_and_starts_afresh_each_epoch():
     decisions = SCORES > 0.5, SCORES < 0.5
     expected = [sk.recall_score(LABELS, x, sample_weight=FRACTIONS) for x in decisions]
     assert_close(history.history["val_recall"], expected)
+
+
+@pytest.mark.any_backend
+def test_one_group_alone_has_no_gap():
+    metric = kme.ByGroup("mae", "group", ["a", "b"])
+    with warnings.catch_warnings(action="ignore"):
+        logs = kme.evaluate(metric, [1.0, 2.0], [2.0, 4.0], x={"group": [0, 0]})
+    assert logs["mae/a"] == 1.5 and np.isnan(logs["mae/gap"])
+
+
+@pytest.mark.parametrize("convert", [np.asarray, tensor])
+def test_a_row_that_lacks_either_column_is_in_no_intersection(convert):
+    metric = kme.ByGroup("mae", ["sex", "age"], [["f", "m"], ["young", "old"]])
+    x = {"sex": [0, 0, 1, 1, 1, -1], "age": [0, 1, 0, 1, -1, 1]}
+    errors = np.array([1.0, 2, 3, 4, 100, 200], "float32")
+    with framework_kernels():
+        logs = metric(convert(0 * errors), convert(errors), x={k: convert(v) for k, v in x.items()})
+    keys = ["mae", "mae/f/young", "mae/f/old", "mae/m/young", "mae/m/old"]
+    assert_close({key: logs[key] for key in keys}, [errors.mean(), 1, 2, 3, 4])
+
+
+@pytest.mark.any_backend
+def test_an_example_weighs_what_its_heaviest_position_does():
+    errors, weights = np.array([[1.0, 1, 1], [4, 4, 9]]), np.array([[1.0, 1, 1], [2, 2, 0]])
+    value = kme.PerExample("mae")(0 * errors[..., None], errors[..., None], weights)
+    assert_close(value, np.average([1, 4], weights=[1, 2]))

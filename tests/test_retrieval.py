@@ -162,3 +162,14 @@ def test_neighbors_equal_pytorch_metric_learning():
     calculator = tools.AccuracyCalculator(tuple(ours), knn_func=CustomKNN(CosineSimilarity()))
     for name, expected in calculator.get_accuracy(embeddings, labels).items():
         assert_close(kme.Neighbors(ours[name])(labels, embeddings), expected)
+
+
+@pytest.mark.any_backend
+def test_equal_embeddings_tie_however_a_product_rounds(monkeypatch):
+    product = np.matmul
+
+    def by_place(a, b, out):
+        return product(a, b) + 1e-7 * (np.arange(b.shape[1]) % 3 == 0)
+
+    monkeypatch.setattr(np, "matmul", by_place)
+    assert number(kme.Neighbors(kme.HitRate(k=10))(np.arange(300) % 3, np.ones((300, 8)))) == 0

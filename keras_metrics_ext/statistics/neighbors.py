@@ -90,6 +90,14 @@ def _ties_in(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return above, np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1] - above
 
 
+def _twins_among(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that repeat an earlier one, and for each the first of its kind."""
+    whole_rows = np.ascontiguousarray(items + 0.0).view(f"V{items[0].nbytes}")[:, 0]
+    _, firsts, kinds = np.unique(whole_rows, return_index=True, return_inverse=True)
+    twins = np.flatnonzero(firsts[kinds] != np.arange(len(items)))
+    return twins, firsts[kinds[twins]]
+
+
 def neighbors_of(
     labels: np.ndarray, embeddings: np.ndarray, similarity: str, cuts: Sequence[Any]
 ) -> Iterator[tuple[np.ndarray, Batch]]:
@@ -99,7 +107,7 @@ def neighbors_of(
     total = len(labels)
     origin = embeddings.mean(axis=0, dtype="float64").astype(embeddings.dtype)
     items = as_factor(embeddings, similarity, origin, is_query=False)
-    # Whole strips also spare equal items the product's edge, which may round otherwise.
+    twins, originals = _twins_among(items)
     items = np.pad(items, ((0, -total % _STRIPS), (0, 0)))
     queries = np.flatnonzero(relevant)
     queries = queries[np.argsort(relevant[queries], kind="stable")]
@@ -109,6 +117,8 @@ def neighbors_of(
         rows = queries[start : start + step]
         factors = as_factor(embeddings[rows], similarity, origin, is_query=True)
         scores = np.matmul(factors, items.T, out=room[: len(rows)])
+        # A product may round by the column's place, and equal items must tie.
+        scores[:, twins] = scores[:, originals]
         scores[:, total:] = -INF
         scores[np.arange(len(rows)), rows] = -INF
         depth = max(relevant[rows].max() if k == "r" else k or total for k in cuts)
