@@ -81,6 +81,9 @@ class OnJax(Portable):
     def is_on_cpu(self) -> bool:
         return jax.default_backend() == "cpu"
 
+    def scans_slowly(self) -> bool:
+        return self.is_on_cpu()
+
     def searches_faster_on_host(self) -> bool:
         return self.is_on_cpu()
 

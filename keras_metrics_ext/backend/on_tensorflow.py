@@ -79,6 +79,9 @@ class OnTensorFlow(Portable):
     def is_on_cpu(self) -> bool:
         return not _has_gpu() and not _on_tpu()
 
+    def scans_slowly(self) -> bool:
+        return self.is_on_cpu()
+
     def searches_faster_on_host(self) -> bool:
         return self.can_call_host() and self.is_on_cpu()
 

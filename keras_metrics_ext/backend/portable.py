@@ -19,6 +19,8 @@ _BLOCK = 128
 _SMALL = 2**12
 # So many offsets share one pass over the memory.
 _UNROLLED = 8
+# So many running sums come from one row of a product.
+_RUN = 32
 
 
 def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
@@ -240,6 +242,21 @@ class Portable:
         """For `(queries, n)` bounds, how many of each query's products with items reach each."""
         scores = self.float32_matmul(queries, self.ops.transpose(items))
         return self.count(self.ops.expand_dims(scores, 1) >= self.ops.expand_dims(bounds, 2), 2)
+
+    def scans_slowly(self) -> bool:
+        """Whether a product with a triangle of ones beats the framework's own running sum."""
+        return False
+
+    def running_sums(self, x: Tensor) -> Tensor:
+        """Of floats, along the last axis."""
+        own, size = self.ops, x.shape[-1]
+        if not (self.scans_slowly() and size and size >= _RUN**2 and size % _RUN == 0):
+            return own.cumsum(x, axis=-1)
+        triangle = own.convert_to_tensor(np.tri(_RUN).T, self.dtype_of(x))
+        runs = self.float32_matmul(own.reshape(x, (-1, _RUN)), triangle)
+        runs = own.reshape(runs, (-1, size // _RUN, _RUN))
+        before = own.cumsum(own.pad(runs[:, :-1, -1:], ((0, 0), (1, 0), (0, 0))), axis=1)
+        return own.reshape(runs + before, own.shape(x))
 
     def running_least(self, x: Tensor) -> Tensor:
         """The least so far along the first axis, by doubling the reach."""

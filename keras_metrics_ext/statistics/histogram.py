@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.shapes import as_float, flattened, share, take_columns
@@ -74,11 +74,11 @@ class Histogram:
     @functools.cached_property
     def tp(self) -> Tensor:
         """True positives if this bin and all before it are called positive."""
-        return ops.cumsum(self.positives, axis=-1)
+        return backend.running_sums(self.positives)
 
     @functools.cached_property
     def fp(self) -> Tensor:
-        return ops.cumsum(self.negatives, axis=-1)
+        return backend.running_sums(self.negatives)
 
     @property
     def support(self) -> Tensor:
