@@ -118,8 +118,8 @@ class OnTorch(Portable):
     def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
         step = min(max(_WORKSPACE // max(values.numel(), 1), 2), 32)
         least = values
-        for slabs, own in zip(values.split(step, 1), prices.split(step, 1), strict=True):
-            least = torch.minimum(least, (slabs.unsqueeze(2) + own.unsqueeze(3)).amin(1))
+        for slabs, own in zip(values.split(step, 2), prices.split(step, 1), strict=True):
+            least = torch.minimum(least, (slabs.unsqueeze(3) + own[:, None, :, :, None]).amin(2))
         return least
 
     def running_least(self, x: Tensor) -> Tensor:

@@ -284,17 +284,21 @@ class Portable:
         return self.loop(own.shape(first)[0], next_row, zeros)[-1]
 
     def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
-        """For `(A, n, B)` values and `(A or 1, n, n)` prices, each place's least of both's sum."""
+        """Each place's least sum of a value and its price, along the axis of length n.
+
+        The values are `(maps, before, n, after)`, and the prices `(maps or 1, from n, to n)`.
+        """
         own = self.ops
-        size = own.shape(values)[1]
+        size = own.shape(values)[2]
 
         def further(block: Any, least: Tensor) -> Tensor:
             sources = own.minimum(
                 own.arange(_UNROLLED, dtype="int32") + block * _UNROLLED, size - 1
             )
-            sides = (own.unstack(own.take(x, sources, axis=1), axis=1) for x in (values, prices))
-            for slab, price in zip(*sides, strict=True):
-                least = own.minimum(least, own.expand_dims(slab, 1) + own.expand_dims(price, 2))
+            slabs = own.unstack(own.take(values, sources, axis=2), axis=2)
+            rows = own.unstack(own.take(prices, sources, axis=1), axis=1)
+            for slab, row in zip(slabs, rows, strict=True):
+                least = own.minimum(least, slab[:, :, None] + row[:, None, :, None])
             return least
 
         return self.loop((size + _UNROLLED - 1) // _UNROLLED, further, values)

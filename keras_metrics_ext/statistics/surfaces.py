@@ -17,6 +17,9 @@ from keras_metrics_ext.inputs.shapes import as_float, share
 _FAR = 1e30
 # Numbers in a piece of work on the host.
 _PIECE = 2**17
+# A percentile is found to 36 bits of the greatest value.
+_BASE = 2**12
+_DIGITS = 3
 
 
 class Gauge(NamedTuple):
@@ -159,33 +162,21 @@ def _squared_offsets(size: int, step: float) -> np.ndarray:
 # On a device shapes are fixed, so the distance is found for every pixel.
 
 
-def _squares_along_first(ends: Tensor, step: Any) -> Tensor:
-    """To the nearest flag of `(masks, n, rest)` along the second axis, by a sweep each way."""
-    flags = ops.swapaxes(ends, 0, 1)
-    size = ops.shape(flags)[0]
-    places = ops.reshape(as_float(ops.arange(size, dtype="int32")), (-1, 1, 1))
-    before = backend.running_least(ops.where(flags, -places, _FAR)) + places
-    after = ops.flip(backend.running_least(ops.flip(ops.where(flags, places, _FAR), 0)), 0) - places
-    steps = ops.swapaxes(ops.minimum(before, after), 0, 1)
-    return ops.where(steps < _FAR / 2, ops.square(steps * step), _FAR)
-
-
 def _least_along(squares: Tensor, step: Any) -> Tensor:
-    """Of `(masks, n, rest)` along the second axis."""
-    places = as_float(ops.arange(ops.shape(squares)[1], dtype="int32"))
+    """Of `(masks, before, n, after)` along the third axis."""
+    places = as_float(ops.arange(ops.shape(squares)[2], dtype="int32"))
     offsets = ops.expand_dims(ops.expand_dims(places, 1) - places, 0)
     return backend.least_sums(squares, ops.square(offsets * step))
 
 
 def _squares_everywhere(ends: Tensor, spacing: Sequence[Any]) -> Tensor:
-    """From each pixel to the nearest flag, as `(masks, pixels)`. Each axis is first in turn."""
+    """From each pixel to the nearest flag, as `(masks, pixels)`."""
     count, *sizes = ops.shape(ends)
-    pixels = math.prod(sizes)
-    found = ends
-    for axis, (size, step) in enumerate(zip(sizes, spacing, strict=True)):
-        lines = ops.reshape(found, (count, size, math.prod(sizes[:axis] + sizes[axis + 1 :])))
-        found = ops.swapaxes((_least_along if axis else _squares_along_first)(lines, step), 1, 2)
-    return ops.reshape(found, (count, pixels))
+    squares = ops.where(ends, 0.0, _FAR)
+    for axis in range(len(sizes)):
+        shape = count, math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])
+        squares = _least_along(ops.reshape(squares, shape), spacing[axis])
+    return ops.reshape(squares, (count, math.prod(sizes)))
 
 
 def _neighbours_by_sorting(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
@@ -195,23 +186,29 @@ def _neighbours_by_sorting(squares: Tensor, above: Tensor) -> tuple[Tensor, Tens
     return low, high
 
 
-def _neighbours_by_bisection(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's value that has so many `above` it, and the next."""
+def _neighbours_by_digits(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's value that has so many `above` it, and the next.
+
+    Each pass tallies one more digit of the values that are still in the running.
+    """
+    rows = ops.shape(squares)[0]
     top = ops.max(squares, axis=1, keepdims=True)
-
-    def count_above(bound: Tensor) -> Tensor:
-        return as_float(ops.sum(squares > bound, axis=1, keepdims=True))
-
-    def least_above(bound: Tensor) -> Tensor:
-        return -ops.max(ops.where(squares > bound, -squares, -top), axis=1, keepdims=True)
-
-    def halved(_: Any, bounds: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        middle = (bounds[0] + bounds[1]) / 2
-        is_low = count_above(middle) > above
-        return ops.where(is_low, middle, bounds[0]), ops.where(is_low, bounds[1], middle)
-
-    low = least_above(backend.loop(36, halved, (top * -1e-3 - 1e-30, top))[0])
-    return low, ops.where(count_above(low) < above, low, least_above(low))
+    starts = ops.expand_dims(ops.arange(rows, dtype="int32") * (_BASE + 1), 1)
+    # From 0 to 1, and negative once out of the running.
+    rest = ops.where(squares >= 0, ops.minimum(share(squares, top), 1.0), -1.0)
+    for _ in range(_DIGITS):
+        digits = ops.floor(rest * _BASE)
+        ids = ops.reshape(ops.where(rest >= 0, ops.cast(digits, "int32") + starts, -1), (-1,))
+        tally = ops.segment_sum(ops.ones_like(ids), ids, rows * (_BASE + 1))
+        tally = as_float(ops.reshape(tally, (rows, _BASE + 1)))
+        higher = ops.sum(tally, axis=1, keepdims=True) - ops.cumsum(tally, axis=1)
+        digit = as_float(ops.sum(higher > above, axis=1, keepdims=True))
+        above = above - ops.max(ops.where(higher > above, 0.0, higher), axis=1, keepdims=True)
+        rest = ops.where(digits == digit, rest * _BASE - digits, -1.0)
+    low = ops.max(ops.where(rest >= 0, squares, 0.0), axis=1, keepdims=True)
+    following = -ops.max(ops.where(squares > low, -squares, -top), axis=1, keepdims=True)
+    # What is left of `above` are values that tie with it.
+    return low, ops.where(above > 0, low, following)
 
 
 def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
@@ -219,7 +216,7 @@ def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
     if percentile == 100:
         return ops.sqrt(ops.maximum(ops.max(squares, axis=1, keepdims=True), 0.0))
     place = (count - 1.0) * (percentile / 100)
-    find = _neighbours_by_sorting if backend.sorts_quickly() else _neighbours_by_bisection
+    find = _neighbours_by_sorting if backend.sorts_quickly() else _neighbours_by_digits
     neighbours = find(squares, count - 1.0 - ops.floor(place))
     low, high = (ops.sqrt(ops.maximum(x, 0.0)) for x in neighbours)
     return low + (high - low) * (place - ops.floor(place))

@@ -193,7 +193,7 @@ def epoch(mode):
             layers += [keras.layers.Dense(units, "relu"), keras.layers.Dropout(0.5)]
         layers.append(keras.layers.Dense(1, "sigmoid"))
         steps[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
-    yield "epoch of the text MLP", medians(steps, rounds=13)
+    yield "epoch of the text MLP", medians(steps, rounds=41)
 
 
 def changing_lengths(mode):
