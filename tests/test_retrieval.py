@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend.portable import Portable
 from keras_metrics_ext.core import registry
 from tests.support.data import DATA
 from tests.support.embedding_references import catalog, neighbors
@@ -32,7 +34,8 @@ any_backend = pytest.mark.any_backend
 
 @pytest.mark.parametrize("similarity", ["dot", "cosine", "euclidean"])
 def test_a_catalog_equals_brute_force_on_the_host_and_in_a_step(similarity, monkeypatch):
-    monkeypatch.setattr("keras_metrics_ext.statistics.catalog._SCORES", 1)
+    for kernels in (Portable, type(device)):
+        monkeypatch.setattr(kernels, "products_at_a_time", lambda self: 1)
     cuts = [(key, 10) for key in KEYS] + [("mrr", None), ("ndcg", None), ("mean_ap", "r")]
     members = [registry.classes[key](k=k, name=f"m{i}") for i, (key, k) in enumerate(cuts)]
     metric = kme.Catalog(kme.Collection(members), TABLE, similarity, seen="seen")

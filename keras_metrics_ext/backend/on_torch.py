@@ -18,7 +18,7 @@ _LONG_ROW = 64
 _SHORT_ROW = 32
 _LANES = 64
 _ROWS_IN_A_PIECE = 2**15
-_SCORES_IN_A_PIECE = 2**20
+_SCORES_IN_A_PIECE = 2**19
 
 
 # Up to this many numbers, NumPy's lower cost for each op outweighs torch's threads.
@@ -85,14 +85,18 @@ class OnTorch(Portable):
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return self.exact_matmul(a, b) if self.rounds_factors() else a @ b
 
+    def products_at_a_time(self) -> int:
+        return 2**24  # On a CPU they are split again below, with fewer calls around them.
+
     def count_products_reaching(self, queries: Tensor, items: Tensor, bounds: Tensor) -> Tensor:
-        if not queries.is_cpu or not bounds.numel():
+        if not queries.is_cpu or not bounds.numel() or self.rounds_factors():
             return super().count_products_reaching(queries, items, bounds)
         # In pieces that fit a cache, and compared in place as floats, which is vectorized.
         columns, bounds = (x.detach().T.contiguous() for x in (queries, bounds))
         counts = torch.zeros_like(bounds)
-        for piece in items.split(max(_SCORES_IN_A_PIECE // len(queries), 1)):
-            scores = self.float32_matmul(piece, columns)
+        room = items.new_empty((max(_SCORES_IN_A_PIECE // len(queries), 1), len(queries)))
+        for piece in items.detach().split(len(room)):
+            scores = torch.mm(piece, columns, out=room[: len(piece)])
             for place, bound in enumerate(bounds):
                 is_last = place == len(bounds) - 1
                 counts[place] += (scores if is_last else scores.clone()).ge_(bound).sum(0)

@@ -238,6 +238,10 @@ class Portable:
         """`exact_matmul`, where sums need be no wider than float32."""
         return self.exact_matmul(a, b)
 
+    def products_at_a_time(self) -> int:
+        """How many to give `count_products_reaching`: a CPU wants them to fit its cache."""
+        return 2**20 if self.is_on_cpu() else 2**24
+
     def count_products_reaching(self, queries: Tensor, items: Tensor, bounds: Tensor) -> Tensor:
         """For `(queries, n)` bounds, how many of each query's products with items reach each."""
         scores = self.float32_matmul(queries, self.ops.transpose(items))

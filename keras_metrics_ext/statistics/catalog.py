@@ -20,9 +20,6 @@ from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.inputs.weighing import both
 from keras_metrics_ext.statistics.similarities import as_factor
 
-# How many scores are held at a time.
-_SCORES = 2**22
-
 
 class Table(Protocol):
     def read(self) -> Tensor:
@@ -59,7 +56,8 @@ class _Search:
         """For `(queries, n)` bounds, how many items score at least each; and how many are bad."""
         total = self._table.shape[0]
         queries, columns = bounds.shape
-        size = min(max(_SCORES // max((queries or 256) * (columns or 8), 1), 256), total)
+        size = backend.products_at_a_time() // max((queries or 256) * (columns or 8), 1)
+        size = min(max(size, 256), total)
         places = ops.arange(size, dtype="int32")
 
         def with_piece(index: Any, counts: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
