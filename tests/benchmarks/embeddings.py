@@ -28,7 +28,7 @@ def catalog(mode):
         peers[size] = lambda product=product, size=size: all(
             product() is not None for _ in range(10**6 // size)
         )
-    times = medians(peers | {"ours": step}, rounds=1)
+    times = medians(peers | {"ours": step}, rounds=3)
     yield "Catalog, a million", {"products": min(times[500], times[2000]), "ours": times["ours"]}
 
 

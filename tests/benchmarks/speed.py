@@ -176,16 +176,29 @@ def _twelve_built_ins():
     ]
 
 
+TWELVE = [kme.ROCAUC, kme.AveragePrecision, *(getattr(kme, key) for key in TEN_COUNTS)]
+
+
+def added(mode):
+    """What twelve metrics add to an epoch of 35 steps, on a model too small to hide it."""
+    y, x = binary(4480)
+    epochs = {}
+    for name, metrics in (("none", None), ("built-ins", _twelve_built_ins()), ("ours", TWELVE)):
+        layers = [keras.Input((1,)), keras.layers.Dense(1, "sigmoid")]
+        epochs[name] = _epoch(_compiled_model(mode, layers, metrics), x, y)
+    times = medians(epochs, rounds=31)
+    yield "added by twelve", {name: times[name] - times["none"] for name in ("built-ins", "ours")}
+
+
 def epoch(mode):
     """An epoch of the text example's network on 5,000 features, with twelve metrics and none."""
-    twelve = [kme.ROCAUC, kme.AveragePrecision, *(getattr(kme, key) for key in TEN_COUNTS)]
     y, _ = binary(4480)
     x = np.random.default_rng(0).random((len(y), 5000), "float32") / 100
     steps = {}
     for name, metrics in (
         ("none", None),
-        ("twelve", twelve),
-        ("collected", [kme.Collection(twelve)]),
+        ("twelve", TWELVE),
+        ("collected", [kme.Collection(TWELVE)]),
         ("built-ins", _twelve_built_ins()),
     ):
         layers = [keras.Input((5000,))]
@@ -213,4 +226,14 @@ def changing_lengths(mode):
         yield f"F1, new lengths, {case}", medians(steps)
 
 
-BENCHMARKS = [large, small, launches, collection, large_steps, kept_rows, epoch, changing_lengths]
+BENCHMARKS = [
+    large,
+    small,
+    launches,
+    collection,
+    large_steps,
+    kept_rows,
+    added,
+    epoch,
+    changing_lengths,
+]
