@@ -142,5 +142,6 @@ def test_the_exported_model_decides_alike_in_a_process_without_us(tmp_path):
     model, decisions = shipped()
     model.export(tmp_path / "served", verbose=False)
     np.save(tmp_path / "scores.npy", SCORES)
-    served = run_python("-c", SERVE, cwd=tmp_path).stdout.splitlines()[-1]
+    # The server is TensorFlow, which may not know the flags that JAX was given.
+    served = run_python("-c", SERVE, cwd=tmp_path, XLA_FLAGS="").stdout.splitlines()[-1]
     assert json.loads(served) == decisions.tolist()
