@@ -14,7 +14,7 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from tests.support.cases import cases_of
-from tests.support.data import DATA
+from tests.support.data import DATA, ITEMS, ON_THE_HOST_ONLY
 from tests.support.helpers import Echo, echo_model, model_with_columns
 from tests.support.users_module import (
     PowerError,
@@ -84,11 +84,15 @@ def _models():
     by_data, functions, unusable = {}, {}, []
     for key in registry.classes:
         case = cases_of(key)[0]
-        by_data.setdefault(case.data, []).append(case.metric())
+        if case.data in ON_THE_HOST_ONLY:
+            unusable.append(registry.classes[key]())
+        else:
+            by_data.setdefault(case.data, []).append(case.metric())
     for key, function in registry.strings.items():
         case = cases_of(function.metric_class.key)[0]
         # These need arguments, so a file can name them, but cannot be scored with them.
         needs_arguments = {"tags", "scale"} & {*case.options} or key.startswith("samples_")
+        needs_arguments = needs_arguments or case.data in ON_THE_HOST_ONLY
         (unusable if needs_arguments else functions.setdefault(case.data, [])).append(function)
     yield from ((f"classes_{data}", data, metrics) for data, metrics in by_data.items())
     yield from ((f"functions_{data}", data, metrics) for data, metrics in functions.items())
@@ -96,6 +100,8 @@ def _models():
     yield "composites", "binary", _composites()
     yield "side_columns", "binary", _by_side_columns()
     yield "numbers", "outputs", _of_numbers()
+    yield "retrieval", "embeddings", [kme.Catalog(kme.NDCG(4), ITEMS), kme.Neighbors("hit_rate")]
+    yield "logits", "binary", [kme.F1Score(from_logits=True), kme.LogLoss(from_logits=True)]
     yield "soft_loss", "binary", [kme.dice]
     yield "unusable", None, unusable
 
