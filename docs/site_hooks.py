@@ -21,10 +21,8 @@ class FencedExamples(griffe.Extension):
 
 
 def _page_of(item):
-    folders = getattr(item, "metric_class", item).__module__.split(".")[1:]
-    if folders[0] == "metrics":
-        return folders[1]
-    return folders[0] if folders[0] in ("models", "reporting", "verdicts") else "building blocks"
+    folder = getattr(item, "metric_class", item).__module__.split(".")[1]
+    return "building blocks" if folder in ("core", "inputs", "state", "wrappers") else folder
 
 
 def on_files(files, config):

@@ -3,25 +3,7 @@
 from keras_metrics_ext.keras_hooks import requirements as _requirements  # noqa: F401
 
 # isort: split
-from keras_metrics_ext.compose.best_threshold import BestThreshold
-from keras_metrics_ext.compose.bootstrap import Bootstrap
-from keras_metrics_ext.compose.by_group import ByGroup
-from keras_metrics_ext.compose.catalog import Catalog
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.epoch_metric import EpochMetric
-from keras_metrics_ext.compose.fairness import DemographicParity, EqualizedOdds
-from keras_metrics_ext.compose.formulas import from_counts, from_ratio
-from keras_metrics_ext.compose.neighbors import Neighbors
-from keras_metrics_ext.compose.per_example import PerExample
-from keras_metrics_ext.compose.per_query import PerQuery
-from keras_metrics_ext.compose.prepared import Transformed, ValidationOnly
-from keras_metrics_ext.compose.soft_loss import SoftLoss
-from keras_metrics_ext.compose.sum_metric import SumMetric
-from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.registry import MetricFunction
-from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
-from keras_metrics_ext.keras_hooks.adapter import install as _install_hooks
-from keras_metrics_ext.metrics.classification.accuracy import (
+from keras_metrics_ext.classification.accuracy import (
     Accuracy,
     BalancedAccuracy,
     ConfusionMatrix,
@@ -33,14 +15,14 @@ from keras_metrics_ext.metrics.classification.accuracy import (
     hamming_loss,
     top_k_accuracy,
 )
-from keras_metrics_ext.metrics.classification.agreement import (
+from keras_metrics_ext.classification.agreement import (
     CohenKappa,
     MatthewsCorrelation,
     kappa,
     mcc,
     qwk,
 )
-from keras_metrics_ext.metrics.classification.areas import (
+from keras_metrics_ext.classification.areas import (
     ROCAUC,
     AveragePrecision,
     EqualErrorRate,
@@ -50,7 +32,16 @@ from keras_metrics_ext.metrics.classification.areas import (
     ks,
     roc_auc,
 )
-from keras_metrics_ext.metrics.classification.f_scores import (
+from keras_metrics_ext.classification.best_threshold import BestThreshold
+from keras_metrics_ext.classification.calibration import (
+    CalibrationError,
+    CalibrationSlope,
+    ObservedExpectedRatio,
+    calibration_slope,
+    ece,
+    observed_expected_ratio,
+)
+from keras_metrics_ext.classification.f_scores import (
     Dice,
     F1Score,
     FBetaScore,
@@ -70,7 +61,7 @@ from keras_metrics_ext.metrics.classification.f_scores import (
     recall,
     tversky,
 )
-from keras_metrics_ext.metrics.classification.operating_points import (
+from keras_metrics_ext.classification.operating_points import (
     PrecisionAtRecall,
     RecallAtFPR,
     RecallAtPrecision,
@@ -80,7 +71,7 @@ from keras_metrics_ext.metrics.classification.operating_points import (
     recall_at_precision,
     specificity_at_sensitivity,
 )
-from keras_metrics_ext.metrics.classification.probabilities import (
+from keras_metrics_ext.classification.probabilities import (
     BrierScore,
     D2Brier,
     D2LogLoss,
@@ -92,7 +83,7 @@ from keras_metrics_ext.metrics.classification.probabilities import (
     log_loss,
     perplexity,
 )
-from keras_metrics_ext.metrics.classification.rates import (
+from keras_metrics_ext.classification.rates import (
     DiagnosticOddsRatio,
     FalseDiscoveryRate,
     FalseNegativeRate,
@@ -124,7 +115,7 @@ from keras_metrics_ext.metrics.classification.rates import (
     prevalence_threshold,
     specificity,
 )
-from keras_metrics_ext.metrics.classification.raw_counts import (
+from keras_metrics_ext.classification.raw_counts import (
     FalseNegatives,
     FalsePositives,
     TrueNegatives,
@@ -134,21 +125,33 @@ from keras_metrics_ext.metrics.classification.raw_counts import (
     true_negatives,
     true_positives,
 )
-from keras_metrics_ext.metrics.ranking.lists import (
-    NDCG,
-    HitRate,
-    MeanAveragePrecision,
-    MeanReciprocalRank,
-    PrecisionAtK,
-    RecallAtK,
-    hit_rate,
-    mean_ap,
-    mrr,
-    ndcg,
-    precision_at_k,
-    recall_at_k,
+from keras_metrics_ext.classification.soft_loss import SoftLoss
+from keras_metrics_ext.classification.statistics.calibration import ReliabilityCurve
+from keras_metrics_ext.classification.statistics.histogram import Curve
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.registry import MetricFunction
+from keras_metrics_ext.detection.box_iou import BoxIoU, box_iou
+from keras_metrics_ext.detection.mean_ap import (
+    BoxMAP,
+    MaskMAP,
+    PrecisionRecall,
+    box_map,
+    mask_map,
 )
-from keras_metrics_ext.metrics.regression.errors import (
+from keras_metrics_ext.drawing.page import Page
+from keras_metrics_ext.evaluation.compare import Runs, compare
+from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.image.distributions import FrechetDistance, KernelDistance, fid, kid
+from keras_metrics_ext.image.quality import PSNR, SSIM, psnr, ssim
+from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
+from keras_metrics_ext.keras_hooks.adapter import install as _install_hooks
+from keras_metrics_ext.models.adaptation import Adaptation
+from keras_metrics_ext.models.evaluator import Evaluator
+from keras_metrics_ext.models.predictions import Predictions, predictions
+from keras_metrics_ext.models.temperature import Temperature
+from keras_metrics_ext.models.threshold import Threshold
+from keras_metrics_ext.regression.errors import (
     SMAPE,
     WAPE,
     MaxError,
@@ -172,7 +175,7 @@ from keras_metrics_ext.metrics.regression.errors import (
     tweedie_deviance,
     wape,
 )
-from keras_metrics_ext.metrics.regression.forecasts import (
+from keras_metrics_ext.regression.forecasts import (
     CRPS,
     MASE,
     IntervalCoverage,
@@ -186,7 +189,7 @@ from keras_metrics_ext.metrics.regression.forecasts import (
     mase,
     pinball_loss,
 )
-from keras_metrics_ext.metrics.regression.order import (
+from keras_metrics_ext.regression.order import (
     D2Pinball,
     D2Tweedie,
     KendallTau,
@@ -199,7 +202,7 @@ from keras_metrics_ext.metrics.regression.order import (
     median_absolute_error,
     spearman,
 )
-from keras_metrics_ext.metrics.regression.variance import (
+from keras_metrics_ext.regression.variance import (
     ConcordanceCorrelation,
     ExplainedVariance,
     PearsonCorrelation,
@@ -209,16 +212,41 @@ from keras_metrics_ext.metrics.regression.variance import (
     pearson,
     r2,
 )
-from keras_metrics_ext.metrics.risk.calibration import (
-    CalibrationError,
-    CalibrationSlope,
-    ObservedExpectedRatio,
-    calibration_slope,
-    ece,
-    observed_expected_ratio,
+from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
+from keras_metrics_ext.reporting.history import plot_history
+from keras_metrics_ext.reporting.pictures import plot_metric
+from keras_metrics_ext.reporting.report import report
+from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
+from keras_metrics_ext.reporting.tuning import objective
+from keras_metrics_ext.retrieval.catalog import Catalog
+from keras_metrics_ext.retrieval.neighbors import Neighbors
+from keras_metrics_ext.retrieval.per_query import PerQuery
+from keras_metrics_ext.retrieval.ranking import (
+    NDCG,
+    HitRate,
+    MeanAveragePrecision,
+    MeanReciprocalRank,
+    PrecisionAtK,
+    RecallAtK,
+    hit_rate,
+    mean_ap,
+    mrr,
+    ndcg,
+    precision_at_k,
+    recall_at_k,
 )
-from keras_metrics_ext.metrics.risk.survival import ConcordanceIndex, c_index
-from keras_metrics_ext.metrics.sequences.generated import (
+from keras_metrics_ext.segmentation.panoptic import PanopticQuality, pq
+from keras_metrics_ext.segmentation.surface_metrics import (
+    AverageSurfaceDistance,
+    HausdorffDistance,
+    SurfaceDice,
+    assd,
+    hausdorff,
+    hd95,
+    surface_dice,
+)
+from keras_metrics_ext.survival.concordance import ConcordanceIndex, c_index
+from keras_metrics_ext.text.generated import (
     BLEU,
     ErrorRate,
     RougeL,
@@ -230,7 +258,7 @@ from keras_metrics_ext.metrics.sequences.generated import (
     rouge_n,
     wer,
 )
-from keras_metrics_ext.metrics.sequences.tagging import (
+from keras_metrics_ext.text.tagging import (
     EntityF1,
     EntityPrecision,
     EntityRecall,
@@ -240,42 +268,15 @@ from keras_metrics_ext.metrics.sequences.tagging import (
     entity_recall,
     sequence_accuracy,
 )
-from keras_metrics_ext.metrics.vision.detection import (
-    BoxMAP,
-    MaskMAP,
-    PrecisionRecall,
-    box_map,
-    mask_map,
-)
-from keras_metrics_ext.metrics.vision.distributions import FrechetDistance, KernelDistance, fid, kid
-from keras_metrics_ext.metrics.vision.images import PSNR, SSIM, psnr, ssim
-from keras_metrics_ext.metrics.vision.objects import BoxIoU, PanopticQuality, box_iou, pq
-from keras_metrics_ext.metrics.vision.surfaces import (
-    AverageSurfaceDistance,
-    HausdorffDistance,
-    SurfaceDice,
-    assd,
-    hausdorff,
-    hd95,
-    surface_dice,
-)
-from keras_metrics_ext.models.adaptation import Adaptation
-from keras_metrics_ext.models.evaluator import Evaluator
-from keras_metrics_ext.models.predictions import Predictions, predictions
-from keras_metrics_ext.models.temperature import Temperature
-from keras_metrics_ext.models.threshold import Threshold
-from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
-from keras_metrics_ext.reporting.history import plot_history
-from keras_metrics_ext.reporting.page import Page
-from keras_metrics_ext.reporting.pictures import plot_metric
-from keras_metrics_ext.reporting.report import report
-from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
-from keras_metrics_ext.reporting.tuning import objective
-from keras_metrics_ext.statistics.calibration import ReliabilityCurve
-from keras_metrics_ext.statistics.histogram import Curve
-from keras_metrics_ext.verdicts.compare import Runs, compare
-from keras_metrics_ext.verdicts.comparison import Comparison
-from keras_metrics_ext.verdicts.evaluate import evaluate
+from keras_metrics_ext.wrappers.bootstrap import Bootstrap
+from keras_metrics_ext.wrappers.by_group import ByGroup
+from keras_metrics_ext.wrappers.collection import Collection
+from keras_metrics_ext.wrappers.epoch_metric import EpochMetric
+from keras_metrics_ext.wrappers.fairness import DemographicParity, EqualizedOdds
+from keras_metrics_ext.wrappers.formulas import from_counts, from_ratio
+from keras_metrics_ext.wrappers.per_example import PerExample
+from keras_metrics_ext.wrappers.prepared import Transformed, ValidationOnly
+from keras_metrics_ext.wrappers.sum_metric import SumMetric
 
 __version__ = "0.2.0"
 

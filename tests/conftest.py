@@ -37,8 +37,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def little_room(monkeypatch):
     """Default buffers that are quick to allocate, for tests that make hundreds."""
-    monkeypatch.setattr("keras_metrics_ext.statistics.scores.DEFAULT_SCORES", 2**13)
-    monkeypatch.setattr("keras_metrics_ext.statistics.kept_rows.DEFAULT_ROWS", 2**13)
+    monkeypatch.setattr("keras_metrics_ext.classification.statistics.scores.DEFAULT_SCORES", 2**13)
+    monkeypatch.setattr("keras_metrics_ext.state.kept_rows.DEFAULT_ROWS", 2**13)
 
 
 @pytest.fixture(autouse=True)

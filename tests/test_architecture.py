@@ -10,19 +10,11 @@ import keras
 import keras_metrics_ext as kme
 from tests.support.helpers import ROOT
 
-LAYERS = [
-    "backend",
-    "inputs",
-    "uncertainty",
-    "core",
-    "statistics",
-    "metrics",
-    "compose",
-    "keras_hooks",
-    "verdicts",
-    "reporting",
-    "models",
-]
+FLOORS = ["backend", "inputs", "intervals", "state", "core", "drawing"]
+# Others build on the first two.
+FIELDS = ["classification", "regression"]
+FIELDS += ["retrieval", "text", "detection", "segmentation", "image", "survival"]
+LAYERS = [*FLOORS, *FIELDS, "wrappers", "keras_hooks", "evaluation", "reporting", "models"]
 PACKAGE = ROOT / "keras_metrics_ext"
 
 

@@ -9,7 +9,7 @@ from scipy import special
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.statistics.counts import CountStatistic
+from keras_metrics_ext.classification.statistics.counts import CountStatistic
 from tests.support.data import DATA, FRACTIONS, realistic_scores
 from tests.support.helpers import JIT_MODES, assert_close, echo_model, feed, number
 from tests.support.users_module import cost, within_one

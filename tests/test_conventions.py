@@ -149,7 +149,7 @@ def test_long_texts_equal_the_reference(key):
 @pytest.mark.any_backend
 @pytest.mark.parametrize("average", ["macro", "weighted", None])
 def test_many_scores_are_ranked_a_part_at_a_time(average, monkeypatch):
-    monkeypatch.setattr("keras_metrics_ext.statistics.scores._SCORES_AT_A_TIME", 100)
+    monkeypatch.setattr("keras_metrics_ext.classification.statistics.scores._SCORES_AT_A_TIME", 100)
     y_true, y_pred = DATA["multiclass"]
     expected = REFERENCES["roc_auc"](y_true, y_pred, None, average=average)
     assert_close(
@@ -169,6 +169,6 @@ def test_metrics_of_one_output_keep_their_scores_once():
 
     assert numbers_kept(4) < 1.1 * numbers_kept(1)
     metric = kme.Bootstrap(kme.ByGroup("roc_auc", "group", NAMES))
-    with mock.patch("keras_metrics_ext.statistics.row_store.RowBuffers") as buffers:
+    with mock.patch("keras_metrics_ext.state.row_store.RowBuffers") as buffers:
         metric.update_state(*DATA["binary"], x=X)
     buffers.assert_not_called()

@@ -138,8 +138,8 @@ def test_input_in_the_wrong_form():
 @pytest.mark.filterwarnings("ignore:.*Recall@K")
 @pytest.mark.parametrize("similarity", ["dot", "cosine", "euclidean"])
 def test_neighbors_equal_brute_force(similarity, monkeypatch):
-    monkeypatch.setattr("keras_metrics_ext.statistics.neighbors._STRIPS", 4)
-    monkeypatch.setattr("keras_metrics_ext.statistics.neighbors._SCORES", 2000)
+    monkeypatch.setattr("keras_metrics_ext.retrieval.statistics.neighbors._STRIPS", 4)
+    monkeypatch.setattr("keras_metrics_ext.retrieval.statistics.neighbors._SCORES", 2000)
     labels, embeddings = (x[np.r_[0:60, 0:6]] for x in DATA["embeddings"])
     labels = np.r_[99, labels[1:63], 0, 1, 2]  # One is alone, and some twins differ.
     for key, k in [*((key, 3) for key in KEYS), ("ndcg", None), ("precision_at_k", "r")]:

@@ -160,7 +160,7 @@ def test_the_confusion_matrix_function_says_where_the_matrix_is():
 
 
 def test_a_wrong_column_or_key_is_refused_before_any_scoring():
-    with mock.patch("keras_metrics_ext.verdicts.resampling.Scored") as scored:
+    with mock.patch("keras_metrics_ext.evaluation.resampling.Scored") as scored:
         with pytest.raises(ValueError, match="no column 'site'"):
             kme.report(ONES, SCORES, x={"g": ONES}, by="site")
         with pytest.raises(ValueError, match="key="):

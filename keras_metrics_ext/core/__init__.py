@@ -1,1 +1,1 @@
-"""Metric, statistic, state, arguments, registry and the current step."""
+"""What a metric is: its base classes, arguments, keys and registry."""

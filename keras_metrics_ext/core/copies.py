@@ -8,7 +8,7 @@ from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.family import state_to_change
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import read_state
-from keras_metrics_ext.core.readout import Source
+from keras_metrics_ext.state.view import Source
 
 M = TypeVar("M", bound=AbstractMetric)
 # What making a metric sets up, here and in Keras, and a copy must not share.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.core.state import State
-from keras_metrics_ext.core.statistic import Commons, Statistic
-from keras_metrics_ext.uncertainty.estimates import Limits
+from keras_metrics_ext.intervals.estimates import Limits
+from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.statistic import Commons, Statistic
 
 # Every member of a family is a `Metric`, which this module cannot name.
 M = TypeVar("M", bound=AbstractMetric)

@@ -13,10 +13,10 @@ from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_possible_faults, warn_once
 from keras_metrics_ext.core.reading import explained_results, read_state
-from keras_metrics_ext.core.readout import Readout, Source
-from keras_metrics_ext.core.state import State
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
+from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.view import Readout, Source
 
 
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:

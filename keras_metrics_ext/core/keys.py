@@ -11,7 +11,7 @@ import keras
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.inputs.shapes import flattened
-from keras_metrics_ext.uncertainty.estimates import Limits
+from keras_metrics_ext.intervals.estimates import Limits
 
 # Stands for the parts whose names only the first batch will tell.
 UNNAMED = "\0"

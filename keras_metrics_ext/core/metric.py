@@ -32,12 +32,12 @@ from keras_metrics_ext.core.notices import (
 )
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.core.readout import Readout
+from keras_metrics_ext.core.resamples import Estimates, Survey, Trials
 from keras_metrics_ext.core.results import current_result
-from keras_metrics_ext.core.state import State
-from keras_metrics_ext.core.step import call_of
-from keras_metrics_ext.core.trials import Estimates, Survey, Trials
 from keras_metrics_ext.inputs.batch import Layout, Reader
+from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.step import call_of
+from keras_metrics_ext.state.view import Readout
 
 R = TypeVar("R", bound=Reader)
 

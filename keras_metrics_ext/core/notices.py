@@ -8,9 +8,9 @@ import numpy as np
 from keras_metrics_ext.backend.types import FLOAT_MAX
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.core.readout import Readout
-from keras_metrics_ext.core.state import State
 from keras_metrics_ext.inputs.faults import Fault, InvalidInputWarning, UndefinedMetricWarning
+from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.view import Readout
 
 _UNDEFINED = "undefined"
 _MOST_KEYS_NAMED = 3

@@ -12,14 +12,14 @@ from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.core.arguments import FLOAT_DTYPE, TEXT, argument
 from keras_metrics_ext.core.declared import Declared
 from keras_metrics_ext.core.keys import Parts, Result
-from keras_metrics_ext.core.readout import Readout
-from keras_metrics_ext.core.state import State
-from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Trials
 from keras_metrics_ext.core.types import Argument
 from keras_metrics_ext.inputs.batch import Layout
-from keras_metrics_ext.uncertainty.estimates import ANY_NUMBER
-from keras_metrics_ext.uncertainty.methods import Method, Smooth
+from keras_metrics_ext.intervals.estimates import ANY_NUMBER
+from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout
 
 
 class AbstractMetric(Declared):

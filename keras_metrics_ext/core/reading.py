@@ -8,9 +8,9 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.keys import Key, Parts, Result
 from keras_metrics_ext.core.notices import warn_of_faults
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.core.readout import Readout, Source
-from keras_metrics_ext.core.statistic import Statistic
-from keras_metrics_ext.core.trials import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout, Source
 
 
 def read_state(

@@ -9,7 +9,7 @@ from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.keys import Result, keyed
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import explained_results, read_state
-from keras_metrics_ext.core.step import Step, current_step
+from keras_metrics_ext.state.step import Step, current_step
 
 # With more keys than this, a step logs them as one vector: each scalar is compiled on its own.
 _MOST_SCALARS = 32

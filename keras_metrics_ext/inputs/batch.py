@@ -8,8 +8,8 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.containers import FOR_NUMBERS
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import Weighing, both
 from keras_metrics_ext.inputs.signs import Signs
-from keras_metrics_ext.inputs.weighing import Weighing, both
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,8 +17,8 @@ from keras_metrics_ext.inputs.containers import (
     without_hidden,
 )
 from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.reducer import Weighing, both
 from keras_metrics_ext.inputs.shapes import as_float, fits, without_unit_axis
-from keras_metrics_ext.inputs.weighing import Weighing, both
 
 
 def channel_axis(axis: int | None, shape: Shape) -> int:

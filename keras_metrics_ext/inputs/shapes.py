@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from keras_metrics_ext.backend import backend, ops
-from keras_metrics_ext.backend.types import Shape, Tensor
+from keras_metrics_ext.backend.types import NAN, Shape, Tensor
 
 
 def fits(first: Shape, second: Shape) -> bool:
@@ -53,3 +53,12 @@ def take_columns(x: Tensor, columns: tuple[int, ...]) -> Tensor:
 def share(part: Tensor, whole: Tensor) -> Tensor:
     """`part / whole`, or 0 with a finite gradient where the whole is 0."""
     return ops.where(whole > 0, part, 0.0) / ops.where(whole > 0, whole, 1.0)
+
+
+def mean_of_defined(values: Tensor, weights: Tensor | None = None, if_none: float = NAN) -> Tensor:
+    """The weighted mean along the last axis, skipping NaN."""
+    defined = values == values
+    weights = as_float(defined) if weights is None else ops.where(defined, weights, 0.0)
+    total = ops.sum(weights, axis=-1)
+    mean = share(ops.sum(ops.where(defined, values, 0.0) * weights, axis=-1), total)
+    return ops.where(total > 0, mean, if_none)

@@ -8,14 +8,14 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.compose.foreign import Foreign
-from keras_metrics_ext.compose.prepared import Transformed
 from keras_metrics_ext.core.family import leaves_of, members_of, share_rows
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks import patching
 from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container, token_of
+from keras_metrics_ext.wrappers.foreign import Foreign
+from keras_metrics_ext.wrappers.prepared import Transformed
 
 
 def _stateful_objects(metric: Any) -> set[int]:

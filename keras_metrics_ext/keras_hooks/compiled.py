@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from keras_metrics_ext.compose.soft_loss import SoftLoss
+from keras_metrics_ext.classification.soft_loss import SoftLoss
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.keys import Key, find_key

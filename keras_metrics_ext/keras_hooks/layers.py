@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.core.step import layers_of
+from keras_metrics_ext.state.step import layers_of
 
 
 def _makes_a_mask(layer: Any) -> bool:

@@ -13,8 +13,8 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import logged_keys
-from keras_metrics_ext.core.step import Step, within
 from keras_metrics_ext.keras_hooks import compiled, patching
+from keras_metrics_ext.state.step import Step, within
 
 
 @dataclasses.dataclass

@@ -13,8 +13,8 @@ import keras
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import leaves_of
-from keras_metrics_ext.core.step import current_step, within
 from keras_metrics_ext.keras_hooks import compiled, patching
+from keras_metrics_ext.state.step import current_step, within
 
 
 class _Carried(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.step import Step, current_step, within
 from keras_metrics_ext.keras_hooks import compiled, logs, order, patching, status, xla
 from keras_metrics_ext.keras_hooks.logs import Journal, flat_items, journals
+from keras_metrics_ext.state.step import Step, current_step, within
 
 
 def _logs_in(outputs: Any) -> Any:

@@ -12,14 +12,14 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.compose.bootstrap import Bootstrap
-from keras_metrics_ext.compose.prepared import ValidationOnly
 from keras_metrics_ext.core.family import descendants_of, leaves_of, statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
 from keras_metrics_ext.keras_hooks import monitors, status, steps
 from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
+from keras_metrics_ext.wrappers.bootstrap import Bootstrap
+from keras_metrics_ext.wrappers.prepared import ValidationOnly
 
 _checked: weakref.WeakSet[Metric] = weakref.WeakSet()
 

@@ -8,10 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.foreign import ANY_METRIC
-from keras_metrics_ext.compose.members import warn_if_unlike_keras
-from keras_metrics_ext.compose.prepared import Transformed
 from keras_metrics_ext.core.arguments import (
     CALLABLE,
     Rule,
@@ -21,6 +17,7 @@ from keras_metrics_ext.core.arguments import (
     optional,
     refusal,
 )
+from keras_metrics_ext.core.composite import warn_if_unlike_keras
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.reading import has_state, keys_of
 from keras_metrics_ext.core.results import final_values
@@ -30,6 +27,9 @@ from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
 from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
 from keras_metrics_ext.models.batches import Batches, ModelBatch
 from keras_metrics_ext.models.forward import Forward, one_output
+from keras_metrics_ext.wrappers.collection import Collection
+from keras_metrics_ext.wrappers.foreign import ANY_METRIC
+from keras_metrics_ext.wrappers.prepared import Transformed
 
 
 class Evaluator(AddsLogs):

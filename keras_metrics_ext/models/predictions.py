@@ -8,19 +8,19 @@ import numpy as np
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, optional, refusal
 from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.types import Column, MetricLike
+from keras_metrics_ext.drawing.page import Page
+from keras_metrics_ext.evaluation.by_example import values_by_example, worst_first
+from keras_metrics_ext.evaluation.compare import Runs, compare
+from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.evaluate import evaluate, prepared, split_names
+from keras_metrics_ext.evaluation.options import MetricOptions, as_collection
+from keras_metrics_ext.evaluation.resampling import Data
 from keras_metrics_ext.inputs.gathered import is_one_prediction
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_columns
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.gathering import gather
-from keras_metrics_ext.reporting.page import Page
 from keras_metrics_ext.reporting.report import report
-from keras_metrics_ext.verdicts.by_example import values_by_example, worst_first
-from keras_metrics_ext.verdicts.compare import Runs, compare
-from keras_metrics_ext.verdicts.comparison import Comparison
-from keras_metrics_ext.verdicts.evaluate import evaluate, prepared, split_names
-from keras_metrics_ext.verdicts.options import MetricOptions, as_collection
-from keras_metrics_ext.verdicts.resampling import Data
 
 if TYPE_CHECKING:
     import pandas

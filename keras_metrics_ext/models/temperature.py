@@ -9,15 +9,15 @@ import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
 from keras_metrics_ext.backend.types import Shape, Tensor
+from keras_metrics_ext.classification.probabilities import LogLoss
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.types import Task
+from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.gathered import with_mask
-from keras_metrics_ext.metrics.classification.probabilities import LogLoss
 from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
-from keras_metrics_ext.verdicts.evaluate import evaluate
 
 _WIDEST = 100.0
 # The nearest that a float32 probability comes to 0 and to 1 without reaching it.

@@ -9,29 +9,29 @@ import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
 from keras_metrics_ext.backend.types import INF, Shape, Tensor
-from keras_metrics_ext.compose.best_threshold import BestThreshold
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.member_configs import loaded_member, saved_member
-from keras_metrics_ext.compose.members import MEMBER
+from keras_metrics_ext.classification.accuracy import Accuracy
+from keras_metrics_ext.classification.averaging import Averaged
+from keras_metrics_ext.classification.best_threshold import BestThreshold
+from keras_metrics_ext.classification.counting import CountMetric
+from keras_metrics_ext.classification.operating_points import OperatingPoint
+from keras_metrics_ext.classification.readers.decisions import cut_points
+from keras_metrics_ext.classification.readers.scores import AnyScaleReader, ScoreReader
 from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.results import final_values
 from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.gathered import with_mask
 from keras_metrics_ext.inputs.inputs import channel_axis
-from keras_metrics_ext.inputs.readers.decisions import cut_points
-from keras_metrics_ext.inputs.readers.scores import AnyScaleReader, ScoreReader
-from keras_metrics_ext.metrics.classification.accuracy import Accuracy
-from keras_metrics_ext.metrics.classification.averaging import Averaged
-from keras_metrics_ext.metrics.classification.counting import CountMetric
-from keras_metrics_ext.metrics.classification.operating_points import OperatingPoint
 from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
-from keras_metrics_ext.verdicts.evaluate import evaluate
+from keras_metrics_ext.wrappers.collection import Collection
 
 _NOT_MULTICLASS = (
     "A threshold decides one label at a time, and this data is multi-class, where the arg-max "

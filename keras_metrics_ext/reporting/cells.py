@@ -2,9 +2,9 @@
 
 import math
 
-from keras_metrics_ext.reporting import page
-from keras_metrics_ext.uncertainty.estimates import Estimate
-from keras_metrics_ext.verdicts.comparison import Comparison
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.intervals.estimates import Estimate
 
 CONFIDENCE = 0.95
 

@@ -8,18 +8,18 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import NAN
+from keras_metrics_ext.classification.averaging import Averaged
+from keras_metrics_ext.classification.f_scores import F1Score
+from keras_metrics_ext.classification.statistics.counts import CountStatistic
+from keras_metrics_ext.classification.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.evaluation.evaluate import readout_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
-from keras_metrics_ext.metrics.classification.averaging import Averaged
-from keras_metrics_ext.metrics.classification.f_scores import F1Score
-from keras_metrics_ext.statistics.counts import CountStatistic
-from keras_metrics_ext.statistics.matrix import MatrixStatistic
-from keras_metrics_ext.statistics.spans import SpanStatistic
-from keras_metrics_ext.verdicts.evaluate import readout_of
+from keras_metrics_ext.text.spans import SpanStatistic
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _SUMMARIES = ("accuracy", "micro avg", "macro avg", "weighted avg")

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.members import own_copy
-from keras_metrics_ext.compose.per_example import PerExample
+from keras_metrics_ext.classification.f_scores import Dice, Jaccard
+from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
-from keras_metrics_ext.inputs.texts import texts_in
-from keras_metrics_ext.metrics.classification.f_scores import Dice, Jaccard
+from keras_metrics_ext.image.windows import RADIUS
 from keras_metrics_ext.reporting.review import Review
 from keras_metrics_ext.reporting.tasks import CLASS_TASKS, sample_of
-from keras_metrics_ext.statistics.windows import RADIUS
+from keras_metrics_ext.text.strings import texts_in
+from keras_metrics_ext.wrappers.collection import Collection
+from keras_metrics_ext.wrappers.per_example import PerExample
 
 # With more classes than this, a mean of areas says little and takes long.
 MANY_CLASSES = 100

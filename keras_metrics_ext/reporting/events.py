@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_metrics_ext.statistics.histogram import Curve
+from keras_metrics_ext.classification.statistics.histogram import Curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

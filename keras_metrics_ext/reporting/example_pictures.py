@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_metrics_ext.classification.readers.decisions import cut_points
 from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.detection.box_readers import as_xywh
+from keras_metrics_ext.drawing.figures import drawing
 from keras_metrics_ext.inputs.inputs import channel_axis
-from keras_metrics_ext.inputs.readers.boxes import as_xywh
-from keras_metrics_ext.inputs.readers.decisions import cut_points
-from keras_metrics_ext.reporting.figures import drawing
 from keras_metrics_ext.reporting.review import Review
 
 if TYPE_CHECKING:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.compose.by_group import ByGroup
 from keras_metrics_ext.core.family import members_of, root_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state, results_of
-from keras_metrics_ext.reporting.figures import drawing, short_names
+from keras_metrics_ext.drawing.figures import drawing, short_names
+from keras_metrics_ext.wrappers.by_group import ByGroup
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.keys import Key, Role, claims, find_key, infer_direction
+from keras_metrics_ext.drawing.figures import add_legend, colours, drawing, short_names
 from keras_metrics_ext.keras_hooks.compiled import ours_in
-from keras_metrics_ext.reporting.figures import add_legend, colours, drawing, short_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.members import Composite
+from keras_metrics_ext.classification.accuracy import TopKAccuracy
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.composite import Composite
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.metric import DataMetric, Metric
-from keras_metrics_ext.metrics.classification.accuracy import TopKAccuracy
-from keras_metrics_ext.metrics.ranking.lists import RankingMetric
+from keras_metrics_ext.retrieval.ranking import RankingMetric
+from keras_metrics_ext.wrappers.collection import Collection
 
 # Where a class's own name, taken apart, would not do.
 _BY_KEY = {

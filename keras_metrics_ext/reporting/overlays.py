@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF
-from keras_metrics_ext.reporting.figures import add_legend, drawing, short_names
-from keras_metrics_ext.statistics.calibration import ReliabilityCurve
-from keras_metrics_ext.statistics.histogram import Curve
+from keras_metrics_ext.classification.statistics.calibration import ReliabilityCurve
+from keras_metrics_ext.classification.statistics.histogram import Curve
+from keras_metrics_ext.drawing.figures import add_legend, drawing, short_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

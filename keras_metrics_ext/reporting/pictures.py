@@ -8,28 +8,28 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import INF
+from keras_metrics_ext.classification.accuracy import ConfusionMatrix
+from keras_metrics_ext.classification.calibration import CalibrationError
+from keras_metrics_ext.classification.curves import CurveMetric
+from keras_metrics_ext.classification.operating_points import OperatingPoint
+from keras_metrics_ext.classification.statistics.counts import CountStatistic
+from keras_metrics_ext.classification.statistics.histogram import Curve, Histogram
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.inputs.batch import Layout
-from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
-from keras_metrics_ext.metrics.classification.curves import CurveMetric
-from keras_metrics_ext.metrics.classification.operating_points import OperatingPoint
-from keras_metrics_ext.metrics.risk.calibration import CalibrationError
-from keras_metrics_ext.metrics.vision.detection import DetectionMetric
-from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
-from keras_metrics_ext.reporting.figures import (
+from keras_metrics_ext.detection.mean_ap import DetectionMetric
+from keras_metrics_ext.drawing.figures import (
     MOST_NAMED,
     add_legend,
     colours,
     drawing,
     short_names,
 )
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.reporting.overlays import detection_overlay, thinned
-from keras_metrics_ext.statistics.counts import CountStatistic
-from keras_metrics_ext.statistics.histogram import Curve, Histogram
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,18 +8,20 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.compose.collection import Collection, configured
-from keras_metrics_ext.compose.members import own_copy
+from keras_metrics_ext.classification.counting import THRESHOLD
 from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import Column, MetricLike
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.labels import encoded
+from keras_metrics_ext.evaluation.options import SharedOptions
+from keras_metrics_ext.evaluation.resampling import Data
 from keras_metrics_ext.inputs.gathered import is_one_prediction
 from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
-from keras_metrics_ext.metrics.classification.counting import THRESHOLD
-from keras_metrics_ext.reporting import page
 from keras_metrics_ext.reporting.banding import groups_of
 from keras_metrics_ext.reporting.defaults import WORDS, default_metrics
 from keras_metrics_ext.reporting.review import Review
@@ -40,9 +42,7 @@ from keras_metrics_ext.reporting.tasks import (
     sample_of,
     task_of,
 )
-from keras_metrics_ext.verdicts.labels import encoded
-from keras_metrics_ext.verdicts.options import SharedOptions
-from keras_metrics_ext.verdicts.resampling import Data
+from keras_metrics_ext.wrappers.collection import Collection, configured
 
 _MOST_MODELS = 10
 # By default, resamples times scores stay under this, but there are never fewer or more than these.

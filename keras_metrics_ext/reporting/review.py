@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.compose.members import own_copy
+from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.evaluation.compare import Pairing
+from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.evaluate import evaluate, readout_of
+from keras_metrics_ext.evaluation.resampling import Data, Resampler, Scored
 from keras_metrics_ext.inputs.batch import Batch, Call
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import pieces_of
+from keras_metrics_ext.intervals.explanations import explain_missing
 from keras_metrics_ext.reporting.cells import CONFIDENCE
-from keras_metrics_ext.uncertainty.explanations import explain_missing
-from keras_metrics_ext.verdicts.compare import Pairing
-from keras_metrics_ext.verdicts.comparison import Comparison
-from keras_metrics_ext.verdicts.evaluate import evaluate, readout_of
-from keras_metrics_ext.verdicts.resampling import Data, Resampler, Scored
 
 
 class Scores(NamedTuple):

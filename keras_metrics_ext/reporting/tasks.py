@@ -8,9 +8,6 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import NAN
-from keras_metrics_ext.compose.catalog import Catalog
-from keras_metrics_ext.compose.per_query import PerQuery
-from keras_metrics_ext.compose.prepared import Transformed
 from keras_metrics_ext.core.arguments import one_of
 from keras_metrics_ext.core.family import members_of, statistics_of
 from keras_metrics_ext.core.metric import Metric
@@ -18,8 +15,11 @@ from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.gathered import Uneven
 from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.inputs.shapes import without_unit_axis
-from keras_metrics_ext.inputs.texts import texts_in
-from keras_metrics_ext.metrics.vision.surfaces import SurfaceMetric
+from keras_metrics_ext.retrieval.catalog import Catalog
+from keras_metrics_ext.retrieval.per_query import PerQuery
+from keras_metrics_ext.segmentation.surface_metrics import SurfaceMetric
+from keras_metrics_ext.text.strings import texts_in
+from keras_metrics_ext.wrappers.prepared import Transformed
 
 ReportTask: TypeAlias = Literal[
     "binary",

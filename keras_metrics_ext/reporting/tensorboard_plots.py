@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.compose.prepared import Transformed
+from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.family import holder_of, leaves_of, statistics_of
 from keras_metrics_ext.core.keys import Key, Role
@@ -16,12 +16,12 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
 from keras_metrics_ext.keras_hooks import adapter, compiled
 from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
-from keras_metrics_ext.metrics.classification.curves import CurveMetric
 from keras_metrics_ext.reporting.class_table import classification_report, has_counts
 from keras_metrics_ext.reporting.events import EventFile
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.reporting.history import draw_history
 from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pictures_of
+from keras_metrics_ext.wrappers.prepared import Transformed
 
 
 @on_host()

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.step import Step, within
+from keras_metrics_ext.state.step import Step, within
 
 
 def compiled(mode, function, *arrays):

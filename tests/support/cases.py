@@ -6,16 +6,16 @@ A new metric gets its cases from its base class, and fails until it has a refere
 from typing import NamedTuple
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.classification.calibration import RiskMetric
+from keras_metrics_ext.classification.counting import CountMetric, DecisionMetric
+from keras_metrics_ext.classification.curves import CurveMetric
+from keras_metrics_ext.classification.probabilities import ScoreMetric
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.metrics.classification.counting import CountMetric, DecisionMetric
-from keras_metrics_ext.metrics.classification.curves import CurveMetric
-from keras_metrics_ext.metrics.classification.probabilities import ScoreMetric
-from keras_metrics_ext.metrics.ranking.lists import RankingMetric
-from keras_metrics_ext.metrics.regression.outputs import RegressionMetric
-from keras_metrics_ext.metrics.risk.calibration import RiskMetric
-from keras_metrics_ext.metrics.sequences.generated import TokenMetric
-from keras_metrics_ext.metrics.sequences.tagging import EntityMetric
-from keras_metrics_ext.metrics.vision.surfaces import SurfaceMetric
+from keras_metrics_ext.regression.outputs import RegressionMetric
+from keras_metrics_ext.retrieval.ranking import RankingMetric
+from keras_metrics_ext.segmentation.surface_metrics import SurfaceMetric
+from keras_metrics_ext.text.generated import TokenMetric
+from keras_metrics_ext.text.tagging import EntityMetric
 from tests.support import class_references, embedding_references, field_references, other_references
 from tests.support.data import DATA, TAGS
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.metrics.classification.f_scores import F1Score, Precision, Recall
-from keras_metrics_ext.reporting import page
+from keras_metrics_ext.classification.f_scores import F1Score, Precision, Recall
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.resampling import Scored
 from keras_metrics_ext.reporting.cells import (
     number_text,
     numbers_of,
     with_interval,
 )
 from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
-from keras_metrics_ext.verdicts.resampling import Scored
+from keras_metrics_ext.wrappers.collection import Collection
 
 # With more classes than this, the worst come first.
 _MOST_IN_THEIR_ORDER = 12

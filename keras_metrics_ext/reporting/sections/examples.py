@@ -7,24 +7,24 @@ import numpy as np
 
 from keras_metrics_ext.backend import device, ops
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.side_columns import side_columns
-from keras_metrics_ext.inputs.texts import Texts, texts_in
-from keras_metrics_ext.reporting import page
-from keras_metrics_ext.reporting.cells import number_text
-from keras_metrics_ext.reporting.defaults import metrics_for_examples
-from keras_metrics_ext.reporting.example_pictures import CAPTIONS, example_picture
-from keras_metrics_ext.reporting.figures import short_names, shortened
-from keras_metrics_ext.reporting.names import in_a_sentence, plain_name
-from keras_metrics_ext.reporting.overlays import spread_overlay
-from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.reporting.tasks import CLASS_TASKS
-from keras_metrics_ext.verdicts.by_example import (
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.drawing.figures import short_names, shortened
+from keras_metrics_ext.evaluation.by_example import (
     NoValueForOne,
     headline_of,
     values_by_example,
     worst_first,
 )
+from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.side_columns import side_columns
+from keras_metrics_ext.reporting.cells import number_text
+from keras_metrics_ext.reporting.defaults import metrics_for_examples
+from keras_metrics_ext.reporting.example_pictures import CAPTIONS, example_picture
+from keras_metrics_ext.reporting.names import in_a_sentence, plain_name
+from keras_metrics_ext.reporting.overlays import spread_overlay
+from keras_metrics_ext.reporting.review import Review
+from keras_metrics_ext.reporting.tasks import CLASS_TASKS
+from keras_metrics_ext.text.strings import Texts, texts_in
 
 _MOST_ROWS = 10
 _MOST_PICTURES = 6

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.compose.by_group import ByGroup
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.members import own_copy
+from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.side_columns import side_column
-from keras_metrics_ext.reporting import page
 from keras_metrics_ext.reporting.banding import PageGroups
 from keras_metrics_ext.reporting.cells import difference_cell, numbers_of, with_interval
 from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
 from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
-from keras_metrics_ext.statistics.along import Grouped, wraps
-from keras_metrics_ext.verdicts.evaluate import evaluate
+from keras_metrics_ext.state.along import Grouped, wraps
+from keras_metrics_ext.wrappers.by_group import ByGroup
+from keras_metrics_ext.wrappers.collection import Collection
 
 _MOST_METRICS = 3
 # Groups go under this name, so that a metric's own `by` still works.

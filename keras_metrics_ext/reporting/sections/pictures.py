@@ -5,25 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.compose.by_group import ByGroup
-from keras_metrics_ext.compose.collection import Collection
-from keras_metrics_ext.compose.members import Composite, own_copy, rewrapped
+from keras_metrics_ext.classification.accuracy import ConfusionMatrix
+from keras_metrics_ext.classification.areas import ROCAUC
+from keras_metrics_ext.classification.calibration import CalibrationError
+from keras_metrics_ext.classification.f_scores import Precision, Recall
+from keras_metrics_ext.classification.rates import FalsePositiveRate
+from keras_metrics_ext.classification.statistics.matrix import MAX_CLASSES
+from keras_metrics_ext.core.composite import Composite, own_copy, rewrapped
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import members_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import Average
-from keras_metrics_ext.metrics.classification.accuracy import ConfusionMatrix
-from keras_metrics_ext.metrics.classification.areas import ROCAUC
-from keras_metrics_ext.metrics.classification.f_scores import Precision, Recall
-from keras_metrics_ext.metrics.classification.rates import FalsePositiveRate
-from keras_metrics_ext.metrics.ranking.lists import RankingMetric
-from keras_metrics_ext.metrics.regression.errors import MeanAbsoluteError
-from keras_metrics_ext.metrics.risk.calibration import CalibrationError
-from keras_metrics_ext.metrics.vision.detection import DetectionMetric
-from keras_metrics_ext.reporting import page
+from keras_metrics_ext.detection.mean_ap import DetectionMetric
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.drawing.figures import short_names, shortened
+from keras_metrics_ext.regression.errors import MeanAbsoluteError
 from keras_metrics_ext.reporting.cells import numbers_of, with_interval
 from keras_metrics_ext.reporting.defaults import MANY_CLASSES
-from keras_metrics_ext.reporting.figures import short_names, shortened
 from keras_metrics_ext.reporting.names import plain_name
 from keras_metrics_ext.reporting.overlays import (
     calibration_overlay,
@@ -38,7 +36,9 @@ from keras_metrics_ext.reporting.overlays import (
 from keras_metrics_ext.reporting.pictures import confusion_picture
 from keras_metrics_ext.reporting.review import Review
 from keras_metrics_ext.reporting.tasks import CLASS_TASKS, field_of, sample_of
-from keras_metrics_ext.statistics.matrix import MAX_CLASSES
+from keras_metrics_ext.retrieval.ranking import RankingMetric
+from keras_metrics_ext.wrappers.by_group import ByGroup
+from keras_metrics_ext.wrappers.collection import Collection
 
 _CUTS = (1, 2, 3, 5, 10, 20, 50)
 _Section = Callable[[Review, list[Metric]], Iterator[str]]

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from keras_metrics_ext.compose.collection import Collection
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.reporting import page
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.comparison import p_value_text
 from keras_metrics_ext.reporting.cells import CONFIDENCE, difference_cell, numbers_of, with_interval
 from keras_metrics_ext.reporting.names import plain_names
 from keras_metrics_ext.reporting.review import Review, Scores, warn_of_missing_intervals
 from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
-from keras_metrics_ext.verdicts.comparison import p_value_text
+from keras_metrics_ext.wrappers.collection import Collection
 
 _DIRECTIONS = {"max": ", higher is better", "min": ", lower is better", None: ""}
 

@@ -5,12 +5,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from keras_metrics_ext.classification.counting import DecisionMetric, RateMetric
 from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.metrics.classification.counting import DecisionMetric, RateMetric
-from keras_metrics_ext.reporting import page
+from keras_metrics_ext.drawing import page
+from keras_metrics_ext.evaluation.comparison import Comparison
 from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.verdicts.comparison import Comparison
 
 
 def is_a_trade(review: Review, metric: Metric) -> bool:

@@ -6,7 +6,7 @@ and its result.
 
 import types
 
-from keras_metrics_ext.core.step import Step, within
+from keras_metrics_ext.state.step import Step, within
 
 HOST, BRANCH, FLOAT64 = "host transfer", "data-dependent branch", "float64 product"
 

@@ -12,9 +12,9 @@ from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.statistics import surfaces
-from keras_metrics_ext.verdicts.compare import Pairing
-from keras_metrics_ext.verdicts.resampling import Data, Resampler
+from keras_metrics_ext.evaluation.compare import Pairing
+from keras_metrics_ext.evaluation.resampling import Data, Resampler
+from keras_metrics_ext.segmentation import distances as surfaces
 from tests.support.cases import cases_of
 from tests.support.data import ITEMS
 from tests.support.study.populations import population

@@ -1,0 +1,1 @@
+"""Classes and labels: counts, curves, probabilities and calibration."""

@@ -1,0 +1,188 @@
+"""Areas under the curves, and other summaries of a whole curve."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any, Literal
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.classification.counting import WITH_SAMPLES
+from keras_metrics_ext.classification.curves import RARER_CLASS, CurveMetric
+from keras_metrics_ext.classification.statistics.binning import PairStatistic
+from keras_metrics_ext.classification.statistics.histogram import Histogram
+from keras_metrics_ext.core.arguments import (
+    argument,
+    number,
+    one_of,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.inputs.shapes import as_float, mean_of_defined, share
+from keras_metrics_ext.intervals.methods import (
+    Area,
+    Chosen,
+    Method,
+)
+from keras_metrics_ext.intervals.shares import WidestGap
+from keras_metrics_ext.state.statistic import Statistic
+
+
+def _over_bins(x: Tensor) -> Tensor:
+    return ops.sum(x, axis=-1)
+
+
+class ROCAUC(CurveMetric):
+    """The area under the ROC curve: the chance that a positive outscores a negative.
+
+    Formula: P(positive's score > negative's) + P(equal) / 2.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(roc_auc(y_true, y_pred)), 3)
+    0.917
+
+    References:
+        Hanley and McNeil (1982), The meaning and use of the area under a receiver operating
+        characteristic (ROC) curve.
+        Hand and Till (2001), A simple generalisation of the area under the ROC curve for multiple
+        class classification problems.
+        McClish (1989), Analyzing a portion of the ROC curve.
+    """
+
+    key = "roc_auc"
+    averages = WITH_SAMPLES
+
+    _: KW_ONLY
+    multi_class: Literal["ovr", "ovo"] = argument(
+        one_of("ovr", "ovo"),
+        'Each class against the rest ("ovr"), or against each other one ("ovo").',
+        default="ovr",
+        later=True,
+    )
+    max_fpr: float | None = argument(
+        number("a number above 0 and at most 1", lambda x: 0 < x <= 1),
+        "Stop at this false positive rate, and standardize the area as scikit-learn does.",
+        default=None,
+    )
+
+    def check(self) -> None:
+        super().check()
+        is_plain = self.class_id is None and not (self.labels or self.max_fpr)
+        if self.multi_class == "ovo" and not (
+            is_plain and self.average in ("auto", "macro", "weighted")
+        ):
+            allowed = '"ovr", except for a macro or weighted average of all classes\' whole curves'
+            raise refusal("multi_class", allowed, self.multi_class)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        if self.multi_class == "ovr":
+            return super().declare()
+        return self._declared(PairStatistic(self.reader(), self.num_bins))
+
+    def _on_curves(self) -> Method:
+        # A part of the area ends at a threshold that the data sets.
+        return super()._on_curves() if self.max_fpr else Area(which=RARER_CLASS, worth=3.0)
+
+    def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
+        if self.multi_class == "ovr" or view.layout.kind != "multiclass" or view.layout.width == 2:
+            return super()._combined(view, score)
+        # The pairs' mean is an area against the rest, with each other class's rows reweighted.
+        sizes = share(view.support, ops.sum(view.support, axis=-1, keepdims=True))
+        own = ops.expand_dims(sizes, -1)
+        other = ops.expand_dims(sizes, -2)
+        pairs = as_float((own > 0) & (other > 0)) * (1.0 - as_float(ops.eye(view.layout.width)))
+        pairs = pairs * (own + other) if self.average == "weighted" else pairs
+        values = score(view.against_each(share(pairs, other + 0.0 * own)))
+        return mean_of_defined(values, ops.sum(pairs, axis=-1))
+
+    def score(self, histogram: Histogram) -> Tensor:
+        if self.max_fpr is None:
+            beaten_by = (histogram.tp - 0.5 * histogram.positives) / histogram.tp[..., -1:]
+            return _over_bins(histogram.negatives * beaten_by) / _over_bins(histogram.negatives)
+        run = histogram.fpr_steps
+        rise = histogram.recall_steps
+        width = ops.minimum(ops.maximum(self.max_fpr - (histogram.fpr - run), 0.0), run)
+        height = histogram.recall - rise + 0.5 * rise * share(width, run)
+        by_chance = 0.5 * self.max_fpr**2
+        return 0.5 + 0.5 * (_over_bins(width * height) - by_chance) / (self.max_fpr - by_chance)
+
+
+class AveragePrecision(CurveMetric):
+    """The mean of the precision at each positive: the area under the precision-recall steps.
+
+    Formula: the sum over thresholds of (the rise in recall) times precision.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(average_precision(y_true, y_pred)), 3)
+    0.917
+    """
+
+    key = "average_precision"
+    averages = WITH_SAMPLES
+    curve_kind = "precision_recall"
+    _undefined_when = "no positive occurs"
+
+    def is_defined(self, histogram: Histogram) -> Tensor:
+        return histogram.present
+
+    def _on_curves(self) -> Method:
+        return Area(which=RARER_CLASS)
+
+    def extremes(self, histogram: Histogram) -> list[Tensor]:
+        h = histogram
+        least = ops.minimum(histogram.positives, 1.0)
+        # At worst a bin's positives come last, and precision rises along a concave line.
+        first = h.tp - h.positives + least
+        worst = _over_bins(h.positives * (share(first, first + h.fp) + h.precision)) / (
+            2 * h.support
+        )
+        return [self.defined_score(h.untied(True)), worst]
+
+    def score(self, histogram: Histogram) -> Tensor:
+        return _over_bins(histogram.positives * histogram.precision) / histogram.support
+
+
+class EqualErrorRate(CurveMetric):
+    """The false positive rate where the ROC curve makes it equal the false negative rate.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(eer(y_true, y_pred)), 3)
+    0.25
+    """
+
+    key = "eer"
+    direction = "min"
+
+    def score(self, histogram: Histogram) -> Tensor:
+        run = histogram.fpr_steps
+        step = histogram.fpr_steps + histogram.recall_steps
+        still_to_go = 1.0 - (histogram.fpr + histogram.recall - step)
+        return _over_bins(run * ops.clip(share(still_to_go, step), 0.0, 1.0))
+
+
+class KolmogorovSmirnov(CurveMetric):
+    """The widest gap between the score distributions of positives and negatives.
+
+    Formula: the maximum over thresholds of |recall - fpr|.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(ks(y_true, y_pred)), 3)
+    0.75
+
+    References:
+        Smirnov (1948), Table for estimating the goodness of fit of empirical distributions.
+    """
+
+    key = "ks"
+
+    def _on_curves(self) -> Method:
+        return Chosen(which=RARER_CLASS, kind=WidestGap)
+
+    def score(self, histogram: Histogram) -> Tensor:
+        return ops.max(ops.abs(histogram.recall - histogram.fpr), axis=-1)
+
+
+roc_auc = register(ROCAUC)
+average_precision = register(AveragePrecision)
+eer = register(EqualErrorRate)
+ks = register(KolmogorovSmirnov)

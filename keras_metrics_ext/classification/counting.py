@@ -1,0 +1,195 @@
+"""Base classes for metrics that are formulas of true and false positives and negatives."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
+from keras_metrics_ext.classification.averaging import Averaged, ClassMetric
+from keras_metrics_ext.classification.readers.decisions import DecisionReader
+from keras_metrics_ext.classification.statistics.counts import Counts, CountStatistic
+from keras_metrics_ext.core.arguments import (
+    PROBABILITY,
+    ZERO_DIVISION,
+    argument,
+    either,
+    list_of,
+    refusal,
+)
+from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.core.types import (
+    Threshold,
+)
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.reducer import both
+from keras_metrics_ext.inputs.shapes import as_float, take_columns
+from keras_metrics_ext.intervals.estimates import UNIT_RANGE
+from keras_metrics_ext.intervals.methods import Method, OfCounts, Rate, Smooth
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout
+
+THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each label"))
+WITH_SAMPLES = (*Averaged.averages, "samples")
+
+
+def zero_division_argument(*, default: float) -> Any:
+    about = "The value where the formula divides by zero. Averages skip NaN."
+    return argument(ZERO_DIVISION, about, default=default)
+
+
+def with_zero_division(
+    values: Tensor, fallback: float, layout: Layout, lacks: Callable[[], Any], is_averaged: bool
+) -> Tensor:
+    """`fallback` where a value is not finite; NaN for a group or resample that `lacks` a class.
+
+    A 0 would make such a group the worst. An average over classes stays scikit-learn's.
+    """
+    skips_groups = layout.grouped and fallback == 0 and not is_averaged
+    if not (layout.resampled or skips_groups):
+        return backend.finite_or(values, fallback)
+    is_finite = ops.abs(values) <= FLOAT_MAX
+    is_lost = ~is_finite & lacks()
+    if not skips_groups:
+        is_lost = is_lost & ops.any(is_finite, axis=0)
+    return ops.where(is_lost, NAN, backend.finite_or(values, fallback))
+
+
+class DecisionMetric(ClassMetric):
+    """A metric on the classes that the model chose."""
+
+    _: KW_ONLY
+    threshold: Threshold = argument(
+        THRESHOLD,
+        "A probability, or one per label, above which a score is positive; 0.5 if None. Giving "
+        "it makes labels that are shaped like `y_pred` multi-label.",
+        default=None,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.task == "multiclass" and self.threshold is not None:
+            allowed = 'None with task="multiclass", where the arg-max decides'
+            raise refusal("threshold", allowed, self.threshold)
+
+    def reader(self, kind: type[DecisionReader] = DecisionReader) -> DecisionReader:
+        return reader_for(self, kind, self.task, self.num_classes, self.from_logits, self.threshold)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (CountStatistic(self.reader()),)
+
+
+class CountMetric(DecisionMetric, Averaged):
+    """A formula of each class's counts. Subclasses give `score`, and may divide by zero in it."""
+
+    _undefined_when = (
+        "it divides by a count of zero, as when only one class occurs or is predicted. "
+        "`zero_division=` sets a value for that"
+    )
+    _limits = UNIT_RANGE
+
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(default=0.0)
+
+    def score(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def defined_score(self, counts: Counts) -> Tensor:
+        def lacks() -> Tensor:
+            return (counts.support == 0) | (counts.fp + counts.tn == 0)
+
+        return with_zero_division(
+            self.score(counts),
+            self.zero_division,
+            counts.layout,
+            lacks,
+            self.takes_mean(counts.layout),
+        )
+
+    def _review(self, results: list[Result], readout: Readout) -> None:
+        # A user who asks for NaN needs no reason for it.
+        if not math.isnan(self.zero_division) or isinstance(self, UndefinedAsNaN):
+            super()._review(results, readout)
+
+    def declare(self) -> tuple[Statistic, ...]:
+        if self.average == "samples":
+            return (SumStatistic.of(self, self.reader(), self._row_scores),)
+        return super().declare()
+
+    def formula(self, view: Counts | Sums) -> Tensor | Parts:
+        if isinstance(view, Sums):
+            return backend.finite_or(view.mean[..., 0], self.zero_division)
+        return self.averaged(view, self.defined_score, self.zero_division)
+
+    def _method(self, layout: Layout) -> Method:
+        if self.average == "samples":
+            return Smooth(self._limits)
+        return OfCounts(self._limits, nudged=self._nudged)
+
+    def _cases(self, *views: Any) -> np.ndarray:
+        view = views[0]
+        return view.weight if isinstance(view, Sums) else self._averaged_cases(view)
+
+    def _row_scores(self, batch: Batch) -> Terms:
+        self.check_samples(batch)
+        truth = batch.y_true
+        guess = batch.y_pred
+        cells = [
+            as_float(both(cell, batch.known))
+            for cell in (truth & guess, ~truth & guess, truth & ~guess, ~(truth | guess))
+        ]
+        cells = [take_columns(cell, self.labels) if self.labels else cell for cell in cells]
+        scores = self.defined_score(Counts(batch.layout, *cells).pooled())
+        return Terms([scores], scores == scores, skips=True)
+
+
+class RateMetric(CountMetric):
+    """One count as a share of another. Subclasses give `part` and `whole`."""
+
+    def part(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def whole(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def score(self, counts: Counts) -> Tensor:
+        return self.part(counts) / self.whole(counts)
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return self.whole(counts)
+
+    def _method(self, layout: Layout) -> Method:
+        is_of_one_class = self.resolve(layout)[0] in ("binary", None)
+        # A subclass's own `score` may be no such share.
+        is_share = is_of_one_class and type(self).score is RateMetric.score
+        return Rate() if is_share else super()._method(layout)
+
+
+class UndefinedAsNaN(CountMetric):
+    """A count metric for which 0 would be a misleading stand-in."""
+
+    _: KW_ONLY
+    zero_division: float = zero_division_argument(default=NAN)
+
+
+class OverallMetric(CountMetric):
+    """A count metric with a multi-class form of its own, used unless an average is asked for."""
+
+    def overall(self, counts: Counts) -> Tensor:
+        raise NotImplementedError
+
+    def formula(self, view: Counts | Sums) -> Tensor | Parts:
+        if self.picks_classes or isinstance(view, Sums) or view.layout.kind != "multiclass":
+            return super().formula(view)
+
+        def lacks() -> Tensor:
+            return ops.sum(view.support > 0, axis=-1) < 2 if view.layout.grouped else True
+
+        return with_zero_division(
+            self.overall(view), self.zero_division, view.layout, lacks, is_averaged=False
+        )

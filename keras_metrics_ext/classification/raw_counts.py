@@ -1,0 +1,81 @@
+"""The four counts themselves, summed over classes unless an average is asked for."""
+
+import numpy as np
+
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.classification.counting import CountMetric
+from keras_metrics_ext.classification.statistics.counts import Counts
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.intervals.estimates import FROM_ZERO
+
+
+class _Count(CountMetric):
+    default_average = "micro"
+    _limits = FROM_ZERO
+
+    def _cases_by_class(self, counts: Counts) -> np.ndarray:
+        return counts.total
+
+
+class TruePositives(_Count):
+    """The number, or weight, of positives that are found.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(true_positives(y_true, y_pred)), 3)
+    2.0
+    """
+
+    key = "true_positives"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.tp
+
+
+class FalsePositives(_Count):
+    """The number, or weight, of negatives that raise an alarm.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(false_positives(y_true, y_pred)), 3)
+    1.0
+    """
+
+    key = "false_positives"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fp
+
+
+class FalseNegatives(_Count):
+    """The number, or weight, of positives that are missed.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(false_negatives(y_true, y_pred)), 3)
+    1.0
+    """
+
+    key = "false_negatives"
+    direction = "min"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.fn
+
+
+class TrueNegatives(_Count):
+    """The number, or weight, of negatives that are left alone.
+
+    >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
+    >>> round(float(true_negatives(y_true, y_pred)), 3)
+    3.0
+    """
+
+    key = "true_negatives"
+
+    def score(self, counts: Counts) -> Tensor:
+        return counts.tn
+
+
+true_positives = register(TruePositives)
+false_positives = register(FalsePositives)
+false_negatives = register(FalseNegatives)
+true_negatives = register(TrueNegatives)

@@ -1,0 +1,1 @@
+"""Which shapes mean what, and the labels, decisions and scores in them."""

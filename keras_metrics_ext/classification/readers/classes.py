@@ -1,0 +1,197 @@
+"""The layout table for classification: which shapes mean what, and the labels in them."""
+
+import dataclasses
+import enum
+from typing import NamedTuple
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.containers import FOR_CLASSES
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.ids import checked_ids
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import both
+from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column, without_unit_axis
+
+BINARY = Layout("binary", 1)
+# Soft rows in bfloat16 miss a sum of 1 by up to 0.4%.
+_ROW_SUM_SLACK = 0.02
+
+
+class Holds(enum.Enum):
+    """What `y_pred` holds at each position."""
+
+    SCORE = enum.auto()
+    CLASS_ID = enum.auto()
+    ROW = enum.auto()
+
+
+class Form(NamedTuple):
+    layout: Layout
+    # How many leading axes of `y_pred` are positions.
+    rank: int
+    holds: Holds
+    dense_labels: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassReader(Reader):
+    """Reads labels, and leaves predictions to subclasses.
+
+    `y_true` becomes `(N,)` ids for a multi-class layout, and `(N, K)` flags for the others.
+    """
+
+    task: str | None
+    num_classes: int | None
+    from_logits: bool
+
+    field = "classes"
+    for_text = FOR_CLASSES
+
+    @property
+    def thresholded(self) -> bool:
+        return False
+
+    def form(self, inputs: Inputs) -> Form:
+        true = inputs.true_shape
+        pred = inputs.pred_shape
+        count = self.num_classes or 0
+        ids = self.task in (None, "multiclass") and not self.thresholded
+        ids = ids and (count > 2 or (count == 2 and self.task == "multiclass"))
+        # Without a channel axis, only an argument can say that the last axis is positions.
+        # A length that happens to equal the number of classes is read as earlier batches were.
+        is_length = pred[-1] != (2 if self.task == "binary" else count) or inputs.was_flat
+        flat = (fits(true, pred) and is_length) or fits(true, (*pred, 1))
+        if (flat and (ids or self.task == "binary")) or len(pred) == 1 or pred[-1] == 1:
+            return self._form_of_column(inputs, ids)
+        return self._form_of_rows(inputs)
+
+    def _form_of_column(self, inputs: Inputs, ids: bool) -> Form:
+        leading = without_unit_axis(inputs.pred_shape)
+        if not fits_column(inputs.true_shape, leading):
+            raise inputs.misfit(
+                "`y_pred` has one value per position, so `y_true` needs one label for each. For "
+                "one-hot labels, take their arg-max or give the model one output per class."
+            )
+        flat_rank = len(leading) if leading == inputs.pred_shape else None
+        if ids:
+            layout = Layout("multiclass", self.num_classes or 0, flat_rank)
+            return Form(layout, len(leading), Holds.CLASS_ID)
+        if self.task == "multiclass" or (self.num_classes or 0) > 2:
+            raise inputs.misfit(
+                "`y_pred` has one value per position. For predicted class ids, pass "
+                '`num_classes=` and no `threshold`; for one sigmoid output, `task="binary"`.'
+            )
+        layout = Layout("multilabel" if self.task == "multilabel" else "binary", 1, flat_rank)
+        return Form(layout, len(leading), Holds.SCORE)
+
+    def _form_of_rows(self, inputs: Inputs) -> Form:
+        true = inputs.true_shape
+        *leading, width = inputs.pred_shape
+        if width is None:
+            raise inputs.misfit(
+                'The last axis of `y_pred` has no static size. Pass `task="binary"` or '
+                "`num_classes=` if it is an axis of positions, or set it with `tf.ensure_shape`."
+            )
+        dense = fits(true, inputs.pred_shape)
+        if not dense and not fits_column(true, tuple(leading)):
+            raise inputs.misfit(
+                "`y_true` must have the shape of `y_pred` (one-hot or multi-label), or that shape "
+                "without the last axis (integer labels). Pass `axis=` if the classes are not last."
+            )
+        if self.num_classes not in (None, width):
+            raise inputs.misfit(
+                f"`num_classes` is {self.num_classes}, but must be {width} or None."
+            )
+        if self.task == "multilabel" or (self.task is None and self.thresholded and dense):
+            if not dense:
+                raise inputs.misfit("Multi-label `y_true` must be multi-hot, shaped like `y_pred`.")
+            return Form(Layout("multilabel", width), len(leading), Holds.ROW, dense)
+        if self.task == "binary" or self.thresholded:
+            if width != 2:
+                raise inputs.misfit(
+                    "Integer labels on more than two outputs are multi-class, where the arg-max "
+                    'decides: no `threshold` or `task="binary"` applies.'
+                )
+            return Form(BINARY, len(leading), Holds.ROW, dense)
+        return Form(Layout("multiclass", width), len(leading), Holds.ROW, dense)
+
+    def read(self, inputs: Inputs) -> Batch:
+        form = self.form(inputs)
+        columns = inputs.pred_shape[-1] if form.holds is Holds.ROW else 1
+        y_pred = ops.reshape(inputs.y_pred, (-1, columns))
+        labels = as_float(inputs.y_true)
+        if form.layout.kind == "multilabel" or form.holds is Holds.SCORE:
+            batch = self._flags(inputs, form, ops.reshape(labels, (-1, columns)), y_pred)
+        else:
+            if inputs.entry_mask(form.rank) is not None:
+                raise inputs.misfit(
+                    "The mask covers the last axis of `y_pred`, which was read as classes. Pass "
+                    '`task="binary"` or `num_classes=` if it is an axis of positions.'
+                )
+            read_ids = self._one_hot_ids if form.dense_labels else self._integer_ids
+            batch = read_ids(inputs, form, labels, y_pred)
+            if form.layout == BINARY:
+                batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
+                batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
+        batch.possible_fault = self._possible_fault(inputs, form)
+        return self.predictions(batch, form, inputs)
+
+    def _possible_fault(self, inputs: Inputs, form: Form) -> str | None:
+        """A threshold makes the last axis labels, which a map's width would pass for."""
+        shape = inputs.pred_shape
+        is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None
+        if not is_implied or len(shape) < 3 or self.num_classes:
+            return None
+        width = form.layout.width
+        if len(shape) > 3 and (width <= 4 or all(width < (size or INF) for size in shape[1:-1])):
+            return None
+        return (
+            f"reads the last axis of `y_pred` as {width} labels. If they are, pass "
+            '`task="multilabel"`. For a map with no channel axis pass `task="binary"`, and for '
+            "channels that are not last, `axis=`."
+        )
+
+    def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
+        """`batch`, whose `y_pred` is raw `(N, columns)`, with its predictions read and checked."""
+        raise NotImplementedError
+
+    def _flags(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
+        known = both(self.kept(inputs, labels), inputs.entry_mask(form.rank))
+        weighing, known, faults = inputs.weigh_entries(form.rank, known)
+        known = None if labels.shape[1] == 1 else known
+        faults[Fault.BINARY_LABEL] = weighing.count_outside(labels, 0.0, 1.0, known)
+        flags = backend.exceeds(labels, 0.5)
+        return Batch(form.layout, flags, y_pred, weighing, faults, known, labels)
+
+    def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
+        labels = ops.reshape(labels, (-1,))
+        weighing, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
+        ids, is_astray = checked_ids(labels, form.layout.num_classes)
+        faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
+        return Batch(form.layout, ids, y_pred, weighing, faults)
+
+    def _one_hot_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
+        count = form.layout.num_classes
+        rows = ops.reshape(labels, (-1, count))
+        ids, top = backend.row_argmax(rows)
+        ids = ops.clip(ids, 0, count - 1)
+        lowest = ops.min(rows, axis=1)
+        keep = both(inputs.present(lowest), top == top if self.ignore_nan else None)
+        if self.ignore_class is not None:
+            is_class = self.ignore_class in range(count)
+            named = ids != self.ignore_class if is_class else top != float(self.ignore_class)
+            # `one_hot` turns an id that is out of range into a row of zeros.
+            keep = both(keep, named & (top != 0))
+        weighing, faults = inputs.weigh(form.rank, keep)
+        faults[Fault.NOT_ONE_HOT] = weighing.count(~(sums_to_one(rows) & (lowest >= 0)))
+        return Batch(form.layout, ids, y_pred, weighing, faults, soft_labels=rows)
+
+
+def sums_to_one(rows: Tensor) -> Tensor:
+    return ops.abs(ops.sum(rows, axis=1) - 1.0) <= _ROW_SUM_SLACK
+
+
+def with_predictions(batch: Batch, y_pred: Tensor, faults: Faults) -> Batch:
+    return batch.changed(y_pred=y_pred, faults=batch.faults | faults)

@@ -1,0 +1,96 @@
+"""Labels beside the classes that the model chose."""
+
+import dataclasses
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.classification.readers.classes import (
+    ClassReader,
+    Form,
+    Holds,
+    with_predictions,
+)
+from keras_metrics_ext.classification.readers.scores import checked_scores
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.ids import class_ids
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import both
+
+
+def cut_points(thresholds: object, from_logits: bool, dtype: str) -> np.ndarray:
+    """Thresholds, which are probabilities, on the scale and in the dtype of `y_pred`."""
+    points = np.asarray(thresholds, "float64")
+    if from_logits:
+        with np.errstate(divide="ignore"):
+            points = np.log(points / (1 - points))
+    return points.astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecisionReader(ClassReader):
+    """`y_pred` becomes what `y_true` is: ids for a multi-class layout, else flags."""
+
+    threshold: float | tuple[float, ...] | None = None
+
+    @property
+    def thresholded(self) -> bool:
+        return self.threshold is not None
+
+    def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
+        count = form.layout.width
+        outside = batch.weighing.count_outside
+        if form.holds is Holds.CLASS_ID:
+            values = batch.y_pred[:, 0]
+            # An ordinal head may overshoot its scale; an integer out of range is a mistake.
+            ids = class_ids(ops.round(ops.clip(values, 0.0, count - 1.0)), count)
+            if inputs.predictions_are_integers:
+                return with_predictions(
+                    batch, ids, {Fault.PREDICTED_CLASS: outside(values, 0, count - 1)}
+                )
+            return with_predictions(batch, ids, {Fault.PREDICTION: outside(values)})
+        if form.layout.kind == "multiclass":
+            ids, witness = backend.row_choices(batch.y_pred)
+            faults = {Fault.PREDICTION: outside(witness, -INF, INF)}
+            return with_predictions(batch, ops.clip(ids, 0, count - 1), faults)
+        scores, faults = checked_scores(batch, form, self.from_logits)
+        return with_predictions(batch, backend.exceeds(scores, self._cut(inputs, count)), faults)
+
+    def _cut(self, inputs: Inputs, count: int) -> object:
+        threshold = 0.5 if self.threshold is None else self.threshold
+        points = cut_points(threshold, self.from_logits, backend.dtype_of(inputs.y_pred))
+        if points.ndim == 0:
+            return float(points)
+        if len(points) != count:
+            raise inputs.misfit(
+                f"`threshold` must be one number, or one for each of {count} label(s), but it has "
+                f"{len(points)}. To compare thresholds, use one metric for each."
+            )
+        return backend.to_tensor(points)
+
+
+def places_among(labels: tuple[int, ...], count: int) -> Tensor:
+    """For each of `count` class ids, its place in `labels`, or -1."""
+    places = np.full(max(count, max(labels) + 1), -1, "int32")
+    places[list(labels)] = range(len(labels))
+    return ops.convert_to_tensor(places)
+
+
+@dataclasses.dataclass(frozen=True)
+class SubsetReader(DecisionReader):
+    """Leaves out multi-class positions whose true or predicted class is not among `labels`."""
+
+    labels: tuple[int, ...] = ()
+
+    def read(self, inputs: Inputs) -> Batch:
+        batch = super().read(inputs)
+        if batch.layout.kind != "multiclass":
+            return batch
+        places = places_among(self.labels, batch.layout.width)
+        weighing = batch.weighing
+        is_among = (ops.take(places, batch.y_true) >= 0) & (ops.take(places, batch.y_pred) >= 0)
+        live = both(weighing.live, is_among)
+        numbered = weighing.live_examples()
+        return batch.changed(weighing=weighing.changed(live=live, numbered=numbered))

@@ -1,0 +1,109 @@
+"""Confidence against outcome, in equal-width bins of the probability."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.classification.readers.scores import ScoreReader, probabilities, soft_targets
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.ids import class_ids
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.state.kept_rows import KeepsRows, weight_block
+from keras_metrics_ext.state.rows import Rows
+from keras_metrics_ext.state.stores import Summed
+
+
+class ReliabilityCurve(NamedTuple):
+    """For each bin in use: its mean confidence, how often that came true, its weight."""
+
+    confidence: np.ndarray
+    frequency: np.ndarray
+    weight: np.ndarray
+
+
+class Reliability(NamedTuple):
+    """Weighted sums, each `(..., bins)`."""
+
+    weight: Tensor
+    confidence: Tensor
+    outcome: Tensor
+
+    def curve(self) -> ReliabilityCurve:
+        weight, confidence, outcome = self
+        used = weight > 0
+        return ReliabilityCurve(
+            confidence[used] / weight[used], outcome[used] / weight[used], weight[used]
+        )
+
+
+def confidence_and_outcome(batch: Batch, from_logits: bool) -> tuple[Tensor, Tensor]:
+    """The probability of a positive, or of the top label, and how far it came true: `(N, K)`."""
+    confidence = probabilities(batch, from_logits)
+    if batch.layout.kind != "multiclass" or batch.layout.width == 2:
+        start = int(batch.layout.kind == "multiclass")
+        return confidence[:, start:], soft_targets(batch)[:, start:]
+    predicted, confidence = (ops.expand_dims(x, 1) for x in backend.row_argmax(confidence))
+    if batch.soft_labels is None:
+        return confidence, as_float(predicted == ops.expand_dims(batch.y_true, 1))
+    predicted = ops.clip(predicted, 0, batch.layout.width - 1)
+    return confidence, ops.take_along_axis(batch.soft_labels, predicted, axis=1)
+
+
+def _of_the_top_label(layout: Layout) -> Layout:
+    """Of more than two classes only the top one is kept, so their number may vary."""
+    return layout.changed(width=1) if layout.kind == "multiclass" and layout.width > 2 else layout
+
+
+@dataclasses.dataclass(frozen=True)
+class CalibrationStatistic(Summed):
+    reader: ScoreReader
+    num_bins: int
+
+    def layout(self, batch: Batch) -> Layout:
+        return _of_the_top_label(batch.layout)
+
+    def summarize(self, batch: Batch) -> Tensor:
+        batch.weighing.axes.check_size(3 * self.num_bins, "num_bins")
+        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
+        # Bins are closed on the right, as in scikit-learn.
+        ids = class_ids(ops.ceil(confidence * float(self.num_bins)) - 1.0, self.num_bins)
+        sums = [
+            batch.weighing.tally(ids, self.num_bins, values, batch.known)
+            for values in (None, confidence, outcome)
+        ]
+        return ops.stack(sums, axis=-2)
+
+    def view(self, layout: Layout, summary: Tensor) -> Reliability:
+        return Reliability(*ops.unstack(summary, axis=-2))
+
+    def cases(self, view: Reliability) -> np.ndarray:
+        return view.weight.sum(axis=-1, keepdims=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfidenceRows(KeepsRows):
+    """Keeps confidence, outcome and weight, each `(N, K)`. What is left out weighs 0."""
+
+    reader: ScoreReader
+
+    def layout(self, batch: Batch) -> Layout:
+        return _of_the_top_label(batch.layout)
+
+    def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
+        return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1, 1]
+
+    def summarize(self, batch: Batch) -> Rows:
+        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
+        weights = batch.weighing.weighted(ops.ones_like(outcome), batch.known)
+        return Rows.of(batch.weighing, confidence, outcome, weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class LogitRows(ConfidenceRows):
+    """Keeps one event's score as it came, since a logit's probability would saturate."""
+
+    def summarize(self, batch: Batch) -> Rows:
+        return Rows.of(batch.weighing, batch.y_pred, soft_targets(batch), weight_block(batch))

@@ -1,0 +1,163 @@
+"""Metrics as arguments of other metrics."""
+
+import abc
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.arguments import Rule
+from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.member_configs import loaded_member, saved_member
+from keras_metrics_ext.core.metric import DataMetric, Metric
+from keras_metrics_ext.core.reading import estimates_of, results_of
+from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.types import Argument, MetricLike
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout, Source
+
+
+def overrides_keras_methods(metric: Metric) -> bool:
+    """Whether a subclass does work of its own where a wrapper would never call it."""
+    methods = ("update_state", "result", "reset_state")
+    return any(getattr(type(metric), name) is not getattr(Metric, name) for name in methods)
+
+
+def taken_by(cls: Any, shared: dict[str, Any]) -> dict[str, Any]:
+    names = {field.name for field in dataclasses.fields(cls)}
+    return {name: value for name, value in shared.items() if name in names}
+
+
+def own_copy(given: Any, **shared: Any) -> Metric:
+    """A new metric from any spelling, with the `shared` arguments that it takes and has not set."""
+    if isinstance(given, str):
+        given = registry.strings.get(given)
+    if registry.is_function(given):
+        return registry.instantiate(given, **taken_by(given.metric_class, shared))
+    if isinstance(given, type) and issubclass(given, Metric):
+        given = given(**taken_by(given, shared))
+    if not isinstance(given, Metric) or overrides_keras_methods(given):
+        raise ValueError
+    if shared and isinstance(given, Composite) and not isinstance(given, DataMetric):
+        return given._rewrapped(lambda member: own_copy(member, **shared))
+    defaults = {field.name: field.default for field in dataclasses.fields(given)}
+    unset = (
+        name
+        for name in taken_by(given, shared)
+        if getattr(given, name) is defaults[name] or getattr(given, name) == defaults[name]
+    )
+    changes = {name: shared[name] for name in unset}
+    is_named = given.name != given.default_name()
+    return copy_of(given, **changes, name=given.name if is_named or not changes else None)
+
+
+MEMBER = Rule(
+    "a metric of keras_metrics_ext, as an object, a function or a string, whose class does not "
+    "override `update_state`, `result` or `reset_state`",
+    own_copy,
+)
+
+
+def warn_if_unlike_keras(given: Any) -> None:
+    """Where a string stands in for one in `compile`, its user may expect Keras's number."""
+    function = registry.strings.get(given) if isinstance(given, str) else None
+    if function and (meaning := getattr(function.metric_class, "unlike_keras", None)):
+        warnings.warn(
+            f'Here "{given}" is ours: {meaning}. Pass `kme.{given}` if you mean that, or '
+            f"`keras.metrics.{function.metric_class.__name__}()` where Keras's metrics are taken.",
+            stacklevel=3,
+        )
+
+
+class Transparent:
+    """Marks a composite that logs its members' own values, so it may stand inside or outside."""
+
+
+class Composite(Metric):
+    """A metric that holds copies of other metrics."""
+
+    # Composites that this one trades places with, since that means the same.
+    _goes_inside: ClassVar[tuple[type, ...]] = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        member = args[0] if args else kwargs.get("metric")
+        warn_if_unlike_keras(member)
+        if not isinstance(member, cls._goes_inside):
+            return super().__new__(cls, *args, **kwargs)
+        options = {name: value for name, value in kwargs.items() if name != "metric"}
+        make: Any = cls
+        return member._rewrapped(lambda inner: make(inner, *args[1:], **options))
+
+    def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
+        """A copy with `wrap(member)` in place of each member."""
+        if not isinstance(member := vars(self)["metric"], Metric):
+            return copy_of(self)
+        wrapped = wrap(member)
+        return copy_of(
+            self, metric=wrapped, name=self.name if wrapped.name == member.name else None
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: saved_member(value) for name, value in super().get_config().items()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{name: loaded_member(value) for name, value in config.items()})
+
+
+class Wrapper(Composite):
+    """Logs its member's keys, from the statistics that `wrap` makes of the member's.
+
+    One whose statistics have a further axis also gives `_lend`, to merge that axis away for the
+    member's own keys, and `_results` and `_estimates` for the keys that it adds.
+    """
+
+    if TYPE_CHECKING:
+        # Each wrapper declares it, since not all take it as an argument.
+        metric = Argument[MetricLike, Metric]()
+
+    @abc.abstractmethod
+    def wrap(self, statistic: Statistic) -> Statistic:
+        """What is kept in place of one of the member's statistics."""
+
+    def check(self) -> None:
+        self.metric = copy_of(self.metric, name=self.name or self.metric.name)
+        self.direction = self.metric.direction
+
+    def default_name(self) -> str:
+        return self.metric.name
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return tuple(map(self.wrap, statistics_of(self.metric)))
+
+    def _members(self) -> tuple[Metric, ...]:
+        return (self.metric,)
+
+    def _apart(self, readout: Readout, *size: int, **changes: Any) -> Readout:
+        """The member's statistics as they are kept, with a further leading axis of `size`."""
+        leading = (*readout.leading, *size)
+        return readout.through(lambda s: readout.source(self.wrap(s)), leading=leading, **changes)
+
+    def _together(self, readout: Readout, statistic: Statistic) -> Source | None:
+        """One of the member's statistics, merged along this wrapper's axis."""
+        source = readout.source(self.wrap(statistic))
+        if source is None or source.summary is None:
+            return source
+        return source._replace(summary=statistic.across(source.summary, len(readout.leading)))
+
+    def _lend(self, readout: Readout) -> Readout:
+        return self._apart(readout)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        return results_of(self.metric, self._lend(readout))
+
+    def _estimates(self, trials: Trials) -> Estimates:
+        return estimates_of(self.metric, trials.through(self._lend))
+
+
+def rewrapped(metric: Composite, wrap: Callable[[Any], Metric]) -> Metric:
+    """A copy with `wrap(member)` in place of each member."""
+    return metric._rewrapped(wrap)

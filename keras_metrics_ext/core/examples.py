@@ -1,0 +1,30 @@
+"""A batch, summarized for each of its examples apart."""
+
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.axes import Examples, at_positions
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.shapes import share
+
+
+def each_apart(batch: Batch) -> Batch:
+    """The batch, to be summarized with a first axis of examples."""
+    weighing = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
+    if weighing.weights is not None:
+        # An example's own weight counts in the mean, and must not count inside it too.
+        own = at_positions(weighing.shape, weighing.of_examples().weights)
+        own = own if len(weighing.weights.shape) == 1 else ops.expand_dims(own, 1)
+        weighing = weighing.changed(weights=share(weighing.weights, own))
+    return batch.changed(weighing=weighing)
+
+
+def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
+    """The views of the metric's statistics, each with a first axis of examples."""
+    apart = each_apart(batch)
+    return [
+        None if each.stands_in else each.view(each.layout(batch), each.summarize(apart))
+        for each in statistics_of(metric)
+    ]

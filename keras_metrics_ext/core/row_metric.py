@@ -1,0 +1,68 @@
+"""The base of metrics that are computed from the epoch's rows, once, on the host."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import argument, integer
+from keras_metrics_ext.core.family import root_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import explain_nan, warn_once
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.state.rows import Repeats, Rows
+from keras_metrics_ext.state.step import current_step
+
+MAX_SAMPLES = integer(1, 2**30 - 1)
+ABOUT_ROOM = "How many rows to make room for: by default 1,048,576, or fewer if they are wide."
+
+
+class RowMetric(Metric):
+    """A metric that keeps the epoch's rows. It is NaN in a model's steps, and final after."""
+
+    _: KW_ONLY
+    max_samples: int | None = argument(
+        MAX_SAMPLES,
+        ABOUT_ROOM,
+        default=None,
+        later=True,
+    )
+
+    def on_rows(
+        self, rows: Rows, function: Callable[..., Any], shape: tuple[int, ...] = ()
+    ) -> Tensor:
+        """`function(*blocks)` in NumPy, for each group and each resample."""
+        return self.on_repeated_rows(
+            rows,
+            lambda blocks, repeats: repeats.each(_unless_empty(function, shape), blocks),
+            shape,
+        )
+
+    def on_repeated_rows(
+        self, rows: Rows, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()
+    ) -> Tensor:
+        if needed := rows.needed:
+            message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
+            explain_nan(self, needed, f"{message} Pass `max_samples={needed}` or more.")
+        if not can_reach_host(self):
+            rows = rows._replace(are_withheld=True)
+        return rows.apply(function, shape)
+
+
+def _unless_empty(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
+    return lambda *blocks: function(*blocks) if len(blocks[0]) else np.full(shape, NAN)
+
+
+def can_reach_host(metric: Metric) -> bool:
+    """If not, the user is told, unless Keras will ask for the value again when the epoch ends."""
+    step = current_step()
+    if not backend.can_call_host() and not (step and step.owns(root_of(metric))):
+        message = (
+            f"NaN in `{metric.name}`: XLA cannot reach the host. Ask for its value outside the "
+            "compiled function, or pass `jit_compile=False`."
+        )
+        warn_once(metric, "xla", message, UndefinedMetricWarning)
+    return backend.can_call_host()

@@ -1,0 +1,163 @@
+"""True boxes and detections, side by side as the positions of each image."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
+from keras_metrics_ext.inputs.axes import at_positions
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.ids import checked_ids
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import Weighing, both
+from keras_metrics_ext.inputs.shapes import as_float, fits
+from keras_metrics_ext.inputs.signs import VETO, Sign, Signs
+
+BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
+
+
+def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
+    """keras-hub's dict as one array; anything else as it is."""
+    if not isinstance(given, Mapping):
+        return given
+    names = ["boxes", "labels", *[name for name in last if name in given][:1]]
+    if not {"boxes", "labels", *(last if role == "y_pred" else ())} <= given.keys():
+        raise ValueError(
+            f"A dict `{role}` needs the keys 'boxes' and 'labels', and `y_pred` also 'confidence'. "
+            f"Received: {list(given)}"
+        )
+    try:
+        boxes, *columns = (as_float(as_tensor(given[name])) for name in names)
+    except Unreadable:
+        raise ValueError(
+            f"`{role}` must hold numbers, padded to one length with class -1."
+        ) from None
+    if "num_detections" in given:
+        counts = ops.reshape(ops.cast(as_tensor(given["num_detections"]), "int32"), (-1, 1))
+        columns[0] = ops.where(
+            ops.arange(ops.shape(boxes)[1], dtype="int32") < counts, columns[0], -1.0
+        )
+    return ops.concatenate([boxes, *(ops.expand_dims(x, -1) for x in columns)], axis=-1)
+
+
+def _signs(weighing: Weighing, table: Tensor) -> Signs:
+    reach = ops.max(ops.abs(table[:, :4]), axis=1)
+    is_true = table[:, 5] > 0
+    # For each side, whether any box is on the scale of fractions, and any on that of pixels.
+    (true_small, true_large), (found_small, found_large) = (
+        [weighing.count(side & flags) > 0 for flags in ((reach > 0) & (reach <= 1.5), reach > 1.5)]
+        for side in (is_true, ~is_true)
+    )
+    is_unlike = (true_large & found_small & ~found_large) | (found_large & true_small & ~true_large)
+    is_alike = (true_large & found_large) | (true_small & found_small & ~true_large)
+    return {
+        Sign.ZERO_BOXES: weighing.count(is_true & (reach == 0)),
+        Sign.BOX_SCALE: as_float(is_unlike) - VETO * as_float(is_alike),
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class BoxReader(Reader):
+    """`y_true` becomes `(N, 4)` boxes as x, y, width and height.
+
+    `y_pred` becomes `(N, 3)`: the class; 0 for a detection, 1 for a true box and 2 for a crowd; and
+    a detection's score.
+    """
+
+    field = "boxes"
+
+    num_classes: int | None
+    box_format: str
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        y_true = _as_table(call.y_true, "y_true", ("crowd", "iscrowd"))
+        y_pred = _as_table(call.y_pred, "y_pred", ("confidence",))
+        return self.read(Inputs(y_true, y_pred, call.sample_weight, call.mask, -1))
+
+    def read(self, inputs: Inputs) -> Batch:
+        true = inputs.true_shape
+        pred = inputs.pred_shape
+        if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6)):
+            raise inputs.misfit(
+                "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth "
+                "column for crowds if there are any. `y_pred` must be (images, detections, 6): the "
+                "corners, the class and the score."
+            )
+        truths = as_float(inputs.y_true)
+        found = as_float(inputs.y_pred)
+        nothing = ops.zeros_like(truths[..., :1])
+        kinds = nothing + 1.0 + (as_float(truths[..., 5:] > 0) if true[2] == 6 else 0.0)
+        labels = found[..., 4:5]
+        if inputs.mask is not None and len(inputs.mask.shape) == 2:
+            labels = ops.where(ops.expand_dims(ops.cast(inputs.mask, "bool"), 2), labels, -1.0)
+            inputs.mask = None
+        sides = [
+            [truths[..., :5], kinds, nothing],
+            [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
+        ]
+        table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)
+        weighing, faults = inputs.weigh(1)
+        shape = tuple(ops.shape(table)[:2])
+        table = ops.reshape(table, (-1, 7))
+        labels = table[:, 4]
+        live, weights = (
+            None if x is None else at_positions(shape, x) for x in (weighing.live, weighing.weights)
+        )
+        live = both(live, both(labels != -1, self.kept(inputs, labels)))
+        weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
+        boxes = as_xywh(table[:, :4], self.box_format)
+        _, is_astray = checked_ids(labels, self.num_classes or 2**24)
+        faults[Fault.OBJECT_CLASS] = weighing.count(is_astray)
+        faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
+        faults[Fault.BOX] = weighing.count(~_are_boxes(boxes) & (table[:, 5] > 0))
+        signs = _signs(weighing, table)
+        return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults, signs=signs)
+
+
+def as_xywh(boxes: Tensor, box_format: str) -> Tensor:
+    first = boxes[:, :2]
+    second = boxes[:, 2:]
+    if box_format == "yxyx":
+        first = ops.flip(first, -1)
+        second = ops.flip(second, -1)
+    if box_format == "center_xywh":
+        first = first - second / 2
+    return ops.concatenate([first, second if "wh" in box_format else second - first], axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class BoxPairReader(Reader):
+    """One true and one predicted box at each position, each as `(N, 4)` in "xywh"."""
+
+    field = "other"
+
+    box_format: str
+
+    def read(self, inputs: Inputs) -> Batch:
+        pred = inputs.pred_shape
+        if len(pred) < 2 or pred[-1] != 4 or not fits(inputs.true_shape, pred):
+            raise inputs.misfit(
+                "Both must hold one box for each example, as (examples, 4). For several objects "
+                "in an image, use `BoxMAP`."
+            )
+        given = [ops.reshape(as_float(x), (-1, 4)) for x in (inputs.y_true, inputs.y_pred)]
+        kept = self.kept(inputs, given[0])
+        weighing, faults = inputs.weigh(
+            len(pred) - 1, None if kept is None else ops.any(kept, axis=1)
+        )
+        true, found = (as_xywh(x, self.box_format) for x in given)
+        faults[Fault.BOX] = weighing.count(~_are_boxes(true))
+        faults[Fault.PREDICTION] = weighing.count_outside(found)
+        reaches = [ops.max(ops.abs(ops.stop_gradient(x)), axis=1) for x in given]
+        # An untrained model's boxes are small too, but do not stay within [0, 1].
+        is_fraction = ops.all((given[1] >= 0) & (given[1] <= 1), axis=1) & (reaches[1] > 0)
+        is_unlike = ((reaches[0] > 1.5) & is_fraction) | ((reaches[0] <= 1.5) & (reaches[1] > 20))
+        signs = {Sign.BOX_SCALE: weighing.evidence(as_float(is_unlike) - 0.9)}
+        return Batch(Layout("box pairs", 1), true, found, weighing, faults, signs=signs)
+
+
+def _are_boxes(boxes: Tensor) -> Tensor:
+    return ops.all((boxes[:, 2:] >= 0) & (ops.abs(boxes[:, :2]) <= FLOAT_MAX), axis=1)

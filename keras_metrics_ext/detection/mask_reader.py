@@ -1,0 +1,154 @@
+"""Instance masks, reduced on the host to their areas and to what pairs of them share.
+
+They are handed on as rows of a box's four numbers: the object's place among its image's
+detections, its place among the true ones, its area, and 1. A further row for each pair that may
+match holds both places, the shared area, and -1.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend import backend, device, on_host
+from keras_metrics_ext.detection.box_readers import BoxReader
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, shape_text
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.inputs.signs import Sign
+
+_HOW = (
+    "`MaskMAP` takes dicts of `masks` as (images, objects, height, width) and `labels` as (images, "
+    "objects), with `confidence` in `y_pred`. `compile` would flatten them, so use `Evaluator`. "
+    "For maps of instance ids, use `PanopticQuality`."
+)
+
+
+class _Objects(NamedTuple):
+    masks: np.ndarray
+    labels: np.ndarray
+    # Scores, or flags for crowds.
+    last: np.ndarray
+
+    @classmethod
+    def of(cls, given: Any, role: str, last: tuple[str, ...]) -> "_Objects":
+        needed = {"masks", "labels", *(last if role == "y_pred" else ())}
+        if not isinstance(given, Mapping) or not needed <= set(given.keys()):
+            came = list(given.keys()) if isinstance(given, Mapping) else shape_text(given)
+            raise ValueError(f"{_HOW} Received: {role}={came}")
+        names = ["masks", "labels", *[name for name in last if name in given.keys()][:1]]  # noqa: SIM118
+        try:
+            masks, labels, *rest = (as_tensor(given[name]) for name in names)
+        except Unreadable:
+            raise ValueError(f"`{role}` must hold numbers, padded with the label -1.") from None
+        if masks.ndim != 4 or any(x.shape != masks.shape[:2] for x in (labels, *rest)):
+            raise ValueError(f"{_HOW} Received: masks of {masks.shape}, labels of {labels.shape}")
+        return cls(masks, labels, rest[0] if rest else np.zeros(labels.shape))
+
+
+class _Extents(NamedTuple):
+    """One image's objects of one side."""
+
+    places: np.ndarray
+    flags: np.ndarray
+    areas: np.ndarray
+    # `(objects, 2)`: the first row and column, and those past the last.
+    starts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, masks: np.ndarray, labels: np.ndarray) -> "_Extents":
+        places = np.flatnonzero(labels != -1)
+        flags = masks if len(places) == len(masks) else masks[places]
+        flags = flags if flags.dtype == bool else flags > (0.5 if flags.dtype.kind == "f" else 0)
+        used: list[Any] = [flags.any(axis=2), flags.any(axis=1)]
+        starts = np.stack([x.argmax(axis=1) for x in used], axis=1)
+        ends = np.stack([x.shape[1] - x[:, ::-1].argmax(axis=1) for x in used], axis=1)
+        return cls(places, flags, np.array(list(map(np.count_nonzero, flags))), starts, ends)
+
+
+def _pairs(found: _Extents, true: _Extents, may_match: np.ndarray) -> Iterator[tuple[int, ...]]:
+    """The two places and the shared area, of the pairs that share half of the detection."""
+    starts = np.maximum(found.starts[:, None], true.starts)
+    ends = np.minimum(found.ends[:, None], true.ends)
+    most = np.minimum(np.maximum(ends - starts, 0).prod(axis=2), true.areas)
+    for i, j in np.argwhere(may_match & (2 * most >= found.areas[:, None]) & (most > 0)).tolist():
+        (top, left), (bottom, right) = starts[i, j], ends[i, j]
+        common = found.flags[i, top:bottom, left:right] & true.flags[j, top:bottom, left:right]
+        if 2 * (area := np.count_nonzero(common)) >= found.areas[i]:
+            yield found.places[i], true.places[j], int(area)
+
+
+def _as_tables(true: _Objects, found: _Objects) -> tuple[np.ndarray, np.ndarray]:
+    truths, detections = (np.zeros((*side.labels.shape, 6)) for side in (true, found))
+    for table, side, column in ((truths, true, 1), (detections, found, 0)):
+        table[..., column] = np.arange(table.shape[1])
+        table[..., 3:] = np.stack([np.ones(side.last.shape), side.labels, side.last], axis=-1)
+    pairs = []
+    for image in range(len(truths)):
+        own, others = (_Extents.of(side.masks[image], side.labels[image]) for side in (found, true))
+        detections[image, own.places, 2] = own.areas
+        truths[image, others.places, 2] = others.areas
+        labels = found.labels[image]
+        is_alike = labels[own.places, None] == true.labels[image, others.places]
+        pairs.append([(*pair, -1, labels[pair[0]], 0) for pair in _pairs(own, others, is_alike)])
+    further = np.full((len(truths), max(map(len, pairs), default=0), 6), -1.0)
+    for table, rows in zip(further, pairs, strict=True):
+        table[: len(rows)] = np.reshape(rows, (-1, 6))
+    return truths, np.concatenate([detections, further], axis=1)
+
+
+def shared_by_masks(rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, Callable[..., Any]]:
+    """From kept rows: flags for those of pairs, and the area that any two other rows share."""
+    is_pair = rows[:, 3] < 0
+    places = np.nan_to_num(rows[:, :2]).astype("int64")
+    size = places.max() + 1
+
+    def keys_of(detections: np.ndarray, truths: np.ndarray) -> np.ndarray:
+        return (images[detections] * size + places[detections, 0]) * size + places[truths, 1]
+
+    keys = np.append(keys_of(is_pair, is_pair), np.iinfo("int64").max)
+    order = np.argsort(keys)
+    areas = np.append(rows[is_pair, 2], 0.0)
+
+    def shared(detections: np.ndarray, truths: np.ndarray) -> np.ndarray:
+        wanted = keys_of(detections, truths)
+        nearest = order[np.searchsorted(keys[order], wanted)]
+        return np.where(keys[nearest] == wanted, areas[nearest], 0.0)
+
+    return is_pair, shared
+
+
+def _count_bad_masks(found: _Objects) -> np.ndarray:
+    """For each image."""
+    if found.masks.dtype.kind != "f" or not found.masks.size:
+        return np.zeros(len(found.masks))
+    is_fine = (found.masks.min(axis=(2, 3)) >= 0) & (found.masks.max(axis=(2, 3)) <= 1)
+    return np.sum(~is_fine & (found.labels != -1), axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskReader(BoxReader):
+    field = "instances"
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        if not all(map(device.is_concrete, keras.tree.flatten([call.y_true, call.y_pred]))):
+            raise ValueError(f"{_HOW} Received: the tensors of a compiled step")
+        with on_host():
+            true = _Objects.of(call.y_true, "y_true", ("crowd", "iscrowd"))
+            found = _Objects.of(call.y_pred, "y_pred", ("confidence",))
+        if len(true.masks) != len(found.masks) or true.masks.shape[2:] != found.masks.shape[2:]:
+            raise ValueError(
+                "True and predicted masks must cover the same images at the same size. Received: "
+                f"{true.masks.shape} and {found.masks.shape}"
+            )
+        batch = self.read(Inputs(*_as_tables(true, found), call.sample_weight, call.mask, -1))
+        bad = as_float(backend.to_tensor(_count_bad_masks(found)))
+        batch.faults[Fault.MASK] = batch.weighing.of_examples().evidence(bad)
+        is_empty = (batch.y_true[:, 2] == 0) & (batch.y_pred[:, 1] > 0)
+        batch.signs = {Sign.ZERO_BOXES: batch.weighing.count(is_empty)}
+        return batch

@@ -1,0 +1,137 @@
+"""A metric's value for each example."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend.types import NAN
+from keras_metrics_ext.classification.averaging import ClassMetric
+from keras_metrics_ext.classification.best_threshold import BestThreshold
+from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.composite import Composite, Transparent, Wrapper, rewrapped
+from keras_metrics_ext.core.examples import each_apart
+from keras_metrics_ext.core.family import has_value_for_one, leaves_of, statistics_of
+from keras_metrics_ext.core.keys import keyed
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_of_faults, warn_once
+from keras_metrics_ext.core.reading import results_of
+from keras_metrics_ext.core.sums import Terms
+from keras_metrics_ext.evaluation.resampling import Data
+from keras_metrics_ext.inputs.batch import Batch, Call
+from keras_metrics_ext.inputs.faults import fault_vector
+from keras_metrics_ext.inputs.pieces import pieces_of
+from keras_metrics_ext.inputs.shapes import mean_of_defined
+from keras_metrics_ext.inputs.signs import sign_vector
+from keras_metrics_ext.regression.outputs import TargetMetric
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.wrappers.collection import Collection
+from keras_metrics_ext.wrappers.foreign import refuse_foreign
+from keras_metrics_ext.wrappers.per_example import PerExample
+
+_ROWS_AT_A_TIME = 4096
+
+
+class NoValueForOne(ValueError):
+    """The metric has none for one example."""
+
+
+def _no_value(metric: Metric) -> ValueError:
+    is_for_numbers = any(isinstance(leaf, TargetMetric) for leaf in leaves_of(metric))
+    advice = '"mae" or "mse"' if is_for_numbers else '"log_loss", "brier" or "accuracy"'
+    if isinstance(metric, Wrapper):
+        advice = f"the metric inside it, `{type(metric.metric).__name__}`"
+    elif not is_for_numbers and not isinstance(metric, ClassMetric | BestThreshold):
+        advice = "a loss of each row, through `PerExample`"
+    return NoValueForOne(
+        f"`{metric.name}` has no value for one example: it sets examples against each other. Try "
+        f"{advice}."
+    )
+
+
+class _InsideEachExample(PerExample):
+    """For a metric such as Dice, which has a value only if an example has several positions."""
+
+    def _terms(self, batch: Batch) -> Terms:
+        if len(batch.weighing.shape) == 1:
+            raise _no_value(self.metric)
+        return super()._terms(batch)
+
+
+def _for_each_example(metric: Metric) -> Metric:
+    if isinstance(metric, Transparent) and isinstance(metric, Composite):
+        return rewrapped(metric, _for_each_example)
+    if has_value_for_one(metric):
+        return metric
+    if isinstance(metric, Composite):
+        raise _no_value(metric)
+    return _InsideEachExample(metric, name=metric.name)
+
+
+def _readout_by_example(metric: Metric, call: Call) -> Readout:
+    sources = {}
+    for statistic in statistics_of(metric):
+        batch = cast(Batch, statistic.read(call, None))
+        if batch.possible_fault:
+            warn_once(metric, "layout", f"`{metric.name}` {batch.possible_fault}", UserWarning)
+        summary = statistic.summarize(each_apart(batch))
+        faults = fault_vector(statistic.faults(batch))
+        signs = sign_vector(batch.signs)
+        sources[statistic] = Source(statistic.layout(batch), summary, faults, signs=signs)
+    return Readout(sources.get, leading=(batch.weighing.shape[0],), expects_data=True)
+
+
+def _warn_of_input(metric: Metric, readouts: list[Readout]) -> bool:
+    """As for the whole data. It says whether any value was bad."""
+
+    def summed(statistic: Statistic) -> Source:
+        sources = [readout.source(statistic) for readout in readouts]
+        faults, signs = (
+            [counts for source in sources if (counts := getattr(source, field)) is not None]
+            for field in ("faults", "signs")
+        )
+        return Source(
+            sources[0].layout,
+            None,
+            np.sum(faults, axis=0) if faults else None,
+            signs=np.sum(signs, axis=0) if signs else None,
+        )
+
+    whole = Readout(summed)
+    warn_of_faults(metric, whole)
+    return any(map(whole.fault_counts, statistics_of(metric)))
+
+
+@on_host()
+def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.ndarray]:
+    """By key, each example's value; NaN for one that has none, and for all after bad input."""
+    refuse_foreign(metric)
+    if isinstance(metric, Collection):
+        found = (values_by_example(member, data, y_pred) for member in metric.members)
+        return {key: values for each in found for key, values in each.items()}
+    metric = _for_each_example(metric)
+    call = Call(data.y_true, y_pred, data.sample_weight, device.mask_of(y_pred), data.x)
+    readouts = [_readout_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)]
+    pieces = [keyed(results_of(metric, readout)) for readout in readouts]
+    spoilt = NAN if _warn_of_input(metric, readouts) else 0.0
+    return {key: np.concatenate([piece[key] for piece in pieces]) + spoilt for key in pieces[0]}
+
+
+def headline_of(metric: Metric, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """One value for each example: the metric's own key, or else the mean of its parts."""
+    if metric.name in values:
+        return values[metric.name]
+    with on_host():
+        return mean_of_defined(np.stack(list(values.values()), axis=-1))
+
+
+def worst_first(metric: Metric, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """The places of the worst examples that have a value. Equal ones keep their order."""
+    if metric.direction is None:
+        raise refusal(
+            "metric", 'one for which higher or lower is better, such as "mae"', metric.name
+        )
+    merits = headline_of(metric, values) * (1 if metric.direction == "max" else -1)
+    return np.argsort(merits, kind="stable")[: min(count, np.count_nonzero(merits == merits))]

@@ -1,0 +1,1 @@
+"""Restored and generated images."""

@@ -1,0 +1,65 @@
+"""Features of real examples beside those of generated ones."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.shapes import as_float, fits
+
+
+def _padded(x: Tensor, length: int) -> Tensor:
+    filler = ops.zeros((length - x.shape[0], *x.shape[1:]), backend.dtype_of(x))
+    return ops.concatenate([x, filler], axis=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureReader(Reader):
+    """Both become `(N, width)`. If one side has fewer rows, `known` flags each side's, `(N, 2)`."""
+
+    field = "generated"
+
+    extract: Callable[[Any], Any] | None
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
+        sides = call.y_true, call.y_pred
+        if self.extract:
+            sides = self.extract(call.y_true), self.extract(call.y_pred)
+        return self.read(Inputs(*sides, call.sample_weight, call.mask, -1))
+
+    def read(self, inputs: Inputs) -> Batch:
+        true = inputs.true_shape
+        pred = inputs.pred_shape
+        if not (len(true) == len(pred) == 2 and true[1] == pred[1] and pred[1]):
+            raise inputs.misfit(
+                "Both sides must be (examples, width) features of one width. For images, pass "
+                "`features=` a model that ends in such a vector, as after global pooling."
+            )
+        real, generated = inputs.y_true, inputs.y_pred
+        known = None
+        if fits(true, pred):
+            kept = self.kept(inputs, real)
+            weighing, faults = inputs.weigh(1, None if kept is None else ops.any(kept, axis=1))
+        elif inputs.sample_weight is not None or inputs.mask is not None:
+            raise inputs.misfit("Weights and masks need as many real examples as generated ones.")
+        else:
+            length = max(real.shape[0], generated.shape[0])
+            rows = ops.expand_dims(ops.arange(length, dtype="int32"), 1)
+            known = rows < ops.convert_to_tensor([true[0], pred[0]], "int32")
+            real, generated = (_padded(x, length) for x in (real, generated))
+            weighing = Weighing((length,), None, None)
+            faults = {}
+        counts = [weighing.count_outside(side) for side in (real, generated)]
+        faults[Fault.FEATURE] = sum(as_float(x) for x in (0.0, *counts) if x is not None)
+        return Batch(Layout("features", pred[1]), real, generated, weighing, faults, known)
+
+
+def side_weights(batch: Batch) -> Tensor:
+    """As `(N, 2)`: each row's weight as a real example, and as a generated one."""
+    ones = ops.ones_like(batch.y_pred[:, :1])
+    return batch.weighing.weighted(ops.concatenate([ones, ones], axis=1), batch.known)

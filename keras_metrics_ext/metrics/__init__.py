@@ -1,1 +1,0 @@
-"""Formulas on statistics: one file per family."""

@@ -1,1 +1,0 @@
-"""Metrics on sequences of tags or tokens."""

@@ -1,1 +1,0 @@
-"""Metrics on masks, images and boxes."""

@@ -1,0 +1,1 @@
+"""Numbers: errors, correlations and forecasts."""

@@ -1,0 +1,237 @@
+"""Quantiles, intervals and scaled errors of forecasts."""
+
+from typing import cast
+
+from keras_metrics_ext.backend import backend, ops
+from keras_metrics_ext.backend.types import Direction, Tensor
+from keras_metrics_ext.core.arguments import POSITIVE, PROBABILITY, TEXT, argument, either, list_of
+from keras_metrics_ext.core.metric import DataMetric, reader_for
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.core.types import Argument, Numbers
+from keras_metrics_ext.inputs.axes import at_positions
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
+from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
+from keras_metrics_ext.intervals.methods import Method, Rate
+from keras_metrics_ext.regression.errors import MeanOfTerms, pinball
+from keras_metrics_ext.regression.readers import QuantileReader
+from keras_metrics_ext.state.statistic import Statistic
+
+_LEVELS = list_of(PROBABILITY, "a list of distinct ones", distinct=True)
+_QUANTILE_SHAPES = "`y_pred` is `(..., quantiles)`, and `y_true` the same without the last axis."
+
+
+def _pinball_terms(batch: Batch, levels: tuple[float, ...]) -> Terms:
+    alphas = ops.convert_to_tensor(levels, backend.float_dtype)
+    return Terms([pinball(as_float(batch.y_true - batch.y_pred), alphas)], batch.known)
+
+
+class PinballLoss(MeanOfTerms):
+    """The loss that the `alpha` quantile minimizes: the mean of max(alpha e, (alpha - 1) e).
+
+    The error e is y_true - y_pred. With a list for `alpha`, `y_pred` has one output for each
+    quantile, and `y_true` one target for them all.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(pinball_loss(y_true, y_pred)), 3)
+    0.625
+
+    References:
+        Koenker and Bassett (1978), Regression quantiles.
+    """
+
+    key = "pinball_loss"
+
+    alpha: Argument[float | Numbers, float | tuple[float, ...]] = argument(
+        either(PROBABILITY, _LEVELS),
+        "The quantile that the model predicts, or one for each output.",
+        default=0.5,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if isinstance(self.alpha, tuple):
+            self.output_names = self.output_names or tuple(map(str, self.alpha))
+
+    def reader(self) -> Reader:
+        if not isinstance(self.alpha, tuple):
+            return super().reader()
+        return reader_for(self, QuantileReader, count=len(self.alpha))
+
+    def terms(self, batch: Batch) -> Terms:
+        return _pinball_terms(batch, self.alpha if isinstance(self.alpha, tuple) else (self.alpha,))
+
+
+class _OfQuantiles(DataMetric):
+    direction = cast(Direction, "min")
+    _is_smooth = _has_row_value = True
+    _limits = FROM_ZERO
+    _shapes = "`y_pred` is `(..., 2)`: the lower and the upper end. `y_true` lacks that axis."
+
+    def terms(self, batch: Batch) -> Terms:
+        raise NotImplementedError
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (SumStatistic.of(self, reader_for(self, QuantileReader, count=2), self.terms),)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.pooled_mean
+
+
+class CRPS(_OfQuantiles):
+    """The continuous ranked probability score from quantiles: twice their mean pinball loss.
+
+    >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
+    >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
+    0.833
+
+    References:
+        Gneiting and Raftery (2007), Strictly proper scoring rules, prediction, and estimation.
+    """
+
+    key = "crps"
+    _shapes = _QUANTILE_SHAPES
+
+    alpha: Argument[Numbers | None, tuple[float, ...] | None] = argument(
+        _LEVELS,
+        "The quantile of each output. If None, they are taken as evenly spaced, with a warning.",
+        default=None,
+    )
+
+    def declare(self) -> tuple[Statistic, ...]:
+        return (
+            SumStatistic.of(
+                self,
+                reader_for(self, QuantileReader, count=self.alpha and len(self.alpha)),
+                self.terms,
+            ),
+        )
+
+    def terms(self, batch: Batch) -> Terms:
+        count = batch.layout.width
+        levels = self.alpha or tuple((k + 1) / (count + 1) for k in range(count))
+        if self.alpha is None and count > 1:
+            message = (
+                f"`{self.name}` takes its {count} outputs for the quantiles from {levels[0]:.3g} "
+                f"to {levels[-1]:.3g}"
+            )
+            warn_once(
+                self, "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
+            )
+        return _pinball_terms(batch, levels)
+
+    def formula(self, sums: Sums) -> Tensor:
+        return 2.0 * sums.pooled_mean
+
+
+class IntervalCoverage(_OfQuantiles):
+    """The share of targets for which lower <= y_true <= upper. It should be what was promised.
+
+    >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
+    >>> round(float(interval_coverage(y_true, y_pred)), 3)
+    0.5
+    """
+
+    key = "interval_coverage"
+    direction = None
+    _is_smooth = False
+    _limits = UNIT_RANGE
+
+    def _method(self, layout: Layout) -> Method:
+        return Rate()
+
+    def terms(self, batch: Batch) -> Terms:
+        y_true = batch.y_true
+        y_pred = batch.y_pred
+        return Terms(
+            [(y_pred[:, :1] <= y_true[:, :1]) & (y_true[:, 1:] <= y_pred[:, 1:])],
+            weighing=batch.weighing.of_rows(),
+        )
+
+
+class IntervalWidth(_OfQuantiles):
+    """The mean of |upper - lower|.
+
+    >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
+    >>> round(float(interval_width(y_true, y_pred)), 3)
+    2.5
+    """
+
+    key = "interval_width"
+
+    def terms(self, batch: Batch) -> Terms:
+        return Terms(
+            [ops.abs(batch.y_pred[:, 1:] - batch.y_pred[:, :1])], weighing=batch.weighing.of_rows()
+        )
+
+
+class MASE(MeanOfTerms):
+    """The mean of |y_pred - y_true| / scale: below 1 beats the naive forecast that set the scale.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mase(y_true, y_pred, scale=2)), 3)
+    0.625
+
+    References:
+        Hyndman and Koehler (2006), Another look at measures of forecast accuracy.
+    """
+
+    key = "mase"
+
+    scale: float | str = argument(
+        either(POSITIVE, TEXT),
+        "The naive forecast's mean absolute error on the training data: a number, or the key of a "
+        "side column with one for each example.",
+        default=None,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.scale is None:
+            raise ValueError(
+                "`mase` needs the naive forecast's error. Compile with `MASE(scale=...)`, or call "
+                "the function with `scale=`. Received: scale=None"
+            )
+
+    def _scales(self, batch: Batch) -> Tensor:
+        scales = one_for_each_example(side_column(batch.x, str(self.scale)), str(self.scale), batch)
+        return ops.expand_dims(at_positions(batch.weighing.shape, as_float(scales)), 1)
+
+    def terms(self, batch: Batch) -> Terms:
+        scale = self._scales(batch) if isinstance(self.scale, str) else self.scale
+        return Terms([as_float(ops.abs(batch.y_pred - batch.y_true)) / scale], batch.known)
+
+    def _faults(self, batch: Batch) -> Faults:
+        if not isinstance(self.scale, str):
+            return {}
+        return {Fault.SCALE: batch.weighing.count_outside(self._scales(batch), 1e-37)}
+
+
+class MeanAbsolutePercentageError(MeanOfTerms):
+    """The mean of |y_pred - y_true| / |y_true|, as a fraction. No target may be 0.
+
+    >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
+    >>> round(float(mape(y_true, y_pred)), 3)
+    0.5
+    """
+
+    key = "mape"
+    unlike_keras = "a fraction, where Keras's is in percent"
+
+    def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        return ops.abs((y_pred - y_true) / y_true)
+
+    def _faults(self, batch: Batch) -> Faults:
+        return {Fault.ZERO_TARGET: batch.weighing.count(batch.y_true == 0, batch.known)}
+
+
+pinball_loss = register(PinballLoss)
+crps = register(CRPS)
+interval_coverage = register(IntervalCoverage)
+interval_width = register(IntervalWidth)
+mase = register(MASE)
+mape = register(MeanAbsolutePercentageError)

@@ -1,0 +1,1 @@
+"""Boundaries and instances in maps of pixels."""

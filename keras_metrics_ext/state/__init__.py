@@ -1,0 +1,1 @@
+"""Statistics in general, and the variables that accumulate them."""

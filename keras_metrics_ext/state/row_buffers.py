@@ -1,0 +1,159 @@
+"""Variables that rows are written into, in place."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.reducer import both
+from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.state.rows import Rows
+from keras_metrics_ext.state.statistic import Allocate
+
+MAX_BYTES = 2**32
+# Counts stop here, well short of int32's end.
+_MOST_SEEN = 2**30
+
+
+def in_words(x: Tensor, count: int) -> list[Tensor]:
+    """`count` float32 tensors that add up to `x`, exactly if there are enough of them."""
+    dtype = backend.dtype_of(x)
+    if count == 1 or dtype not in ("float64", "int64", "uint64", "int32", "uint32"):
+        first = ops.cast(x, "float32")
+        return [first, *[ops.zeros_like(first)] * (count - 1)]
+    words = []
+    if dtype == "float64":
+        for _ in range(count):
+            word = backend.rounded_to_float32(x)
+            words.append(ops.cast(word, "float32"))
+            x = ops.where(x - x == 0, x - word, 0.0)
+        return words
+    x = ops.cast(x, "int64") if "u" in dtype and backend.has_float64 else x
+    for unit in (2**22, 2**44 if "64" in dtype else 2**22):
+        words.append(x % unit)
+        x = x - words[-1]
+    return [ops.cast(word, "float32") for word in (x, *reversed(words))]
+
+
+class Room(NamedTuple):
+    """How many rows can be kept, and in what form."""
+
+    capacity: int
+    # For each block, its columns and the float32 words for each number.
+    widths: list[int]
+    words: list[int]
+    axes: tuple[Any, ...]
+
+    def check(self) -> None:
+        row = 4 * int(np.dot(self.widths, self.words))
+        if self.capacity * row > MAX_BYTES:
+            raise ValueError(
+                f"Kept rows are limited to {MAX_BYTES >> 30} GiB, which is `max_samples="
+                f"{MAX_BYTES // row}` for rows this wide. Received: max_samples={self.capacity}"
+            )
+
+    def no_rows(self, **fields: Any) -> Rows:
+        blocks = tuple(np.zeros((0, width), "float32") for width in self.widths)
+        return Rows(blocks, None, self.axes, **fields)
+
+
+class RowBuffers:
+    """Buffers that are written in place: one part for each replica, with a spare row at its end.
+
+    The spare row takes what is masked or past the capacity, so that every write has a static shape.
+    """
+
+    def __init__(self, room: Room, allocate: Allocate) -> None:
+        self.room = room
+        self.capacity, self.widths, self.words, self.axes = room
+        self.replicas = device.replica_count()
+        sizes = np.multiply(self.widths, self.words).tolist()
+        # A buffer for each block, as interleaving them would cost more than the rest of a step.
+        rows = self.replicas * (self.capacity + 1)
+        shapes = [(rows, size) if size > 1 else (rows,) for size in sizes]
+        self.buffers = [allocate(shape, "float32") for shape in shapes]
+        self.counter = allocate((self.replicas,), device.counter_dtype)
+        self.variables = [*self.buffers, self.counter]
+
+    def _tables(self, rows: Rows) -> list[Tensor]:
+        words = (in_words(x, count) for x, count in zip(rows.blocks, self.words, strict=True))
+        tables = (x[0] if len(x) == 1 else ops.concatenate(x, axis=1) for x in words)
+        return [ops.reshape(x, (-1,)) if x.shape[1] == 1 else x for x in tables]
+
+    def _blocks(self, tables: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(
+            ops.reshape(x, (-1, width))
+            if count == 1
+            else ops.sum(as_float(ops.reshape(x, (-1, count, width))), axis=1)
+            for x, width, count in zip(tables, self.widths, self.words, strict=True)
+        )
+
+    def add(self, summary: Rows) -> None:
+        summary = summary.counted() if backend.is_host else summary
+        replica = backend.replica_id()
+        seen = ops.cast(backend.read(self.counter), "int32")
+        tables = self._tables(summary)
+        start = replica * (self.capacity + 1)
+        if summary.live is None and (self.replicas == 1 or backend.is_host):
+            # Rows that do not fit may land anywhere: none of the rows will be read then.
+            added = ops.shape(tables[0])[0]
+            held = ops.minimum(seen[replica], self.capacity)
+            first = held if self.replicas == 1 else start + held
+            for buffer, table in zip(self.buffers, tables, strict=True):
+                fitting = table[: self.capacity + 1 - held] if backend.is_host else table
+                backend.write_run(buffer, first, fitting)
+        else:
+            live = both(summary.live, ops.ones_like(summary.blocks[0][:, 0], "bool"))
+            taken = ops.cast(live, "int32")
+            places = ops.minimum(seen[replica] + ops.cumsum(taken) - 1, self.capacity)
+            places = ops.where(live, places, self.capacity) + start
+            added = ops.sum(taken)
+            for buffer, table in zip(self.buffers, tables, strict=True):
+                backend.write_rows(buffer, places, table)
+        if self.replicas > 1:
+            added = added * ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
+        seen = ops.minimum(seen + added, _MOST_SEEN)
+        backend.assign(self.counter, ops.cast(seen, self.counter.dtype))
+
+    def read(self) -> Rows:
+        seen = ops.cast(backend.read(self.counter), "int32")
+        places = ops.arange(self.capacity + 1, dtype="int32")
+        live = (places < ops.expand_dims(seen, 1)) & (ops.sum(seen) <= self.capacity)
+        return Rows(
+            self._blocks(map(backend.read, self.buffers)), ops.reshape(live, (-1,)), self.axes
+        )
+
+    def seen(self) -> np.ndarray:
+        """How many rows came to each replica."""
+        return np.array(device.peek(self.counter))
+
+    def export(self, skipped: Any = 0) -> Rows:
+        """Without the first rows of each replica, if any are to be `skipped`."""
+        seen = self.seen()
+        if seen.sum() > self.capacity:
+            return self.room.no_rows(needed=int(seen.sum()))
+        starts = np.arange(self.replicas) * (self.capacity + 1) + skipped
+        spans = list(zip(starts.tolist(), (seen - skipped).tolist(), strict=True))
+        tables = (
+            np.concatenate([device.some_rows(x, *span) for span in spans]) for x in self.buffers
+        )
+        return Rows(self._blocks(tables), None, self.axes)
+
+    def replace(self, exported: Rows) -> None:
+        seen = (
+            max(exported.needed, self.capacity + 1) if exported.needed else len(exported.blocks[0])
+        )
+        if seen <= self.capacity:
+            for buffer, table in zip(self.buffers, self._tables(exported), strict=True):
+                whole = np.zeros(tuple(buffer.shape), "float32")
+                whole[:seen] = table
+                device.assign_total(buffer, whole)
+        counts = np.zeros(self.replicas, self.counter.dtype)
+        counts[0] = min(seen, _MOST_SEEN)
+        device.assign_total(self.counter, counts)
+
+    def reset(self) -> None:
+        # Rows past the count are never read, so the buffer can stay as it is.
+        device.clear(self.counter)

@@ -1,0 +1,175 @@
+"""The epoch's rows themselves, for values that no small summary gives."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, on_host, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.inputs.axes import Buckets, Examples, Groups, at_positions
+from keras_metrics_ext.inputs.reducer import Weighing
+
+# Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
+# at once if 32 times as many numbers allow it, since each turn sorts anew.
+_WORKSPACE = 2**17
+
+
+class Resampling(NamedTuple):
+    """The axis of the buckets that rows are dealt into, or of resamples of those."""
+
+    size: int
+    # For resamples, `(size, buckets)`: how often each takes each bucket.
+    counts: np.ndarray | None = None
+
+
+class Repeats:
+    """How often each row counts in each resample; with no `counts`, just once."""
+
+    def __init__(self, counts: np.ndarray | None = None, buckets: Any = None) -> None:
+        self.counts = counts
+        # Each row's.
+        self.buckets = buckets
+
+    def of_rows(self, rows: np.ndarray) -> "Repeats":
+        return self if self.counts is None else Repeats(self.counts, self.buckets[rows])
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `(rows, K)` values in each resample."""
+        if self.counts is None:
+            return values.sum(axis=0)
+        by_bucket = ops.segment_sum(values.astype("float64"), self.buckets, self.counts.shape[1])
+        return self.counts @ by_bucket
+
+    def map(self, function: Callable[[np.ndarray | None], Any], width: int = 1) -> Any:
+        """`function` of `(resamples, rows)` counts, a few resamples at a time; or of None."""
+        if self.counts is None:
+            return function(None)
+        # Resamples that differ from the data only in empty buckets share one turn.
+        is_needed = (self.counts[:, np.unique(self.buckets)] != 1).any(axis=1)
+        shared = is_needed.argmin()
+        is_needed[shared] = True
+        needed = self.counts[is_needed]
+        size = len(self.buckets) * width
+        step = max(_WORKSPACE // size, min(32 * _WORKSPACE // size, 16), 1)
+        pieces = (needed[start : start + step] for start in range(0, len(needed), step))
+        values = np.concatenate([function(piece.take(self.buckets, axis=1)) for piece in pieces])
+        places = np.cumsum(is_needed) - 1
+        return values[np.where(is_needed, places, places[shared])]
+
+    def each(self, function: Callable[..., Any], blocks: Sequence[np.ndarray]) -> Any:
+        """`function(*blocks)` of each resample in turn, with its rows repeated."""
+
+        def in_turn(draws: np.ndarray | None) -> Any:
+            if draws is None:
+                return function(*blocks)
+            return [function(*(np.repeat(x, row, axis=0) for x in blocks)) for row in draws]
+
+        return self.map(in_turn)
+
+
+class Rows(NamedTuple):
+    """Blocks of columns with a row for each position, and which of the rows count."""
+
+    # Each is (N, columns). The last ones hold each row's place along `axes`, one for each.
+    blocks: tuple[Tensor, ...]
+    live: Tensor | None = None
+    # A `Resampling`, or a number of groups; the outermost first.
+    axes: tuple[Any, ...] = ()
+    # The rows that came, if there was no room for all of them.
+    needed: int | None = None
+    # Whether the rows cannot be had now, so that any value of them is NaN.
+    are_withheld: bool = False
+
+    @classmethod
+    def of(cls, weighing: Weighing, *blocks: Tensor) -> "Rows":
+        """`blocks`, labelled for the weighing's axes. Examples become a first axis of each."""
+        axis = weighing.axes
+        live = weighing.live
+        if isinstance(axis, Examples):
+            live = None if live is None else weighing.by_example(live)
+            return cls(tuple(map(weighing.by_example, blocks)), live)
+        axes: list[Any] = []
+        labels: list[Tensor] = []
+        while isinstance(axis, Groups):
+            axes.insert(0, Resampling(axis.size) if isinstance(axis, Buckets) else axis.size)
+            labels.insert(0, ops.expand_dims(axis.ids, 1))
+            axis = axis.outer
+        return cls((*blocks, *(at_positions(weighing.shape, x) for x in labels)), live, tuple(axes))
+
+    @property
+    def values(self) -> tuple[Tensor, ...]:
+        """The blocks without the labels for axes."""
+        return self.blocks[: len(self.blocks) - len(self.axes)]
+
+    def counted(self) -> "Rows":
+        """On the host, only the rows that count."""
+        if self.live is None:
+            return self
+        return self._replace(blocks=tuple(x[self.live] for x in self.blocks), live=None)
+
+    def without(self, axis: int) -> "Rows":
+        place = len(self.values) + axis
+        blocks = self.blocks[:place] + self.blocks[place + 1 :]
+        return self._replace(blocks=blocks, axes=self.axes[:axis] + self.axes[axis + 1 :])
+
+    def leading(self) -> tuple[Any, ...]:
+        sizes = (axis.size if isinstance(axis, Resampling) else axis for axis in self.axes)
+        return (
+            (*sizes, ops.shape(self.blocks[0])[0]) if len(self.blocks[0].shape) == 3 else (*sizes,)
+        )
+
+    def apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()) -> Tensor:
+        """`function(blocks, repeats)` in NumPy at each place along the axes; NaN with no row."""
+        if self.are_withheld:
+            return ops.full((*self.leading(), *shape), NAN, "float32")
+
+        def on_arrays(*arrays: np.ndarray) -> np.ndarray:
+            live = None if self.live is None else arrays[-1]
+            with on_host():
+                rows = self._replace(blocks=arrays[: len(self.blocks)], live=live)
+                return rows._apply(function, shape)
+
+        tensors = self.blocks if self.live is None else (*self.blocks, self.live)
+        return backend.call_host(on_arrays, tensors, (*self.leading(), *shape))
+
+    def totals(self, terms: Callable[..., np.ndarray], columns: int = 1) -> np.ndarray:
+        """On the host, the sums of `terms(*blocks)`, which is `(rows, columns)`, at each place."""
+        sums = self.apply(lambda blocks, repeats: repeats.total(terms(*blocks)), (columns,))
+        return np.nan_to_num(sums)
+
+    def _apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...]) -> Any:
+        values = np.full((*self.leading(), *shape), NAN)
+        if self.blocks[0].ndim == 3:
+            for index in range(len(values)):
+                live = None if self.live is None else self.live[index]
+                example = Rows(tuple(x[index] for x in self.blocks), live)
+                values[index] = example._apply(function, shape)
+            return values
+        rows = self.counted()
+        if not len(rows.blocks[0]):
+            return values
+        if rows.axes and not isinstance(rows.axes[-1], Resampling):
+            rest = rows.without(len(rows.axes) - 1)
+            groups = rows.blocks[-1][:, 0].astype("int64")
+            order = np.argsort(groups, kind="stable")
+            by_group = np.moveaxis(values, len(rest.axes), 0)
+            ends = np.cumsum(np.bincount(groups))
+            for group, own in enumerate(np.split(order, ends[:-1])):
+                part = rest._replace(blocks=tuple(x[own] for x in rest.blocks))
+                by_group[group] = part._apply(function, shape)
+            return values
+        repeats = Repeats()
+        if rows.axes:
+            repeats = Repeats(rows.axes[0].counts, rows.blocks[-1][:, 0].astype("int64"))
+        return np.asarray(function(rows.values, repeats), "float64")
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """On the host, the rows that count in all parts."""
+    parts = [part.counted() for part in parts]
+    if len(parts) == 1:
+        return parts[0]
+    needed = sum(part.needed or len(part.blocks[0]) for part in parts)
+    blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
+    return Rows(blocks, None, parts[0].axes, needed if any(part.needed for part in parts) else None)

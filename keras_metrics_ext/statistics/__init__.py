@@ -1,1 +1,0 @@
-"""Small summaries of a batch that merge: one file per statistic."""

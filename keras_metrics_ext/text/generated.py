@@ -1,0 +1,334 @@
+"""How close generated sequences are to their references, as token ids or as text."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY
+from typing import Any, Literal
+
+import numpy as np
+
+from keras_metrics_ext.backend import backend, on_host, ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import (
+    CALLABLE,
+    FLAG,
+    argument,
+    integer,
+    list_of,
+    one_of,
+    refusal,
+)
+from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.core.metric import DataMetric, reader_for
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.references import HoldsCode
+from keras_metrics_ext.core.registry import alias, register
+from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
+from keras_metrics_ext.core.types import Argument
+from keras_metrics_ext.inputs.batch import Batch, require_host
+from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.text.overlaps import edit_distances, gram_counts, shared_grams
+from keras_metrics_ext.text.readers import TokenReader
+from keras_metrics_ext.text.strings import Texts, texts_in
+from keras_metrics_ext.text.tokens import Tokens
+
+
+class TokenMetric(HoldsCode, DataMetric):
+    _is_per_example = True
+    _limits = UNIT_RANGE
+    _shapes = (
+        "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is "
+        "ids too, of any length, or `(sequences, positions, tokens)` scores. Or both are lists of "
+        "strings. A score on sub-word ids is not comparable with a published one: pass strings, or "
+        "`detokenize`."
+    )
+
+    _: KW_ONLY
+    ctc_blank: int | None = argument(
+        integer(),
+        "Decode a CTC head greedily first: merge repeats, and drop this id.",
+        default=None,
+    )
+    end_id: int | None = argument(
+        integer(0), "Cut each sequence before the first of this id.", default=None
+    )
+    pad_id: int | None = argument(
+        integer(),
+        "The predictions' own padding. `ignore_class` and -1 pad them too.",
+        default=None,
+        later=True,
+    )
+    special_ids: Argument[Iterable[int] | None, tuple[int, ...] | None] = argument(
+        list_of(integer(), "a list of token ids"),
+        "Ids that are not text, such as a start token, to drop from both sides. If `end_id` is "
+        "among them, it ends nothing at the first position.",
+        default=None,
+        later=True,
+    )
+    teacher_forced: bool | None = argument(
+        FLAG,
+        "Whether the model was fed the labels, so that what it predicts past a label's end is left "
+        "out. If None, it counts, with a warning where that looks wrong.",
+        default=None,
+        later=True,
+    )
+
+    detokenize: Callable[[np.ndarray], Any] | None = argument(
+        CALLABLE,
+        "`detokenize(ids)` gives one sequence's text from its ids, padding removed. The score is "
+        "then that of the text.",
+        default=None,
+        later=True,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.teacher_forced and self.ctc_blank is not None:
+            raise refusal("teacher_forced", "left out for a CTC head", self.teacher_forced)
+
+    @property
+    def _needs_host(self) -> bool:  # type: ignore[override]
+        return self.detokenize is not None
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        """Each is `(sequences, 1)`."""
+        raise NotImplementedError
+
+    def text_terms(self, references: list[str], text: str) -> list[float]:
+        """The same terms for one example, from the field's own tool."""
+        raise NotImplementedError
+
+    def _texts(self, side: Texts | Tokens) -> list[list[str]]:
+        if isinstance(side, Texts):
+            return side.items
+        if self.detokenize is None:
+            raise ValueError(
+                f"`{self.name}` got text on one side and token ids on the other. Pass "
+                "`detokenize=`, a function from one sequence's ids to its text."
+            )
+        with on_host(False):
+            texts = [self.detokenize(np.array(ids[:size])) for ids, size in zip(*side, strict=True)]
+        arrays = (text.numpy() if hasattr(text, "numpy") else text for text in texts)
+        found = texts_in([np.asarray(text, object).tolist() for text in arrays], "detokenize")
+        if texts and not (found and all(len(item) == 1 for item in found.items)):
+            raise ValueError(f"`detokenize` must return one string. Received: {texts[0]!r:.80}")
+        return found.items if found else []
+
+    def _terms(self, batch: Batch) -> Terms:
+        sides = batch.y_true, batch.y_pred
+        tensors = [x for side in sides if isinstance(side, Tokens) for x in side]
+        if len(tensors) == 4 and self.detokenize is None:
+            return Terms(self.terms(*sides))
+        require_host("`detokenize`")
+        shape = batch.weighing.shape[0], len(self.text_terms([""], ""))
+
+        def of_arrays(live: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
+            rows = np.flatnonzero(live)
+            each = iter(x[rows] for x in arrays)
+            references, guesses = (
+                self._texts(Tokens(next(each), next(each)))
+                if isinstance(side, Tokens)
+                else [side.items[row] for row in rows]
+                for side in sides
+            )
+            terms = np.zeros((len(live), shape[1]))
+            for row, own, (text,) in zip(rows, references, guesses, strict=True):
+                terms[row] = self.text_terms(own, text)
+            return terms
+
+        terms = backend.call_host(of_arrays, [batch.weighing.live_examples(), *tensors], shape)
+        return Terms([terms[:, column : column + 1] for column in range(shape[1])])
+
+    def declare(self) -> tuple[Statistic, ...]:
+        reader = reader_for(
+            self,
+            TokenReader,
+            self.ctc_blank,
+            self.end_id,
+            self.pad_id,
+            self.special_ids or (),
+            self.teacher_forced,
+        )
+        return (SumStatistic.of(self, reader, self._terms),)
+
+
+class ErrorRate(TokenMetric):
+    """All substitutions, deletions and insertions over all reference tokens, as in jiwer.
+
+    On words or their ids it is the word error rate, and on characters the character error rate.
+    If every reference is empty, it is the number of insertions.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(error_rate(y_true, y_pred)), 3)
+    0.167
+
+    References:
+        Levenshtein (1966), Binary codes capable of correcting deletions, insertions, and reversals.
+    """
+
+    key = "error_rate"
+    _limits = FROM_ZERO
+    direction = "min"
+
+    _: KW_ONLY
+    unit: Literal["word", "character"] = argument(
+        one_of("word", "character"),
+        "What text is split into. On ids it changes nothing.",
+        default="word",
+        later=True,
+    )
+
+    def text_terms(self, references: list[str], text: str) -> list[float]:
+        if len(references) > 1:
+            raise ValueError(
+                f"`{self.name}` takes one reference for each example. If these are words, join "
+                f"them. Received: {references!r:.80}"
+            )
+        jiwer = extra("jiwer", "text")
+        align = jiwer.process_words if self.unit == "word" else jiwer.process_characters
+        found = align(references, [text])
+        return [found.substitutions + found.deletions + found.insertions, len(found.references[0])]
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        return [edit_distances(true, predicted, 1), gram_counts(true, 1)]
+
+    def formula(self, sums: Sums) -> Tensor:
+        edits, tokens = sums.totals
+        return ops.where(sums.weight > 0, edits / ops.where(tokens > 0, tokens, 1.0), NAN)[..., 0]
+
+
+@functools.cache
+def _sacrebleu(tokenizer: str, max_order: int) -> Any:
+    # Smoothing would change the counts that it reports.
+    options = {"tokenize": tokenizer, "max_ngram_order": max_order, "smooth_method": "none"}
+    return extra("sacrebleu", "text").BLEU(**options)
+
+
+class BLEU(TokenMetric):
+    """The corpus BLEU score from 0 to 1, as sacreBLEU gives it, divided by 100.
+
+    It is the geometric mean of the n-gram precisions, times exp(1 - reference length / length) if
+    that is below 1. An order with no match is smoothed as in sacreBLEU. A label that is text may be
+    a list of references.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(bleu(y_true, y_pred)), 3)
+    0.579
+
+    References:
+        Papineni et al. (2002), BLEU: a method for automatic evaluation of machine translation.
+        Post (2018), A call for clarity in reporting BLEU scores.
+    """
+
+    key = "bleu"
+
+    max_order: int = argument(integer(1, 16), "The longest n-grams.", default=4)
+    _: KW_ONLY
+    tokenizer: Literal["13a", "intl", "zh", "char", "none"] = argument(
+        one_of("13a", "intl", "zh", "char", "none"),
+        "Which of sacreBLEU's tokenizers splits text.",
+        default="13a",
+        later=True,
+    )
+
+    def text_terms(self, references: list[str], text: str) -> list[float]:
+        scorer = _sacrebleu(self.tokenizer, self.max_order)
+        found = scorer.corpus_score([text], [[reference] for reference in references])
+        return [found.ref_len, *found.counts, *found.totals]
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        totals = (gram_counts(predicted, order + 1) for order in range(self.max_order))
+        return [gram_counts(true, 1), *shared_grams(true, predicted, self.max_order), *totals]
+
+    def formula(self, sums: Sums) -> Tensor:
+        wanted, *counts = sums.totals
+        shared, totals = (
+            ops.concatenate(x, axis=-1)
+            for x in (counts[: self.max_order], counts[self.max_order :])
+        )
+        halved = ops.exp(-math.log(2) * ops.cumsum(as_float(shared == 0), axis=-1))
+        log_precision = ops.mean(ops.log(ops.where(shared > 0, shared, halved) / totals), axis=-1)
+        score = ops.exp(log_precision + ops.minimum(1.0 - wanted[..., 0] / totals[..., 0], 0.0))
+        score = ops.where((shared[..., 0] > 0) & (totals[..., -1] > 0), score, 0.0)
+        return ops.where(sums.weight[..., 0] > 0, score, NAN)
+
+
+class _Rouge(TokenMetric):
+    _: KW_ONLY
+    measure: Literal["f1", "precision", "recall"] = argument(
+        one_of("f1", "precision", "recall"), "Which to take of each pair.", default="f1"
+    )
+
+    def text_terms(self, references: list[str], text: str) -> list[float]:
+        """Of several references, the one with the best F1 counts."""
+        tokenizer = extra("rouge_score.tokenizers", "text").DefaultTokenizer()
+        letters = [mark for mark in references[0] if mark.isalpha()]
+        if len(letters) > 2 * sum(map(str.isascii, letters)):
+            message = (
+                f"`{self.name}` drops every letter beyond a to z from text, as rouge-score does. "
+                "For other scripts, pass token ids."
+            )
+            warn_once(self, "script", message, UserWarning)
+        kind = f"rouge{getattr(self, 'n', 'L')}"
+        scorer = extra("rouge_score.rouge_scorer", "text").RougeScorer([kind], tokenizer=tokenizer)
+        found = scorer.score_multi(references, text)[kind]
+        return [getattr(found, "fmeasure" if self.measure == "f1" else self.measure)]
+
+    def scored(self, shared: Tensor, true: Tensor, predicted: Tensor) -> list[Tensor]:
+        wholes = {"f1": (true + predicted) / 2, "precision": predicted, "recall": true}
+        return [share(shared, wholes[self.measure])]
+
+    def formula(self, sums: Sums) -> Tensor:
+        return sums.mean[..., 0]
+
+
+class RougeN(_Rouge):
+    """The mean over pairs of 2 shared n-grams / (true + predicted n-grams), as in rouge-score.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(rouge_n(y_true, y_pred)), 3)
+    0.667
+
+    References:
+        Lin (2004), ROUGE: a package for automatic evaluation of summaries.
+    """
+
+    key = "rouge_n"
+
+    n: int = argument(integer(1, 16), "The length of the n-grams.", default=2)
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        shared = shared_grams(true, predicted, self.n)[-1]
+        return self.scored(shared, gram_counts(true, self.n), gram_counts(predicted, self.n))
+
+
+class RougeL(_Rouge):
+    """The mean over pairs of 2 longest common subsequence / (both lengths), as in rouge-score.
+
+    >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
+    >>> round(float(rouge_l(y_true, y_pred)), 3)
+    0.909
+
+    References:
+        Lin (2004), ROUGE: a package for automatic evaluation of summaries.
+    """
+
+    key = "rouge_l"
+
+    def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
+        lengths = gram_counts(true, 1), gram_counts(predicted, 1)
+        # With no gain in substituting, all that is not edited is common to both.
+        return self.scored(
+            (lengths[0] + lengths[1] - edit_distances(true, predicted, 2)) / 2, *lengths
+        )
+
+
+error_rate = register(ErrorRate)
+wer = alias(ErrorRate, "wer")
+cer = alias(ErrorRate, "cer", unit="character")
+bleu = register(BLEU)
+rouge_n = register(RougeN)
+rouge_l = register(RougeL)

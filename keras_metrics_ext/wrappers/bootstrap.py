@@ -1,0 +1,190 @@
+"""Error bars."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+
+import numpy as np
+
+from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend.types import NAN, Tensor
+from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
+from keras_metrics_ext.core.composite import MEMBER, Wrapper
+from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.keys import Result, Role, respelled
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.reading import estimates_of, results_of
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.resamples import Trials
+from keras_metrics_ext.core.types import Argument, MetricLike
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.inputs.units import Units
+from keras_metrics_ext.intervals.explanations import explain_missing
+from keras_metrics_ext.intervals.running import running_ends, without_each_fold
+from keras_metrics_ext.state.bucketed import Bucketed
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.wrappers.foreign import refuse_foreign
+
+CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
+# More would narrow no interval by as much as a thousandth.
+MOST_BUCKETS = 2000
+
+
+@functools.lru_cache(4)
+def _all_then_all_but_each(buckets: int) -> np.ndarray:
+    return 1 - np.eye(buckets + 1, buckets, -1, "int8")
+
+
+@functools.lru_cache(4)
+def _poisson_counts(seed: int, replicates: int, buckets: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    return np.stack([generator.poisson(1.0, buckets).astype("int8") for _ in range(replicates)])
+
+
+@saveable
+class Bootstrap(Wrapper):
+    """Logs a metric with a confidence interval, as `name/low` and `name/high`.
+
+    Each key gets the method that suits it: an exact one for a rate, simultaneous ones for a gap
+    between groups, Student's t for a mean. The tokens or pixels of an example stay together. Where
+    the data is too little, or no honest interval exists, the ends are NaN and a warning says why.
+    A step shows a rough running interval, or NaN.
+
+    >>> logs = Bootstrap("recall")([1, 1, 1, 1, 1], [0.9, 0.8, 0.7, 0.9, 0.6])
+    >>> {key: round(float(value), 2) for key, value in logs.items()}
+    {'recall': 1.0, 'recall/low': 0.48, 'recall/high': 1.0}
+    """
+
+    key = "bootstrap"
+
+    metric: Argument[MetricLike, Metric] = argument(MEMBER, "Any of our metrics.")
+    confidence: float = argument(
+        CONFIDENCE, "How often the interval should hold the true value.", default=0.95
+    )
+    replicates: int = argument(
+        integer(2, 100_000),
+        "How many resamples to take. The state is kept as many times, up to 2,000.",
+        default=200,
+    )
+    seed: int | None = argument(integer(0), "Picks the resamples; None is 0.", default=None)
+    _: KW_ONLY
+    cluster: str | int | None = argument(
+        COLUMN,
+        "A side column of ids, such as patients. Rows with one id are resampled together.",
+        default=None,
+        later=True,
+    )
+    block: int | None = argument(
+        integer(1, 2**30),
+        "So many consecutive rows are resampled together, for a series in order.",
+        default=None,
+        later=True,
+    )
+
+    def check(self) -> None:
+        if any(statistic.numbers_examples for statistic in statistics_of(self.metric)):
+            raise refusal("metric", "one that is not resampled already", self.metric)
+        if self.cluster is not None and self.block:
+            raise refusal("block", "None with `cluster`; give each series an id", self.block)
+        refuse_foreign(self.metric)
+        super().check()
+
+    def units(self) -> Units:
+        """What is resampled as a whole."""
+        buckets = min(self.replicates, MOST_BUCKETS)
+        return Units(buckets, self.seed or 0, self.cluster, self.block)
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Bucketed.by(statistic, self.units())
+
+    def declare(self) -> tuple[Statistic, ...]:
+        # Rows are kept once: they give the plain value too.
+        return (*super().declare(), *(s for s in statistics_of(self.metric) if not s.keeps_rows))
+
+    def _lend(self, readout: Readout) -> Readout:
+        return self.unresampled(readout)
+
+    def unresampled(self, readout: Readout) -> Readout:
+        """The member's statistics of the data as it is."""
+
+        def plain(statistic: Statistic) -> Source | None:
+            if not statistic.keeps_rows:
+                return readout.source(statistic)
+            source = self._together(readout, statistic)
+            return source and source._replace(layout=source.layout.changed(resampled=False))
+
+        return readout.through(plain)
+
+    def _resampled(self, readout: Readout, size: int, weights: Callable[[], np.ndarray]) -> Readout:
+        """The member's statistics with a first axis of resamples, one for each row of weights."""
+
+        def fetch(statistic: Statistic) -> Source | None:
+            source = readout.source(self.wrap(statistic))
+            if source is None or source.summary is None:
+                return source
+            return source._replace(summary=statistic.resampled(source.summary, weights()))
+
+        return readout.through(fetch, leading=(size,), is_final=False, expects_data=False)
+
+    def trials(self, readout: Readout) -> Trials:
+        units = self.units()
+        leaving_out = functools.partial(_all_then_all_but_each, units.buckets)
+        drawing = functools.partial(_poisson_counts, units.seed, self.replicates, units.buckets)
+        return Trials(
+            plain=dataclasses.replace(self._lend(readout), is_final=False),
+            left_out=self._resampled(readout, units.buckets + 1, leaving_out),
+            drawn=self._resampled(readout, self.replicates, drawing),
+            units=units,
+        )
+
+    def _results(self, readout: Readout) -> list[Result]:
+        plain = super()._results(readout)
+        has_ends = [result for result in plain if result.role is not Role.THRESHOLD]
+        if readout.source(self._statistics[0]) is None or not has_ends:
+            ends = list(map(_no_ends, has_ends))
+        elif readout.is_final:
+            ends = self._final_ends(has_ends, readout)
+        else:
+            ends = self._running_ends(has_ends, readout)
+        taken = {f"{key}/{end}" for r in has_ends for key in r.keys for end in ("low", "high")}
+        results = []
+        for result in (respelled(result, taken) for result in plain):
+            results.append(result)
+            if result.role is not Role.THRESHOLD:
+                results.append(result.split(("low", "high"), ends.pop(0), Role.INTERVAL_END))
+        return results
+
+    @property
+    def _tail(self) -> float:
+        return (1 - self.confidence) / 2
+
+    def _final_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
+        found = estimates_of(self.metric, self.trials(readout))
+        estimates = {key: found[key][0] for result in results for key in result.keys}
+        for sentence in explain_missing(estimates):
+            warn_once(self, sentence.partition(":")[0], sentence, UndefinedMetricWarning)
+        ends = []
+        for result in results:
+            pairs = np.array([estimates[key].ends(self._tail) for key in result.keys])
+            ends.append(pairs.reshape(*np.shape(result.value), 2))
+        return ends
+
+    def _running_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
+        if readout.is_running and any(statistic.keeps_rows for statistic in self._statistics):
+            return list(map(_no_ends, results))
+        weights = without_each_fold(self.units().buckets)
+        folds = results_of(self.metric, self._resampled(readout, len(weights), lambda: weights))
+        folds = [result for result in folds if result.role is not Role.THRESHOLD]
+        return [
+            running_ends(result.value, left_out.value, left_out.limits, self._tail)
+            if left_out.limits
+            else _no_ends(result)
+            for result, left_out in zip(results, folds, strict=True)
+        ]
+
+
+def _no_ends(result: Result) -> Tensor:
+    return ops.full((*result.value.shape, 2), NAN, "float32")

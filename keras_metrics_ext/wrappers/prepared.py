@@ -1,0 +1,136 @@
+"""Any metric on transformed tensors, or in validation alone."""
+
+import dataclasses
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.core import references
+from keras_metrics_ext.core.arguments import CALLABLE, argument
+from keras_metrics_ext.core.composite import Transparent, Wrapper
+from keras_metrics_ext.core.keys import Result
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.registry import saveable
+from keras_metrics_ext.core.types import (
+    Argument,
+    MetricLike,
+)
+from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.containers import is_tensor, spread_mask
+from keras_metrics_ext.state.along import Prepared
+from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.step import current_step, layers_named, models_weights
+from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.wrappers.foreign import ANY_METRIC
+
+
+def _warn_if_stale(transform: Any) -> None:
+    step = current_step()
+    if not (step and step.training and references.is_loaded_copy(transform)):
+        return
+    if any(layer.trainable_weights for layer in layers_named(step.model, transform.name)):
+        warnings.warn(
+            f"`Transformed` holds the layer `{transform.name}` as it was saved, while the model's "
+            "own goes on learning. To follow that, compile again with `model.get_layer(...)`.",
+            stacklevel=2,
+        )
+
+
+def _masked_like(given: np.ma.MaskedArray, result: Any) -> Any:
+    """A framework's ops drop the mask of a NumPy array, or refuse it."""
+    result = result if np.ma.isMaskedArray(result) else device.to_numpy(result)
+    return np.ma.masked_array(result, spread_mask(np.ma.getmaskarray(given), result.shape))
+
+
+@on_host(False)
+def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
+    if transform is None:
+        return y
+    if not is_tensor(y) and not isinstance(y, dict):
+        y = np.asanyarray(y)
+    _warn_if_stale(transform)
+    takes_x = _takes_x(transform)
+    if takes_x and x is None:
+        raise ValueError(f"The transform {transform!r} takes `x`, so pass `x=`. Received: x=None")
+    values = y.data if np.ma.isMaskedArray(y) else y
+    with models_weights():
+        result = transform(values, x=x) if takes_x else transform(values)
+    return _masked_like(y, result) if np.ma.is_masked(y) else result
+
+
+def _takes_x(transform: Callable[..., Any]) -> bool:
+    # A first parameter gets the tensor, whatever it is called.
+    return (
+        inspect.isfunction(getattr(transform, "func", getattr(transform, "__func__", transform)))
+        and "x" in list(inspect.signature(transform).parameters)[1:]
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Transform:
+    y_true: Callable[..., Any] | None
+    y_pred: Callable[..., Any] | None
+
+    def __call__(self, call: Call) -> Call:
+        if self not in call.done:
+            y_true = _applied(self.y_true, call.y_true, call.x)
+            y_pred = _applied(self.y_pred, call.y_pred, call.x)
+            call.done[self] = dataclasses.replace(call, y_true=y_true, y_pred=y_pred)
+        return call.done[self]
+
+
+@saveable
+class Transformed(Transparent, Wrapper):
+    """A metric on transformed labels and predictions, such as an error in the original units.
+
+    A transform is a function of one tensor, or a Keras layer. A function with a further parameter
+    named `x` also gets the model's inputs. The mask and the weights stay as they were.
+
+    >>> def dollars(thousands):
+    ...     return 1000 * thousands
+    >>> float(Transformed(mae, y_true=dollars, y_pred=dollars)([1.0, 2.0], [1.5, 2.0]))
+    250.0
+    """
+
+    key = "transformed"
+
+    metric: Argument[MetricLike, Metric] = argument(
+        ANY_METRIC, "One of our metrics, or of Keras's."
+    )
+    y_true: Callable[..., Any] | None = argument(
+        CALLABLE, "The transform of the labels.", default=None
+    )
+    y_pred: Callable[..., Any] | None = argument(CALLABLE, "That of the predictions.", default=None)
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Prepared.of(statistic, _Transform(self.y_true, self.y_pred))
+
+
+def _unless_training(call: Call) -> Call | None:
+    return None if call.training else call
+
+
+@saveable
+class ValidationOnly(Transparent, Wrapper):
+    """A metric that has no key and no cost in training steps.
+
+    >>> float(ValidationOnly("f1")([0, 1], [0.2, 0.9]))
+    1.0
+    """
+
+    key = "validation_only"
+    _skips_training = True
+
+    metric: Argument[MetricLike, Metric] = argument(
+        ANY_METRIC, "One of our metrics, or of Keras's."
+    )
+
+    def wrap(self, statistic: Statistic) -> Statistic:
+        return Prepared.of(statistic, _unless_training)
+
+    def _results(self, readout: Readout) -> list[Result]:
+        return [] if readout.training else super()._results(readout)
