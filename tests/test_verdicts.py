@@ -60,11 +60,11 @@ def test_evaluate_gives_python_floats_in_float64():
 @pytest.mark.any_backend
 def test_equally_good_models_are_told_apart_one_time_in_twenty():
     rng = np.random.default_rng(0)
-    trials = [
+    resamples = [
         kme.compare("roc_auc", *two_models(rng, 200), seed=seed, replicates=200)
         for seed in range(300)
     ]
-    assert 0.02 <= np.mean([trial.p_value < 0.05 for trial in trials]) <= 0.08
+    assert 0.02 <= np.mean([trial.p_value < 0.05 for trial in resamples]) <= 0.08
 
 
 @pytest.mark.any_backend

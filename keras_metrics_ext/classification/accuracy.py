@@ -34,7 +34,7 @@ from keras_metrics_ext.core.types import (
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, flattened, mean_of_defined
 from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE, UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, Rate
+from keras_metrics_ext.intervals.methods import ClopperPearson, Method
 from keras_metrics_ext.state.statistic import Statistic
 
 
@@ -53,7 +53,7 @@ class Accuracy(DecisionMetric):
     _limits = UNIT_RANGE
 
     def _method(self, layout: Layout) -> Method:
-        return Rate()
+        return ClopperPearson()
 
     def formula(self, counts: Counts) -> Tensor:
         if isinstance(counts, MultilabelCounts):
@@ -88,7 +88,7 @@ class TopKAccuracy(DataMetric):
         return (RowSumStatistic.of(self, reader, self._hits),)
 
     def _method(self, layout: Layout) -> Method:
-        return Rate()
+        return ClopperPearson()
 
     def _hits(self, batch: Batch) -> Terms:
         scores = batch.y_pred
@@ -163,7 +163,7 @@ class HammingLoss(OverallMetric):
         return layout.kind != "multilabel" and not self.picks_classes
 
     def _method(self, layout: Layout) -> Method:
-        return Rate() if self._is_of_rows(layout) else super()._method(layout)
+        return ClopperPearson() if self._is_of_rows(layout) else super()._method(layout)
 
     def _cases_by_class(self, counts: Counts) -> np.ndarray:
         return counts.total
@@ -205,7 +205,7 @@ class ConfusionMatrix(DecisionMetric):
         return (MatrixStatistic(self.reader()),)
 
     def _method(self, layout: Layout) -> Method:
-        return Rate()
+        return ClopperPearson()
 
     def formula(self, matrix: Tensor) -> Tensor:
         count = matrix.shape[-1]

@@ -26,7 +26,7 @@ from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.sums import Sums
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.state.statistic import Statistic
 
 
@@ -115,7 +115,7 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
 
     def _method(self, layout: Layout) -> Method:
         # A distance is no function of one class's counts.
-        return Smooth(self._limits) if self.weights else super()._method(layout)
+        return JackknifeT(self._limits) if self.weights else super()._method(layout)
 
     def _terms(self, counts: Counts) -> tuple[Tensor, Tensor]:
         c = counts.shares()

@@ -121,7 +121,7 @@ class Averaged(DataMetric):
 
     def check_samples(self, batch: Batch) -> None:
         """Refuse average="samples" unless each position is a sample with several labels."""
-        is_map = len(batch.weighing.shape) > 1 and batch.layout.width == 1
+        is_map = len(batch.reducer.shape) > 1 and batch.layout.width == 1
         if batch.layout.kind != "multilabel" or is_map:
             raise ValueError(
                 'average="samples" scores each row of labels, so it needs task="multilabel" and '
@@ -130,10 +130,10 @@ class Averaged(DataMetric):
                 f"{batch.layout}"
             )
         self.check_classes(batch.layout.width)
-        if len(batch.weighing.shape) > 2:
+        if len(batch.reducer.shape) > 2:
             message = f"`{self.name}` is a mean over pixels. For one over images, use `PerExample`."
             warn_once(self, "pixels", message, UserWarning)
-        if batch.weighing.weights is not None and len(batch.weighing.weights.shape) > 1:
+        if batch.reducer.weights is not None and len(batch.reducer.weights.shape) > 1:
             raise refusal(
                 "average", "another than 'samples' with a weight for each entry", "samples"
             )

@@ -30,7 +30,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.intervals.cases import of_two_sides
 from keras_metrics_ext.intervals.estimates import FROM_ZERO
-from keras_metrics_ext.intervals.methods import Method, OfBins, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method, OfBins
 from keras_metrics_ext.state.rows import Rows
 from keras_metrics_ext.state.statistic import Statistic
 
@@ -181,7 +181,7 @@ class CalibrationSlope(RowMetric, RiskMetric):
         return self.on_rows(rows, self._slope)
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(which=" of the rarer class")
+        return JackknifeT(which=" of the rarer class")
 
     def _cases(self, *views: Any) -> np.ndarray:
         def sides(scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> np.ndarray:

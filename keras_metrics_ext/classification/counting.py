@@ -30,9 +30,9 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, OfCounts, Rate, Smooth
+from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeT, Method, OfCounts
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each label"))
 WITH_SAMPLES = (*Averaged.averages, "samples")
@@ -111,10 +111,10 @@ class CountMetric(DecisionMetric, Averaged):
             self.takes_mean(counts.layout),
         )
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
+    def _review(self, results: list[Result], state_view: StateView) -> None:
         # A user who asks for NaN needs no reason for it.
         if not math.isnan(self.zero_division) or isinstance(self, UndefinedAsNaN):
-            super()._review(results, readout)
+            super()._review(results, state_view)
 
     def declare(self) -> tuple[Statistic, ...]:
         if self.average == "samples":
@@ -128,7 +128,7 @@ class CountMetric(DecisionMetric, Averaged):
 
     def _method(self, layout: Layout) -> Method:
         if self.average == "samples":
-            return Smooth(self._limits)
+            return JackknifeT(self._limits)
         return OfCounts(self._limits, nudged=self._nudged)
 
     def _cases(self, *views: Any) -> np.ndarray:
@@ -167,7 +167,7 @@ class RateMetric(CountMetric):
         is_of_one_class = self.resolve(layout)[0] in ("binary", None)
         # A subclass's own `score` may be no such share.
         is_share = is_of_one_class and type(self).score is RateMetric.score
-        return Rate() if is_share else super()._method(layout)
+        return ClopperPearson() if is_share else super()._method(layout)
 
 
 class UndefinedAsNaN(CountMetric):

@@ -41,11 +41,11 @@ from keras_metrics_ext.intervals.estimates import (
 )
 from keras_metrics_ext.intervals.methods import (
     Chosen,
+    JackknifeT,
     Method,
-    Smooth,
 )
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 # A binned value that may be further off than this gets a warning.
 _TOLERATED = 1e-3
@@ -78,11 +78,11 @@ class KeepsScores(Metric):
         """How far the value of these bins can be from the exact one."""
         raise NotImplementedError
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
-        super()._review(results, readout)
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        super()._review(results, state_view)
         if not isinstance(self._statistics[0], HistogramStatistic):
             return
-        bins, kept = [*map(readout.view, self._statistics), None][:2]
+        bins, kept = [*map(state_view.view, self._statistics), None][:2]
         if exact(kept) is None and (bound := self._binning_error(bins)) > _TOLERATED:
             fix = (
                 f"Pass `max_samples={kept.rows.needed}` or more" if kept else "Leave `num_bins` out"
@@ -184,7 +184,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return Chosen(which=RARER_CLASS)
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(self._limits) if self.average == "samples" else self._on_curves()
+        return JackknifeT(self._limits) if self.average == "samples" else self._on_curves()
 
     def _cases(self, *views: Any) -> np.ndarray:
         if isinstance(views[0], Sums):

@@ -22,7 +22,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.intervals.cases import of_two_sides
 from keras_metrics_ext.intervals.estimates import AT_MOST_ONE, FROM_ZERO, Limits
-from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.state.statistic import Statistic
 
 # Stands for an infinite loss, which would turn a compensated sum into NaN.
@@ -160,7 +160,7 @@ class _Skill(_MeanLoss):
     _limits = AT_MOST_ONE
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(self._limits, " of the rarer class")
+        return JackknifeT(self._limits, " of the rarer class")
 
     def _cases(self, *views: Any) -> np.ndarray:
         _, positives, negatives, _ = views[0].totals

@@ -1,6 +1,7 @@
 """A count metric as a loss that can be trained on."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import keras
@@ -19,7 +20,7 @@ from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.batch import Call
-from keras_metrics_ext.inputs.faults import Fault, fault_vector
+from keras_metrics_ext.inputs.faults import InvalidInput, findings_of
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.state.step import current_step
 
@@ -75,7 +76,7 @@ class SoftLoss(keras.losses.Loss):
         self._reader = reader_for(
             own, _SoftReader, own.task, own.num_classes, own.from_logits, own.threshold is not None
         )
-        self._checked: list[Fault] = []
+        self._checked: list[InvalidInput] = []
         # Keras's own reduction allows for replicas.
         self._reduce = _AsItIs(name="soft_loss", dtype="float32")
 
@@ -89,7 +90,7 @@ class SoftLoss(keras.losses.Loss):
     def _loss(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
         call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), differentiable=True)
         batch = call.read(self._reader, None)
-        weighing = batch.weighing
+        reducer = batch.reducer
         known = batch.known
         labels = soft_targets(batch)
         chances = as_float(probabilities(batch, self.metric.from_logits))
@@ -99,7 +100,7 @@ class SoftLoss(keras.losses.Loss):
             (labels, 1 - chances),
             (1 - labels, 1 - chances),
         )
-        cells = [weighing.total(a * b, known) for a, b in pairs]
+        cells = [reducer.total(a * b, known) for a, b in pairs]
         smoothing = ops.stop_gradient(_SMOOTHING * (sum(cells) + 1.0))
         exact = Counts(batch.layout, *map(ops.stop_gradient, cells))
         smooth = Counts(batch.layout, *(cell + smoothing for cell in cells))
@@ -109,32 +110,33 @@ class SoftLoss(keras.losses.Loss):
         if pricing and batch.layout.kind == "multiclass":
             ids = as_float(ops.arange(batch.layout.width, dtype="int32"))
             prices = ops.abs(ops.expand_dims(ids, 1) - ids) ** (1 if pricing == "linear" else 2)
-            distances = [ops.sum(weighing.total(device.exact_matmul(labels, prices) * chances))]
+            distances = [ops.sum(reducer.total(device.exact_matmul(labels, prices) * chances))]
         value = ops.stop_gradient(apply_formula(self.metric, exact, *distances))
         slope = apply_formula(self.metric, smooth, *distances)
         value = ops.where(value == value, value, ops.stop_gradient(slope)) + (
             slope - ops.stop_gradient(slope)
         )
         value = 1.0 - value if self.metric.direction == "max" else value
-        faults = fault_vector(batch.faults)
-        if faults is None:
+        found = findings_of(batch.faults)
+        if not found:
             return value
+        self._checked = [fault for fault in batch.faults if fault in found]
+        faults = ops.stack(list(found.values()))
         step = current_step()
         is_host_near = device.is_on_cpu() and device.can_call_host()
         if is_host_near or step is None or step.if_loss_is_nan is None:
-            device.report(faults, self._warn_of)
+            device.report(faults, functools.partial(self._warn_of, self._checked))
         else:
-            self._checked = [fault for fault in Fault if fault in batch.faults]
             step.if_loss_is_nan.add(self._warn_of_what_is_checked)
         return value + ops.where(ops.sum(faults) > 0, NAN, 0.0)
 
-    def _warn_of(self, counts: Any) -> None:
-        for fault, count in zip(Fault, counts.tolist(), strict=True):
+    def _warn_of(self, faults: list[InvalidInput], counts: Any) -> None:
+        for fault, count in zip(faults, counts.tolist(), strict=True):
             if count:
                 warn_once(self.metric, fault, f"NaN in `{self.name}`: {fault.describe(count)}")
 
     def _warn_of_what_is_checked(self) -> None:
-        causes = " ".join(f"It is NaN for {'. '.join(fault.value)}" for fault in self._checked)
+        causes = " ".join(f"It is NaN for {fault.cause}. {fault.fix}" for fault in self._checked)
         message = f"The loss is NaN, and `{self.name}` may be why. {causes}"
         warn_once(self.metric, "loss", message)
 

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule
@@ -14,10 +14,10 @@ from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.reading import estimates_of, results_of
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def overrides_keras_methods(metric: Metric) -> bool:
@@ -89,7 +89,7 @@ class Composite(Metric):
             return super().__new__(cls, *args, **kwargs)
         options = {name: value for name, value in kwargs.items() if name != "metric"}
         make: Any = cls
-        return member._rewrapped(lambda inner: make(inner, *args[1:], **options))
+        return cast(Composite, member)._rewrapped(lambda inner: make(inner, *args[1:], **options))
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
         """A copy with `wrap(member)` in place of each member."""
@@ -136,26 +136,30 @@ class Wrapper(Composite):
     def _members(self) -> tuple[Metric, ...]:
         return (self.metric,)
 
-    def _apart(self, readout: Readout, *size: int, **changes: Any) -> Readout:
+    def _apart(self, state_view: StateView, *size: int, **changes: Any) -> StateView:
         """The member's statistics as they are kept, with a further leading axis of `size`."""
-        leading = (*readout.leading, *size)
-        return readout.through(lambda s: readout.source(self.wrap(s)), leading=leading, **changes)
+        leading = (*state_view.leading, *size)
+        return state_view.through(
+            lambda s: state_view.snapshot(self.wrap(s)), leading=leading, **changes
+        )
 
-    def _together(self, readout: Readout, statistic: Statistic) -> Source | None:
+    def _together(self, state_view: StateView, statistic: Statistic) -> Snapshot | None:
         """One of the member's statistics, merged along this wrapper's axis."""
-        source = readout.source(self.wrap(statistic))
-        if source is None or source.summary is None:
-            return source
-        return source._replace(summary=statistic.across(source.summary, len(readout.leading)))
+        snapshot = state_view.snapshot(self.wrap(statistic))
+        if snapshot is None or snapshot.summary is None:
+            return snapshot
+        return snapshot._replace(
+            summary=statistic.across(snapshot.summary, len(state_view.leading))
+        )
 
-    def _lend(self, readout: Readout) -> Readout:
-        return self._apart(readout)
+    def _lend(self, state_view: StateView) -> StateView:
+        return self._apart(state_view)
 
-    def _results(self, readout: Readout) -> list[Result]:
-        return results_of(self.metric, self._lend(readout))
+    def _results(self, state_view: StateView) -> list[Result]:
+        return results_of(self.metric, self._lend(state_view))
 
-    def _estimates(self, trials: Trials) -> Estimates:
-        return estimates_of(self.metric, trials.through(self._lend))
+    def _estimates(self, resamples: Resamples) -> Estimates:
+        return estimates_of(self.metric, resamples.through(self._lend))
 
 
 def rewrapped(metric: Composite, wrap: Callable[[Any], Metric]) -> Metric:

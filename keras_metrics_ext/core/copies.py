@@ -8,7 +8,7 @@ from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.family import state_to_change
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import read_state
-from keras_metrics_ext.state.view import Source
+from keras_metrics_ext.state.view import Snapshot
 
 M = TypeVar("M", bound=AbstractMetric)
 # What making a metric sets up, here and in Keras, and a copy must not share.
@@ -20,14 +20,16 @@ def attributes_of(metric: AbstractMetric) -> dict[str, Any]:
 
 
 @on_host()
-def exported_state(metric: AbstractMetric) -> list[Source | None]:
-    """On the host, one source for each statistic; None for one that has seen nothing."""
-    return list(map(read_state(metric, is_final=True).source, metric._statistics))
+def exported_state(metric: AbstractMetric) -> list[Snapshot | None]:
+    """On the host, one snapshot for each statistic; None for one that has seen nothing."""
+    return list(map(read_state(metric, is_final=True).snapshot, metric._statistics))
 
 
-def absorb(metric: AbstractMetric, sources: list[Source | None]) -> None:
-    pairs = zip(metric._statistics, sources, strict=False)
-    state_to_change(metric).absorb({statistic: source for statistic, source in pairs if source})
+def absorb(metric: AbstractMetric, snapshots: list[Snapshot | None]) -> None:
+    pairs = zip(metric._statistics, snapshots, strict=False)
+    state_to_change(metric).absorb(
+        {statistic: snapshot for statistic, snapshot in pairs if snapshot}
+    )
 
 
 def can_merge(metric: AbstractMetric, other: Any) -> bool:
@@ -37,15 +39,15 @@ def can_merge(metric: AbstractMetric, other: Any) -> bool:
     return own == others
 
 
-def restore(cls: type[M], attributes: dict[str, Any], sources: list[Source | None]) -> M:
+def restore(cls: type[M], attributes: dict[str, Any], snapshots: list[Snapshot | None]) -> M:
     metric = cls.__new__(cls)
     metric.__dict__.update(attributes)
     metric.__post_init__()
     for value in attributes.values():
         if isinstance(value, keras.Variable):  # A subclass's own.
             metric._tracker.track(value)
-    if sources:
-        absorb(metric, sources)
+    if snapshots:
+        absorb(metric, snapshots)
     return metric
 
 

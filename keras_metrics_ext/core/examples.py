@@ -12,13 +12,13 @@ from keras_metrics_ext.inputs.shapes import share
 
 def each_apart(batch: Batch) -> Batch:
     """The batch, to be summarized with a first axis of examples."""
-    weighing = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
-    if weighing.weights is not None:
+    reducer = batch.reducer.changed(axes=Examples.of(batch.reducer.shape))
+    if reducer.weights is not None:
         # An example's own weight counts in the mean, and must not count inside it too.
-        own = at_positions(weighing.shape, weighing.of_examples().weights)
-        own = own if len(weighing.weights.shape) == 1 else ops.expand_dims(own, 1)
-        weighing = weighing.changed(weights=share(weighing.weights, own))
-    return batch.changed(weighing=weighing)
+        own = at_positions(reducer.shape, reducer.of_examples().weights)
+        own = own if len(reducer.weights.shape) == 1 else ops.expand_dims(own, 1)
+        reducer = reducer.changed(weights=share(reducer.weights, own))
+    return batch.changed(reducer=reducer)
 
 
 def views_by_example(metric: Metric, batch: Batch) -> list[Any]:

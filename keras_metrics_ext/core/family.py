@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.intervals.estimates import Limits
 from keras_metrics_ext.state.accumulators import State
-from keras_metrics_ext.state.statistic import Commons, Statistic
+from keras_metrics_ext.state.statistic import SharedBuffer, Statistic
 
 # Every member of a family is a `Metric`, which this module cannot name.
 M = TypeVar("M", bound=AbstractMetric)
@@ -74,14 +74,14 @@ def state_to_change(metric: AbstractMetric) -> State:
     return state_to_change(holder)
 
 
-def share_rows(metrics: Sequence[AbstractMetric], giver: object) -> None:
+def share_rows(metrics: Sequence[AbstractMetric], owner: object) -> None:
     """Let metrics that `giver` always feeds together keep their rows once."""
     keepers = collections.defaultdict(list)
     for metric in metrics:
-        for statistic in set(metric._statistics) - metric._state.slots.keys():
+        for statistic in set(metric._statistics) - metric._state.accumulators.keys():
             if statistic.keeps_rows:
                 keepers[statistic].append(metric._state)
     for statistic, states in keepers.items():
-        commons = Commons(giver)
+        shared = SharedBuffer(owner)
         for state in states if len(states) > 1 else ():
-            state.commons[statistic] = commons
+            state.shared[statistic] = shared

@@ -11,12 +11,12 @@ from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_of_possible_faults, warn_once
+from keras_metrics_ext.core.notices import warn_of_ambiguities, warn_once
 from keras_metrics_ext.core.reading import explained_results, read_state
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
 from keras_metrics_ext.state.accumulators import State
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
@@ -30,41 +30,47 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     state = State(metric.name)
     with on_host(is_at_hand):
         state.update(metric._statistics, call)
-        sources = {s: slot.source for s, slot in state.slots.items()}
+        snapshots = {s: accumulator.snapshot for s, accumulator in state.accumulators.items()}
         if not is_at_hand:
-            sources = {s: source.with_faults_in_summary(s) for s, source in sources.items()}
-    warn_of_possible_faults(metric, state)
+            snapshots = {s: snapshot.with_faults_in_summary(s) for s, snapshot in snapshots.items()}
+    warn_of_ambiguities(metric, state)
 
-    tensors = [x for source in sources.values() for x in _tensors_in(source)]
+    tensors = [x for snapshot in snapshots.values() for x in _tensors_in(snapshot)]
     if all(map(device.is_concrete, tensors)):
-        exported = {s: _exported(source) for s, source in sources.items()}
+        exported = {s: _exported(snapshot) for s, snapshot in snapshots.items()}
         with on_host():
             value = explained_results(
-                metric, Readout(exported.get, is_final=True, expects_data=True)
+                metric, StateView(exported.get, is_final=True, expects_data=True)
             )[0].value
         value = device.from_host(value, beside=y_pred)
     if is_differentiable or not all(map(device.is_concrete, tensors)):
         with on_host(False):
             value = ops.cast(
-                metric._results(Readout(sources.get, expects_data=True))[0].value, "float32"
+                metric._results(StateView(snapshots.get, expects_data=True))[0].value, "float32"
             )
     if metric._is_smooth or not is_tensor(y_pred):
         return value
     return device.on_gradient(value, y_pred, lambda: _warn_of_no_gradient(metric))
 
 
-def _tensors_in(source: Source) -> list[Tensor]:
-    return [x for x in keras.tree.flatten(source[1:]) if is_tensor(x)]
+def _tensors_in(snapshot: Snapshot) -> list[Tensor]:
+    return [
+        x
+        for x in keras.tree.flatten([snapshot.summary, *snapshot.findings.values()])
+        if is_tensor(x)
+    ]
 
 
-def _exported(source: Source) -> Source:
+def _exported(snapshot: Snapshot) -> Snapshot:
     def on_the_host(x: Any) -> Any:
         if not is_tensor(x):
             return x
         array = device.to_numpy(x)
         return array.astype("float64") if array.dtype.kind == "f" else array
 
-    return Source(source.layout, *keras.tree.map_structure(on_the_host, source[1:]))
+    findings = {kind: on_the_host(count) for kind, count in snapshot.findings.items()}
+    summary = keras.tree.map_structure(on_the_host, snapshot.summary)
+    return Snapshot(snapshot.layout, summary, findings)
 
 
 def _warn_of_no_gradient(metric: Metric) -> None:
@@ -94,14 +100,14 @@ def _warn_if_averaged_per_batch(metric: Metric) -> None:
 @on_host()
 def final_views(metric: Metric) -> list[Any]:
     """The views of the metric's state on the host, for tables, curves and plots."""
-    readout = read_state(metric, is_final=True)
-    if readout.source(metric._statistics[0]) is None:
+    state_view = read_state(metric, is_final=True)
+    if state_view.snapshot(metric._statistics[0]) is None:
         raise ValueError(
             f"`{metric.name}` has seen no data. Pass this very object to `compile` and fit or "
             "evaluate, or call `update_state`. A Collection keeps copies: `collection[key]`."
         )
-    for fault, count in readout.fault_counts(metric._statistics[0]).items():
+    for fault, count in state_view.refusals(metric._statistics[0]).items():
         raise ValueError(f"`{metric.name}` has no valid state: {fault.describe(count)}")
     if reason := root_of(metric)._state.outdated:
         warnings.warn(f"`{metric.name}` {reason}", stacklevel=4)
-    return list(map(readout.view, metric._statistics))
+    return list(map(state_view.view, metric._statistics))

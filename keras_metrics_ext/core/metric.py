@@ -27,17 +27,17 @@ from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
 from keras_metrics_ext.core.notices import (
     warn_if_empty,
     warn_if_not_finite,
-    warn_of_possible_faults,
+    warn_of_ambiguities,
     warn_once,
 )
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.core.resamples import Estimates, Survey, Trials
+from keras_metrics_ext.core.resamples import Estimates, ResampledMetric, Resamples
 from keras_metrics_ext.core.results import current_result
 from keras_metrics_ext.inputs.batch import Layout, Reader
 from keras_metrics_ext.state.accumulators import State
 from keras_metrics_ext.state.step import call_of
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 R = TypeVar("R", bound=Reader)
 
@@ -72,7 +72,7 @@ class Metric(AbstractMetric):
 
     def _change_argument(self, name: str, value: Any) -> None:
         changed = copy_of(self, **{name: value})
-        is_unused = not self._state.slots and self._holder is None
+        is_unused = not self._state.accumulators and self._holder is None
         if is_unused or changed._statistics == self._statistics:
             self.__dict__.update(attributes_of(changed))
             self._take_up_arguments()
@@ -121,7 +121,7 @@ class Metric(AbstractMetric):
         call = call_of(y_true, y_pred, sample_weight, x)
         with on_host(state.takes_on_host(call)):
             state.update(self._statistics, call)
-        warn_of_possible_faults(self, state)
+        warn_of_ambiguities(self, state)
 
     def result(self) -> Tensor | dict[str, Tensor]:
         """The value for all batches since the last reset: a scalar, or a dict of scalars."""
@@ -131,8 +131,8 @@ class Metric(AbstractMetric):
         """Forget all batches."""
         state = state_to_change(self)
         state.outdated = None
-        for statistic in state.slots.keys() & self._statistics:
-            state.slots[statistic].reset()
+        for statistic in state.accumulators.keys() & self._statistics:
+            state.accumulators[statistic].reset()
 
     def merge_state(self, metrics: "Metric | Iterable[Metric]") -> None:
         """Add the state of metrics of the same configuration that were fed other data."""
@@ -143,8 +143,8 @@ class Metric(AbstractMetric):
                     f"`{self.name}` merges only with a {type(self).__name__} that has the same "
                     f"arguments. Received: {other!r}"
                 )
-        for sources in list(map(exported_state, others)):
-            absorb(self, sources)
+        for snapshots in list(map(exported_state, others)):
+            absorb(self, snapshots)
 
     def build(
         self, y_true_shape: Sequence[int | None], y_pred_shape: Sequence[int | None], x: Any = None
@@ -189,17 +189,17 @@ class Metric(AbstractMetric):
 
     # From the formula to results
 
-    def _results(self, readout: Readout) -> list[Result]:
-        source = readout.source(self._statistics[0])
-        if source is None:
-            return [result.repeated(readout.leading) for result in self._named(self.blank())]
-        results = self._named(self._value(*map(readout.view, self._statistics)))
-        if source.layout.resampled:
-            results = self._with_running_limits(results, source.layout)
-        results = self._blanked(results, readout)
-        if readout.is_final and not any(map(readout.fault_counts, self._statistics)):
-            warn_if_empty(self, readout)
-            self._review(results, readout)
+    def _results(self, state_view: StateView) -> list[Result]:
+        snapshot = state_view.snapshot(self._statistics[0])
+        if snapshot is None:
+            return [result.repeated(state_view.leading) for result in self._named(self.blank())]
+        results = self._named(self._value(*map(state_view.view, self._statistics)))
+        if snapshot.layout.resampled:
+            results = self._with_running_limits(results, snapshot.layout)
+        results = self._blanked(results, state_view)
+        if state_view.is_final and not any(map(state_view.refusals, self._statistics)):
+            warn_if_empty(self, state_view)
+            self._review(results, state_view)
         return results
 
     def _named(self, value: Any) -> list[Result]:
@@ -214,24 +214,24 @@ class Metric(AbstractMetric):
             return results
         return [result._replace(limits=method.limits) for result in results]
 
-    def _blanked(self, results: list[Result], readout: Readout) -> list[Result]:
+    def _blanked(self, results: list[Result], state_view: StateView) -> list[Result]:
         """NaN after bad input, and for data or a group with no rows."""
-        for nan in map(readout.nan_if_faulty, self._statistics):
+        for nan in map(state_view.nan_if_faulty, self._statistics):
             if nan is not None:
                 results = [result._replace(value=result.value + nan) for result in results]
-        if readout.groups or readout.expects_data:
-            has_data = readout.has_any_data(self._statistics)
+        if state_view.groups or state_view.expects_data:
+            has_data = state_view.has_any_data(self._statistics)
             results = [result.where(has_data) for result in results]
         return results
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
+    def _review(self, results: list[Result], state_view: StateView) -> None:
         """Warn of whatever the user should know about these final values of valid data."""
-        warn_if_not_finite(self, results, readout)
+        warn_if_not_finite(self, results, state_view)
 
-    def _estimates(self, trials: Trials) -> Estimates:
-        source = trials.plain.source(self._statistics[0])
-        survey = Survey(trials, self._statistics, self._results, self._cases)
-        return survey.estimates(source and self._method(source.layout))
+    def _estimates(self, resamples: Resamples) -> Estimates:
+        snapshot = resamples.plain.snapshot(self._statistics[0])
+        resampled = ResampledMetric(resamples, self._statistics, self._results, self._cases)
+        return resampled.estimates(snapshot and self._method(snapshot.layout))
 
 
 class DataMetric(Metric):

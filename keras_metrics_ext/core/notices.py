@@ -8,9 +8,14 @@ import numpy as np
 from keras_metrics_ext.backend.types import FLOAT_MAX
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.inputs.faults import Fault, InvalidInputWarning, UndefinedMetricWarning
+from keras_metrics_ext.inputs.faults import (
+    ConventionHint,
+    Finding,
+    InvalidInputWarning,
+    UndefinedMetricWarning,
+)
 from keras_metrics_ext.state.accumulators import State
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 _UNDEFINED = "undefined"
 _MOST_KEYS_NAMED = 3
@@ -33,36 +38,34 @@ def explain_nan(metric: AbstractMetric, cause: Hashable, message: str) -> None:
     metric._warned.add(_UNDEFINED)
 
 
-def warn_of_faults(metric: AbstractMetric, readout: Readout) -> None:
-    """One warning for each kind of bad value, which names the metrics that it made NaN.
-
-    Valid values get one for each sign of another convention.
-    """
-    counts: dict[Fault, float] = {}
-    names: dict[Fault, list[str]] = {}
-    for blamed, lent in metric._blamed(readout):
+def warn_of_findings(metric: AbstractMetric, state_view: StateView) -> None:
+    """One warning for each thing that is wrong, which names the metrics that it made NaN."""
+    totals: dict[Finding, float] = {}
+    names: dict[Finding, list[str]] = {}
+    for blamed, lent in metric._blamed(state_view):
         for statistic in blamed._statistics:
-            for fault, count in lent.fault_counts(statistic).items():
-                counts.setdefault(fault, count)
-                names.setdefault(fault, []).append(f"`{blamed.name}`")
-            for sign in () if lent.fault_counts(statistic) else lent.signs(statistic):
-                warn_once(metric, sign, f"`{blamed.name}` {sign.value}", UserWarning)
-    for fault, count in counts.items():
-        named = ", ".join(dict.fromkeys(names[fault]))
-        warn_once(metric, fault, f"NaN in {named}: {fault.describe(count)}")
+            for kind, total in lent.findings(statistic).items():
+                totals.setdefault(kind, total)
+                names.setdefault(kind, []).append(f"`{blamed.name}`")
+    for kind, total in totals.items():
+        named = ", ".join(dict.fromkeys(names[kind]))
+        if isinstance(kind, ConventionHint) and kind.may_be_meant:
+            warn_once(metric, kind, f"{named} {kind.message}", UserWarning)
+        else:
+            warn_once(metric, kind, f"NaN in {named}: {kind.describe(total)}")
 
 
-def warn_of_possible_faults(metric: AbstractMetric, state: State) -> None:
-    while state.possible_faults:
-        remark = state.possible_faults.pop()
+def warn_of_ambiguities(metric: AbstractMetric, state: State) -> None:
+    while state.ambiguities:
+        remark = state.ambiguities.pop()
         warn_once(metric, remark, f"`{metric.name}` {remark}", UserWarning)
 
 
-def warn_if_empty(metric: AbstractMetric, readout: Readout) -> None:
+def warn_if_empty(metric: AbstractMetric, state_view: StateView) -> None:
     if (
-        readout.expects_data
-        and not readout.leading
-        and not readout.has_any_data(metric._statistics)
+        state_view.expects_data
+        and not state_view.leading
+        and not state_view.has_any_data(metric._statistics)
     ):
         message = (
             f"NaN in `{metric.name}`: no rows count. The data is empty, or a mask, `ignore_class` "
@@ -71,24 +74,26 @@ def warn_if_empty(metric: AbstractMetric, readout: Readout) -> None:
         warn_once(metric, _UNDEFINED, message, UndefinedMetricWarning)
 
 
-def _keys_without_value(result: Result, readout: Readout, has_data: np.ndarray) -> list[str]:
+def _keys_without_value(result: Result, state_view: StateView, has_data: np.ndarray) -> list[str]:
     is_bad = ~(np.abs(result.value) <= FLOAT_MAX)
     is_bad = (is_bad[..., None] if result.parts is None else is_bad) & has_data[..., None]
-    endings = [f"/{group}" for group in readout.groups] or [""]
+    endings = [f"/{group}" for group in state_view.groups] or [""]
     places = np.argwhere(is_bad.reshape(-1, len(endings), len(result.keys)).any(axis=0))
     return [result.keys[key] + endings[group] for group, key in places[:_MOST_KEYS_NAMED]]
 
 
-def warn_if_not_finite(metric: AbstractMetric, results: list[Result], readout: Readout) -> None:
+def warn_if_not_finite(
+    metric: AbstractMetric, results: list[Result], state_view: StateView
+) -> None:
     """Say why a value of valid data is NaN or infinite."""
-    has_data = np.asarray(readout.has_any_data(metric._statistics))
+    has_data = np.asarray(state_view.has_any_data(metric._statistics))
     for result in results:
-        keys = ", ".join(f"`{key}`" for key in _keys_without_value(result, readout, has_data))
+        keys = ", ".join(f"`{key}`" for key in _keys_without_value(result, state_view, has_data))
         if not keys:
             continue
         reason = metric._undefined_when
         if not np.isinf(result.value).any():
-            if readout.groups:
+            if state_view.groups:
                 reason = f"{reason.partition('. ')[0]}. Such a group is skipped"
             message = f"NaN in {keys}: {reason}."
         else:

@@ -12,14 +12,14 @@ from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.core.arguments import FLOAT_DTYPE, TEXT, argument
 from keras_metrics_ext.core.declared import Declared
 from keras_metrics_ext.core.keys import Parts, Result
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import Argument
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER
-from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.state.accumulators import State
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 
 class AbstractMetric(Declared):
@@ -97,7 +97,7 @@ class AbstractMetric(Declared):
 
     def _method(self, layout: Layout) -> Method:
         """The kind of interval that suits this metric."""
-        return Smooth(self._limits)
+        return JackknifeT(self._limits)
 
     def _cases(self, *views: Any) -> np.ndarray:
         """On the host, the weight that each key rests on; or one column for all keys."""
@@ -109,20 +109,20 @@ class AbstractMetric(Declared):
         """They keep no state of their own, and read this metric's."""
         return ()
 
-    def _lend(self, readout: Readout) -> Readout:
-        """This metric's readout, as its members see it."""
-        return readout
+    def _lend(self, state_view: StateView) -> StateView:
+        """This metric's state, as its members see it."""
+        return state_view
 
-    def _blamed(self, readout: Readout) -> list[tuple["AbstractMetric", Readout]]:
-        """The metrics that a warning about bad input should name, each with its readout."""
-        lent = self._lend(readout)
+    def _blamed(self, state_view: StateView) -> list[tuple["AbstractMetric", StateView]]:
+        """The metrics that a warning about bad input should name, each with its view of the state."""
+        lent = self._lend(state_view)
         blamed = [pair for member in self._members() for pair in member._blamed(lent)]
-        return blamed or [(self, readout)]
+        return blamed or [(self, state_view)]
 
     @abc.abstractmethod
-    def _results(self, readout: Readout) -> list[Result]:
+    def _results(self, state_view: StateView) -> list[Result]:
         """Every key, with its value, direction and role."""
 
     @abc.abstractmethod
-    def _estimates(self, trials: Trials) -> Estimates:
+    def _estimates(self, resamples: Resamples) -> Estimates:
         """Every key's value with its intervals."""

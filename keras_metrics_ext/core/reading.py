@@ -6,55 +6,55 @@ from typing import Any
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.keys import Key, Parts, Result
-from keras_metrics_ext.core.notices import warn_of_faults
+from keras_metrics_ext.core.notices import warn_of_findings
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def read_state(
     metric: AbstractMetric, is_final: bool, is_running: bool = False, training: bool | None = None
-) -> Readout:
+) -> StateView:
     """The state as this metric sees it, through the metrics that hold it."""
     if holder := metric._holder:
         return holder._lend(read_state(holder, is_final, is_running, training))
 
-    def fetch(statistic: Statistic) -> Source | None:
-        slot = metric._state.slots.get(statistic)
-        return slot and (slot.export() if is_final else slot.read(is_running))
+    def fetch(statistic: Statistic) -> Snapshot | None:
+        accumulator = metric._state.accumulators.get(statistic)
+        return accumulator and (accumulator.export() if is_final else accumulator.read(is_running))
 
-    return Readout(fetch, is_final, is_running, training)
+    return StateView(fetch, is_final, is_running, training)
 
 
 def has_state(metric: AbstractMetric) -> bool:
     """Whether it has ever taken a batch."""
-    return bool(metric._state.slots)
+    return bool(metric._state.accumulators)
 
 
 def apply_formula(metric: AbstractMetric, *views: Any) -> Tensor | Parts:
     return metric._value(*views)
 
 
-def results_of(metric: AbstractMetric, readout: Readout) -> list[Result]:
-    return metric._results(readout)
+def results_of(metric: AbstractMetric, state_view: StateView) -> list[Result]:
+    return metric._results(state_view)
 
 
-def explained_results(metric: AbstractMetric, readout: Readout) -> list[Result]:
+def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Result]:
     """The results, with a warning for any bad input if they are the final ones."""
-    if readout.is_final:
-        warn_of_faults(metric, readout)
-    return metric._results(readout)
+    if state_view.is_final:
+        warn_of_findings(metric, state_view)
+    return metric._results(state_view)
 
 
-def estimates_of(metric: AbstractMetric, trials: Trials) -> Estimates:
-    return metric._estimates(trials)
+def estimates_of(metric: AbstractMetric, resamples: Resamples) -> Estimates:
+    return metric._estimates(resamples)
 
 
 @on_host()
 def keys_of(metric: AbstractMetric) -> dict[str, Key]:
     """The keys that it will log, as far as they are known before the first batch."""
-    results = metric._results(Readout())
+    results = metric._results(StateView())
     return {name: Key(result.direction, result.role) for result in results for name in result.keys}
 
 

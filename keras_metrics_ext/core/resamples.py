@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from keras_metrics_ext.core.keys import Result
-from keras_metrics_ext.inputs.sample_info import Census
+from keras_metrics_ext.inputs.sample_info import SampleInfo
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.intervals.cases import in_a_mean
 from keras_metrics_ext.intervals.estimates import Estimate, NoInterval
 from keras_metrics_ext.intervals.methods import Measure, Method
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 # By key, an estimate for each group that the statistics are kept apart by, or just one.
 Estimates: TypeAlias = dict[str, list[Estimate]]
@@ -26,32 +26,32 @@ _SHUFFLED = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Trials:
-    """Three readouts, which cost nothing until they are read."""
+class Resamples:
+    """Three views of the state, which cost nothing until they are read."""
 
-    plain: Readout
+    plain: StateView
     # With a first axis: all the data, then all but each bucket in turn.
-    left_out: Readout
+    left_out: StateView
     # With a first axis of bootstrap resamples.
-    drawn: Readout
+    drawn: StateView
     units: Units
 
-    def through(self, lend: Callable[[Readout], Readout]) -> "Trials":
-        """The trials that a wrapper hands to its member."""
-        return Trials(lend(self.plain), lend(self.left_out), lend(self.drawn), self.units)
+    def through(self, lend: Callable[[StateView], StateView]) -> "Resamples":
+        """The resamples that a wrapper hands to its member."""
+        return Resamples(lend(self.plain), lend(self.left_out), lend(self.drawn), self.units)
 
     def obstacle(self, statistic: Statistic) -> str | None:
         """Why nothing of this statistic can have an interval."""
-        if self.left_out.source(statistic) is None:
+        if self.left_out.snapshot(statistic) is None:
             return "it has seen no data"
-        for fault, count in self.left_out.fault_counts(statistic).items():
+        for fault, count in self.left_out.refusals(statistic).items():
             return fault.describe(count).removesuffix(".")
-        if self.units.block and self.census(statistic).training_batches:
+        if self.units.block and self.sample_info(statistic).training_batches:
             return _SHUFFLED
         return None
 
-    def census(self, statistic: Statistic) -> Census:
-        return Census.of(self.left_out.source(statistic).census)
+    def sample_info(self, statistic: Statistic) -> SampleInfo:
+        return SampleInfo.of(self.left_out.snapshot(statistic).sample_info)
 
 
 def as_columns(results: list[Result]) -> np.ndarray:
@@ -61,39 +61,39 @@ def as_columns(results: list[Result]) -> np.ndarray:
 
 
 @dataclasses.dataclass(eq=False)
-class Survey:
-    """One metric on the trials. Each pass is made once, for all its keys and groups."""
+class ResampledMetric:
+    """One metric on the resamples. Each pass is made once, for all its keys and groups."""
 
-    trials: Trials
+    resamples: Resamples
     # The first may be a stand-in that nothing was counted for.
     statistics: tuple[Statistic, ...]
-    results: Callable[[Readout], list[Result]]
+    results: Callable[[StateView], list[Result]]
     cases: Measure
     _found: dict[Hashable, np.ndarray] = dataclasses.field(default_factory=dict, init=False)
 
-    def values(self, readout: Readout) -> np.ndarray:
-        if id(readout) not in self._found:
-            self._found[id(readout)] = as_columns(self.results(readout))
-        return self._found[id(readout)]
+    def values(self, state_view: StateView) -> np.ndarray:
+        if id(state_view) not in self._found:
+            self._found[id(state_view)] = as_columns(self.results(state_view))
+        return self._found[id(state_view)]
 
-    def measured(self, readout: Readout, measure: Measure, *arguments: Any) -> np.ndarray:
-        key = (id(readout), measure, arguments)
+    def measured(self, state_view: StateView, measure: Measure, *arguments: Any) -> np.ndarray:
+        key = (id(state_view), measure, arguments)
         if key not in self._found:
-            views = map(readout.view, self.statistics)
+            views = map(state_view.view, self.statistics)
             self._found[key] = np.asarray(measure(*arguments, *views), "float64")
         return self._found[key]
 
     def cases_by_key(self, *views: Any) -> np.ndarray:
         cases = np.asarray(self.cases(*views), "float64")
-        if cases.shape[-1] in (1, self.values(self.trials.plain).shape[-1]):
+        if cases.shape[-1] in (1, self.values(self.resamples.plain).shape[-1]):
             return cases
         return in_a_mean(cases)
 
     def estimates(self, method: Method) -> Estimates:
-        results = self.results(self.trials.plain)
+        results = self.results(self.resamples.plain)
         keys = [key for result in results for key in result.keys]
-        values = self._found[id(self.trials.plain)] = as_columns(results)
-        obstacle = self.trials.obstacle(self.statistics[-1])
+        values = self._found[id(self.resamples.plain)] = as_columns(results)
+        obstacle = self.resamples.obstacle(self.statistics[-1])
         found: Estimates = {key: [] for key in keys}
         for *group, column in np.ndindex(values.shape):
             value = float(values[(*group, column)])
@@ -108,31 +108,33 @@ class Survey:
 class _Evidence:
     """One key's and one group's part of a survey."""
 
-    def __init__(self, survey: Survey, group: tuple[int, ...], column: int, value: float) -> None:
-        self._survey = survey
-        self._trials = survey.trials
+    def __init__(
+        self, resampled: ResampledMetric, group: tuple[int, ...], column: int, value: float
+    ) -> None:
+        self._resampled = resampled
+        self._resamples = resampled.resamples
         self._group = group
         self._column = column
         self.value = value
-        self.noun = survey.trials.units.noun
-        self.units_in = survey.trials.units.count_filling
-        self.census = survey.trials.census(survey.statistics[-1])
+        self.noun = resampled.resamples.units.noun
+        self.units_in = resampled.resamples.units.count_filling
+        self.sample_info = resampled.resamples.sample_info(resampled.statistics[-1])
 
     def _own(self, table: np.ndarray) -> np.ndarray:
-        """From `(trials, groups, ..., keys)`, where one column may stand for all keys."""
+        """From `(resamples, groups, ..., keys)`, where one column may stand for all keys."""
         return table[(slice(None), *self._group, ..., min(self._column, table.shape[-1] - 1))]
 
     def values_left_out(self) -> np.ndarray:
-        return self._own(self._survey.values(self._trials.left_out))
+        return self._own(self._resampled.values(self._resamples.left_out))
 
     def values_drawn(self) -> np.ndarray:
-        return self._own(self._survey.values(self._trials.drawn))
+        return self._own(self._resampled.values(self._resamples.drawn))
 
     def cases_left_out(self) -> np.ndarray:
-        return self.measured_left_out(self._survey.cases_by_key)
+        return self.measured_left_out(self._resampled.cases_by_key)
 
     def measured(self, measure: Measure, *arguments: Any) -> np.ndarray:
-        return self._own(self._survey.measured(self._trials.plain, measure, *arguments))
+        return self._own(self._resampled.measured(self._resamples.plain, measure, *arguments))
 
     def measured_left_out(self, measure: Measure) -> np.ndarray:
-        return self._own(self._survey.measured(self._trials.left_out, measure))
+        return self._own(self._resampled.measured(self._resamples.left_out, measure))

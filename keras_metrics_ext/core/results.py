@@ -49,13 +49,13 @@ def _packed(
 def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
     step = moment.step
     training = step.training if step else None
-    readout = read_state(metric, moment.is_final, moment.is_running, training)
+    state_view = read_state(metric, moment.is_final, moment.is_running, training)
     if step and id(root_of(metric)) in step.fed:
-        readout = dataclasses.replace(readout, expects_data=True)
-    results = explained_results(metric, readout)
+        state_view = dataclasses.replace(state_view, expects_data=True)
+    results = explained_results(metric, state_view)
     keys = [key for result in results for key in result.keys]
     metric.__dict__["_logged"] = keys
-    is_many = len(keys) > _MOST_SCALARS and readout.source(metric._statistics[0])
+    is_many = len(keys) > _MOST_SCALARS and state_view.snapshot(metric._statistics[0])
     if is_many and step and step.packed is not None:
         return _packed(results, keys, step.packed)
     return keyed(results)
@@ -83,5 +83,7 @@ def current_result(metric: AbstractMetric) -> Tensor | dict[str, Tensor]:
 @on_host()
 def final_values(metric: AbstractMetric) -> dict[str, float]:
     """By key, once all data has been given: having seen no row is then no value."""
-    readout = dataclasses.replace(read_state(metric, is_final=True), expects_data=True)
-    return {key: float(value) for key, value in keyed(explained_results(metric, readout)).items()}
+    state_view = dataclasses.replace(read_state(metric, is_final=True), expects_data=True)
+    return {
+        key: float(value) for key, value in keyed(explained_results(metric, state_view)).items()
+    }

@@ -17,7 +17,9 @@ from keras_metrics_ext.state.rows import Repeats, Rows
 from keras_metrics_ext.state.step import current_step
 
 MAX_SAMPLES = integer(1, 2**30 - 1)
-ABOUT_ROOM = "How many rows to make room for: by default 1,048,576, or fewer if they are wide."
+ABOUT_MAX_SAMPLES = (
+    "How many rows to make room for: by default 1,048,576, or fewer if they are wide."
+)
 
 
 class RowMetric(Metric):
@@ -26,7 +28,7 @@ class RowMetric(Metric):
     _: KW_ONLY
     max_samples: int | None = argument(
         MAX_SAMPLES,
-        ABOUT_ROOM,
+        ABOUT_MAX_SAMPLES,
         default=None,
         later=True,
     )

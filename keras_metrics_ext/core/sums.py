@@ -11,8 +11,8 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault, Faults
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.faults import UNDERFLOW, Faults
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.state.stores import Summed
 
 # Arguments that only say how sums are combined or named, so metrics that differ in them share.
@@ -25,7 +25,7 @@ class Terms(NamedTuple):
     # Flags for the entries that count, if not all do.
     only: Tensor | None = None
     # In place of the batch's, where the terms are not per position.
-    weighing: Weighing | None = None
+    reducer: Reducer | None = None
     # Whether `only` skips valid data that has no value. A last total then shows that some came.
     skips: bool = False
 
@@ -69,8 +69,8 @@ class SumStatistic(Summed):
         return cls(reader, identity_of(metric), terms, faults)
 
     def summarize(self, batch: Batch) -> Tensor:
-        values, only, weighing, skips = self.terms(batch)
-        total = (weighing or batch.weighing).total
+        values, only, reducer, skips = self.terms(batch)
+        total = (reducer or batch.reducer).total
         ones = ops.ones_like(values[0])
         totals = [total(x, only) for x in (ones, *values)]
         return ops.stack([*totals, total(ones)] if skips else totals, axis=-2)
@@ -81,7 +81,7 @@ class SumStatistic(Summed):
     def faults_in(self, summary: Tensor) -> Faults:
         # Small terms times such weights would be lost without a trace.
         weight = ops.sum(summary[..., 0, :])
-        return super().faults_in(summary) | {Fault.UNDERFLOW: (weight > 0) & (weight < 1e-20)}
+        return super().faults_in(summary) | {UNDERFLOW: (weight > 0) & (weight < 1e-20)}
 
     def view(self, layout: Layout, summary: Tensor) -> Sums:
         weight, *totals = ops.unstack(summary, axis=-2)

@@ -6,15 +6,15 @@ from typing import Any
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
+from keras_metrics_ext.detection.faults import BAD_BOX, BAD_OBJECT_CLASS, BOX_SCALE, ZERO_BOXES
 from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, VETO, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing, both
+from keras_metrics_ext.inputs.reducer import Reducer, both
 from keras_metrics_ext.inputs.shapes import as_float, fits
-from keras_metrics_ext.inputs.signs import VETO, Sign, Signs
 
 BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
 
@@ -43,19 +43,19 @@ def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
     return ops.concatenate([boxes, *(ops.expand_dims(x, -1) for x in columns)], axis=-1)
 
 
-def _signs(weighing: Weighing, table: Tensor) -> Signs:
+def _hints(reducer: Reducer, table: Tensor) -> Hints:
     reach = ops.max(ops.abs(table[:, :4]), axis=1)
     is_true = table[:, 5] > 0
     # For each side, whether any box is on the scale of fractions, and any on that of pixels.
     (true_small, true_large), (found_small, found_large) = (
-        [weighing.count(side & flags) > 0 for flags in ((reach > 0) & (reach <= 1.5), reach > 1.5)]
+        [reducer.count(side & flags) > 0 for flags in ((reach > 0) & (reach <= 1.5), reach > 1.5)]
         for side in (is_true, ~is_true)
     )
     is_unlike = (true_large & found_small & ~found_large) | (found_large & true_small & ~true_large)
     is_alike = (true_large & found_large) | (true_small & found_small & ~true_large)
     return {
-        Sign.ZERO_BOXES: weighing.count(is_true & (reach == 0)),
-        Sign.BOX_SCALE: as_float(is_unlike) - VETO * as_float(is_alike),
+        ZERO_BOXES: reducer.count(is_true & (reach == 0)),
+        BOX_SCALE: as_float(is_unlike) - VETO * as_float(is_alike),
     }
 
 
@@ -99,22 +99,22 @@ class BoxReader(Reader):
             [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
         ]
         table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)
-        weighing, faults = inputs.weigh(1)
+        reducer, faults = inputs.weigh(1)
         shape = tuple(ops.shape(table)[:2])
         table = ops.reshape(table, (-1, 7))
         labels = table[:, 4]
         live, weights = (
-            None if x is None else at_positions(shape, x) for x in (weighing.live, weighing.weights)
+            None if x is None else at_positions(shape, x) for x in (reducer.live, reducer.weights)
         )
         live = both(live, both(labels != -1, self.kept(inputs, labels)))
-        weighing = Weighing(shape, live, weights, numbered=weighing.live_examples())
+        reducer = Reducer(shape, live, weights, numbered=reducer.live_examples())
         boxes = as_xywh(table[:, :4], self.box_format)
         _, is_astray = checked_ids(labels, self.num_classes or 2**24)
-        faults[Fault.OBJECT_CLASS] = weighing.count(is_astray)
-        faults[Fault.PREDICTION] = weighing.count_outside(table, only=table[:, 5:6] == 0)
-        faults[Fault.BOX] = weighing.count(~_are_boxes(boxes) & (table[:, 5] > 0))
-        signs = _signs(weighing, table)
-        return Batch(Layout("boxes", 1), boxes, table[:, 4:], weighing, faults, signs=signs)
+        faults[BAD_OBJECT_CLASS] = reducer.count(is_astray)
+        faults[BAD_PREDICTION] = reducer.count_outside(table, only=table[:, 5:6] == 0)
+        faults[BAD_BOX] = reducer.count(~_are_boxes(boxes) & (table[:, 5] > 0))
+        hints = _hints(reducer, table)
+        return Batch(Layout("boxes", 1), boxes, table[:, 4:], reducer, faults, hints=hints)
 
 
 def as_xywh(boxes: Tensor, box_format: str) -> Tensor:
@@ -145,18 +145,18 @@ class BoxPairReader(Reader):
             )
         given = [ops.reshape(as_float(x), (-1, 4)) for x in (inputs.y_true, inputs.y_pred)]
         kept = self.kept(inputs, given[0])
-        weighing, faults = inputs.weigh(
+        reducer, faults = inputs.weigh(
             len(pred) - 1, None if kept is None else ops.any(kept, axis=1)
         )
         true, found = (as_xywh(x, self.box_format) for x in given)
-        faults[Fault.BOX] = weighing.count(~_are_boxes(true))
-        faults[Fault.PREDICTION] = weighing.count_outside(found)
+        faults[BAD_BOX] = reducer.count(~_are_boxes(true))
+        faults[BAD_PREDICTION] = reducer.count_outside(found)
         reaches = [ops.max(ops.abs(ops.stop_gradient(x)), axis=1) for x in given]
         # An untrained model's boxes are small too, but do not stay within [0, 1].
         is_fraction = ops.all((given[1] >= 0) & (given[1] <= 1), axis=1) & (reaches[1] > 0)
         is_unlike = ((reaches[0] > 1.5) & is_fraction) | ((reaches[0] <= 1.5) & (reaches[1] > 20))
-        signs = {Sign.BOX_SCALE: weighing.evidence(as_float(is_unlike) - 0.9)}
-        return Batch(Layout("box pairs", 1), true, found, weighing, faults, signs=signs)
+        hints = {BOX_SCALE: reducer.evidence(as_float(is_unlike) - 0.9)}
+        return Batch(Layout("box pairs", 1), true, found, reducer, faults, hints=hints)
 
 
 def _are_boxes(boxes: Tensor) -> Tensor:

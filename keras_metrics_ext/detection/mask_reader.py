@@ -14,12 +14,11 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
 from keras_metrics_ext.detection.box_readers import BoxReader
+from keras_metrics_ext.detection.faults import BAD_MASK, ZERO_BOXES
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, shape_text
-from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.inputs.signs import Sign
 
 _HOW = (
     "`MaskMAP` takes dicts of `masks` as (images, objects, height, width) and `labels` as (images, "
@@ -148,7 +147,7 @@ class MaskReader(BoxReader):
             )
         batch = self.read(Inputs(*_as_tables(true, found), call.sample_weight, call.mask, -1))
         bad = as_float(backend.to_tensor(_count_bad_masks(found)))
-        batch.faults[Fault.MASK] = batch.weighing.of_examples().evidence(bad)
+        batch.faults[BAD_MASK] = batch.reducer.of_examples().evidence(bad)
         is_empty = (batch.y_true[:, 2] == 0) & (batch.y_pred[:, 1] > 0)
-        batch.signs = {Sign.ZERO_BOXES: batch.weighing.count(is_empty)}
+        batch.hints = {ZERO_BOXES: batch.reducer.count(is_empty)}
         return batch

@@ -27,10 +27,10 @@ class BoxStatistic(KeepsRows):
         return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1, 1, 1]
 
     def summarize(self, batch: Batch) -> Rows:
-        weighing = batch.weighing
-        is_first = ops.cumsum(weighing.by_example(ops.cast(weighing.live, "int32")), axis=1) == 1
+        reducer = batch.reducer
+        is_first = ops.cumsum(reducer.by_example(ops.cast(reducer.live, "int32")), axis=1) == 1
         flags = ops.reshape(as_float(is_first), (-1, 1))
-        return Rows.of(weighing, batch.y_true, batch.y_pred, weight_block(batch), flags)
+        return Rows.of(reducer, batch.y_true, batch.y_pred, weight_block(batch), flags)
 
 
 class Matches(NamedTuple):

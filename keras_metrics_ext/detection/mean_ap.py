@@ -40,7 +40,7 @@ from keras_metrics_ext.intervals.methods import (
 )
 from keras_metrics_ext.state.rows import Repeats, Rows
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 _RECALLS = np.linspace(0, 1, 101)
 _SIZES = ("small", "medium", "large")
@@ -243,12 +243,12 @@ class DetectionMetric(RowMetric, DataMetric):
         parts = Result(self.name, value[..., 1:], self.direction, Role.PART, self._parts)
         return [Result(self.name, value[..., 0], self.direction), parts]
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
+    def _review(self, results: list[Result], state_view: StateView) -> None:
         # Good data need not hold every size.
         whole, parts = results
         start = len(self._fixed_parts)
         classes = parts._replace(value=parts.value[..., start:], parts=self._parts[start:])
-        super()._review([whole, classes] if self._classes else [whole], readout)
+        super()._review([whole, classes] if self._classes else [whole], state_view)
 
 
 class BoxMAP(DetectionMetric):

@@ -1,5 +1,6 @@
 """A metric's value for each example."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -15,18 +16,17 @@ from keras_metrics_ext.core.examples import each_apart
 from keras_metrics_ext.core.family import has_value_for_one, leaves_of, statistics_of
 from keras_metrics_ext.core.keys import keyed
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_of_faults, warn_once
+from keras_metrics_ext.core.notices import warn_of_findings, warn_once
 from keras_metrics_ext.core.reading import results_of
 from keras_metrics_ext.core.sums import Terms
 from keras_metrics_ext.evaluation.resampling import Data
 from keras_metrics_ext.inputs.batch import Batch, Call
-from keras_metrics_ext.inputs.faults import fault_vector
+from keras_metrics_ext.inputs.faults import add_findings, findings_of
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.inputs.shapes import mean_of_defined
-from keras_metrics_ext.inputs.signs import sign_vector
 from keras_metrics_ext.regression.outputs import TargetMetric
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 from keras_metrics_ext.wrappers.collection import Collection
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 from keras_metrics_ext.wrappers.per_example import PerExample
@@ -55,7 +55,7 @@ class _InsideEachExample(PerExample):
     """For a metric such as Dice, which has a value only if an example has several positions."""
 
     def _terms(self, batch: Batch) -> Terms:
-        if len(batch.weighing.shape) == 1:
+        if len(batch.reducer.shape) == 1:
             raise _no_value(self.metric)
         return super()._terms(batch)
 
@@ -70,38 +70,29 @@ def _for_each_example(metric: Metric) -> Metric:
     return _InsideEachExample(metric, name=metric.name)
 
 
-def _readout_by_example(metric: Metric, call: Call) -> Readout:
-    sources = {}
+def _state_view_by_example(metric: Metric, call: Call) -> StateView:
+    snapshots = {}
     for statistic in statistics_of(metric):
         batch = cast(Batch, statistic.read(call, None))
-        if batch.possible_fault:
-            warn_once(metric, "layout", f"`{metric.name}` {batch.possible_fault}", UserWarning)
+        if batch.ambiguity:
+            warn_once(metric, "layout", f"`{metric.name}` {batch.ambiguity}", UserWarning)
         summary = statistic.summarize(each_apart(batch))
-        faults = fault_vector(statistic.faults(batch))
-        signs = sign_vector(batch.signs)
-        sources[statistic] = Source(statistic.layout(batch), summary, faults, signs=signs)
-    return Readout(sources.get, leading=(batch.weighing.shape[0],), expects_data=True)
+        findings = findings_of(statistic.faults(batch), batch.hints)
+        snapshots[statistic] = Snapshot(statistic.layout(batch), summary, findings)
+    return StateView(snapshots.get, leading=(batch.reducer.shape[0],), expects_data=True)
 
 
-def _warn_of_input(metric: Metric, readouts: list[Readout]) -> bool:
+def _warn_of_input(metric: Metric, state_views: list[StateView]) -> bool:
     """As for the whole data. It says whether any value was bad."""
 
-    def summed(statistic: Statistic) -> Source:
-        sources = [readout.source(statistic) for readout in readouts]
-        faults, signs = (
-            [counts for source in sources if (counts := getattr(source, field)) is not None]
-            for field in ("faults", "signs")
-        )
-        return Source(
-            sources[0].layout,
-            None,
-            np.sum(faults, axis=0) if faults else None,
-            signs=np.sum(signs, axis=0) if signs else None,
-        )
+    def summed(statistic: Statistic) -> Snapshot:
+        snapshots = [state_view.snapshot(statistic) for state_view in state_views]
+        findings = functools.reduce(add_findings, (snapshot.findings for snapshot in snapshots))
+        return Snapshot(snapshots[0].layout, None, findings)
 
-    whole = Readout(summed)
-    warn_of_faults(metric, whole)
-    return any(map(whole.fault_counts, statistics_of(metric)))
+    whole = StateView(summed)
+    warn_of_findings(metric, whole)
+    return any(map(whole.refusals, statistics_of(metric)))
 
 
 @on_host()
@@ -113,9 +104,11 @@ def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.n
         return {key: values for each in found for key, values in each.items()}
     metric = _for_each_example(metric)
     call = Call(data.y_true, y_pred, data.sample_weight, device.mask_of(y_pred), data.x)
-    readouts = [_readout_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)]
-    pieces = [keyed(results_of(metric, readout)) for readout in readouts]
-    spoilt = NAN if _warn_of_input(metric, readouts) else 0.0
+    state_views = [
+        _state_view_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)
+    ]
+    pieces = [keyed(results_of(metric, state_view)) for state_view in state_views]
+    spoilt = NAN if _warn_of_input(metric, state_views) else 0.0
     return {key: np.concatenate([piece[key] for piece in pieces]) + spoilt for key in pieces[0]}
 
 

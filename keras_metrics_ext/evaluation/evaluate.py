@@ -8,27 +8,31 @@ from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.keys import keyed
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_of_possible_faults
+from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.core.reading import explained_results
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.evaluation.labels import Encoded, Values, encoded
 from keras_metrics_ext.evaluation.options import MetricOptions, as_collection
 from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.state.accumulators import State
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 
 
 @on_host()
-def readout_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Readout:
+def state_view_of(
+    metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any
+) -> StateView:
     """The metric's statistics of this data, in float64 and with no variables."""
     refuse_foreign(metric)
     state = State(metric.name)
     call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x)
     state.update(statistics_of(metric), call)
-    warn_of_possible_faults(metric, state)
-    sources = {statistic: slot.source for statistic, slot in state.slots.items()}
-    return Readout(sources.get, is_final=True, expects_data=True)
+    warn_of_ambiguities(metric, state)
+    snapshots = {
+        statistic: accumulator.snapshot for statistic, accumulator in state.accumulators.items()
+    }
+    return StateView(snapshots.get, is_final=True, expects_data=True)
 
 
 def prepared(
@@ -72,6 +76,6 @@ def evaluate(
     """
     names, options = split_names(shared)
     collection, data = prepared(as_collection(metrics, **options), y_true, [y_pred], names)
-    readout = readout_of(collection, data.y_true, data.predictions[0], sample_weight, x)
-    values = {k: float(v) for k, v in keyed(explained_results(collection, readout)).items()}
+    state_view = state_view_of(collection, data.y_true, data.predictions[0], sample_weight, x)
+    values = {k: float(v) for k, v in keyed(explained_results(collection, state_view)).items()}
     return Values(values, data.options["class_names"]) if data.options else values

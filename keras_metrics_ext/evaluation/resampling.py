@@ -17,7 +17,7 @@ from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
-from keras_metrics_ext.evaluation.evaluate import readout_of
+from keras_metrics_ext.evaluation.evaluate import state_view_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import as_ids, side_column
@@ -50,14 +50,14 @@ class Scored:
     def __init__(self, bootstrap: Bootstrap, data: Data, y_pred: Any) -> None:
         self.y_pred = y_pred
         self._metric = bootstrap.metric
-        readout = readout_of(bootstrap, data.y_true, y_pred, data.sample_weight, data.x)
+        state_view = state_view_of(bootstrap, data.y_true, y_pred, data.sample_weight, data.x)
         # Resamples are drawn later, by when the user may have reused the arrays.
-        sources = {s: copy.deepcopy(readout.source(s)) for s in statistics_of(bootstrap)}
-        readout = readout.through(sources.get)
-        results = explained_results(self._metric, bootstrap.unresampled(readout))
+        snapshots = {s: copy.deepcopy(state_view.snapshot(s)) for s in statistics_of(bootstrap)}
+        state_view = state_view.through(snapshots.get)
+        results = explained_results(self._metric, bootstrap.unresampled(state_view))
         self.keys = {name: Key(r.direction, r.role) for r in results for name in r.keys}
-        self._trials = bootstrap.trials(readout)
-        found = estimates_of(self._metric, self._trials)
+        self._resamples = bootstrap.resamples(state_view)
+        found = estimates_of(self._metric, self._resamples)
         self.estimates: dict[str, Estimate] = {name: found[name][0] for name in self.keys}
 
     @property
@@ -68,7 +68,7 @@ class Scored:
     def draws(self) -> dict[str, np.ndarray]:
         """By key, the value on each bootstrap resample."""
         with on_host():
-            return keyed(results_of(self._metric, self._trials.drawn))
+            return keyed(results_of(self._metric, self._resamples.drawn))
 
 
 class Resampler:

@@ -51,10 +51,10 @@ class CovarianceStatistic(Merged):
     """Summarizes as `(..., 2, 3 + width, width)`: real, then generated."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        axes = batch.weighing.axes
+        axes = batch.reducer.axes
         if axes.copies > axes.unresampled().copies:
             # There is no interval to take from resamples, and they would not fit.
-            leading = ops.shape(batch.weighing.total(batch.y_pred[:, :1]))[:-1]
+            leading = ops.shape(batch.reducer.total(batch.y_pred[:, :1]))[:-1]
             return ops.zeros((*leading, 2, _HEAD + 1, 1), backend.float_dtype)
         width = batch.layout.width
         axes.check_size(2 * width * (width + _HEAD), "features")
@@ -94,4 +94,4 @@ class FeatureRows(KeepsRows):
     """Keeps real and generated features, and the weight of each."""
 
     def summarize(self, batch: Batch) -> Rows:
-        return Rows.of(batch.weighing, batch.y_true, batch.y_pred, side_weights(batch))
+        return Rows.of(batch.reducer, batch.y_true, batch.y_pred, side_weights(batch))

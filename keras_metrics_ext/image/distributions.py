@@ -24,7 +24,7 @@ from keras_metrics_ext.intervals.methods import Impossible, Method
 from keras_metrics_ext.state.rows import Repeats, Rows
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.step import models_weights
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 _ROWS_AT_A_TIME = 1024
 
@@ -93,10 +93,10 @@ class FrechetDistance(_DistributionMetric):
     def _method(self, layout: Layout) -> Method:
         return Impossible(reason="it is too high by an unknown amount at any size. `kid` has one")
 
-    def _results(self, readout: Readout) -> list[Result]:
-        if readout.is_running:  # Its formula costs what the state holds.
-            return [Result(self.name, ops.full(readout.leading, NAN, "float32"), self.direction)]
-        return super()._results(readout)
+    def _results(self, state_view: StateView) -> list[Result]:
+        if state_view.is_running:  # Its formula costs what the state holds.
+            return [Result(self.name, ops.full(state_view.leading, NAN, "float32"), self.direction)]
+        return super()._results(state_view)
 
     def formula(self, summary: Tensor) -> Tensor:
         leading = tuple(summary.shape[:-3])
@@ -109,9 +109,9 @@ class FrechetDistance(_DistributionMetric):
             return ops.full(leading, NAN, "float32")
         return backend.call_host(at_each_place, [summary], leading)
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
-        super()._review(results, readout)
-        summary = readout.view(self._statistics[0])
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        super()._review(results, state_view)
+        summary = state_view.view(self._statistics[0])
         counts = summary[..., 0, 0]
         width = summary.shape[-1]
         if 1 < (fewest := counts[counts > 0].min(initial=INF)) <= width:

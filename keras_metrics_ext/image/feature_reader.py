@@ -7,9 +7,9 @@ from typing import Any
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import as_float, fits
 
 
@@ -44,7 +44,7 @@ class FeatureReader(Reader):
         known = None
         if fits(true, pred):
             kept = self.kept(inputs, real)
-            weighing, faults = inputs.weigh(1, None if kept is None else ops.any(kept, axis=1))
+            reducer, faults = inputs.weigh(1, None if kept is None else ops.any(kept, axis=1))
         elif inputs.sample_weight is not None or inputs.mask is not None:
             raise inputs.misfit("Weights and masks need as many real examples as generated ones.")
         else:
@@ -52,14 +52,14 @@ class FeatureReader(Reader):
             rows = ops.expand_dims(ops.arange(length, dtype="int32"), 1)
             known = rows < ops.convert_to_tensor([true[0], pred[0]], "int32")
             real, generated = (_padded(x, length) for x in (real, generated))
-            weighing = Weighing((length,), None, None)
+            reducer = Reducer((length,), None, None)
             faults = {}
-        counts = [weighing.count_outside(side) for side in (real, generated)]
-        faults[Fault.FEATURE] = sum(as_float(x) for x in (0.0, *counts) if x is not None)
-        return Batch(Layout("features", pred[1]), real, generated, weighing, faults, known)
+        counts = [reducer.count_outside(side) for side in (real, generated)]
+        faults[BAD_FEATURE] = sum(as_float(x) for x in (0.0, *counts) if x is not None)
+        return Batch(Layout("features", pred[1]), real, generated, reducer, faults, known)
 
 
 def side_weights(batch: Batch) -> Tensor:
     """As `(N, 2)`: each row's weight as a real example, and as a generated one."""
     ones = ops.ones_like(batch.y_pred[:, :1])
-    return batch.weighing.weighted(ops.concatenate([ones, ones], axis=1), batch.known)
+    return batch.reducer.weighted(ops.concatenate([ones, ones], axis=1), batch.known)

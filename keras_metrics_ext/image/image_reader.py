@@ -4,12 +4,12 @@ import dataclasses
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
+from keras_metrics_ext.image.faults import BAD_PIXEL, DARK_IMAGES, OTHER_SCALE, UPPER_HALF
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, VETO, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import as_float, fits, without_unit_axis
-from keras_metrics_ext.inputs.signs import VETO, Sign, Signs
 
 # Resizing and noise take true pixels out of their range, but not by this much of it.
 _SLACK = 0.5
@@ -34,24 +34,24 @@ class ImageReader(Reader):
         channels = ops.shape(inputs.y_pred)[-1] if len(inputs.pred_shape) > 3 else 1
         y_true, y_pred = (ops.reshape(x, (-1, channels)) for x in (inputs.y_true, inputs.y_pred))
         known = self.kept(inputs, y_true)
-        weighing, faults = inputs.weigh(
+        reducer, faults = inputs.weigh(
             len(shape) - 1, None if known is None else ops.all(known, axis=1)
         )
         slack = _SLACK * (self.high - self.low)
-        faults[Fault.PIXEL] = weighing.count_outside(y_true, self.low - slack, self.high + slack)
-        faults[Fault.PREDICTION] = weighing.count_outside(y_pred)
-        batch = Batch(Layout("images", 1), y_true, y_pred, weighing, faults)
-        batch.signs = self._signs(weighing, y_true, y_pred)
+        faults[BAD_PIXEL] = reducer.count_outside(y_true, self.low - slack, self.high + slack)
+        faults[BAD_PREDICTION] = reducer.count_outside(y_pred)
+        batch = Batch(Layout("images", 1), y_true, y_pred, reducer, faults)
+        batch.hints = self._hints(reducer, y_true, y_pred)
         if len(inputs.pred_shape) == 3 and (inputs.pred_shape[2] or INF) <= _MOST_CHANNELS:
-            batch.possible_fault = (
+            batch.ambiguity = (
                 f"reads `y_pred` as a batch of grey images, {inputs.pred_shape[2]} pixel(s) wide. "
                 "If it is one image, give both sides a batch axis, as in `y_pred[None]`."
             )
         return batch
 
-    def _signs(self, weighing: Weighing, y_true: Tensor, y_pred: Tensor) -> Signs:
+    def _hints(self, reducer: Reducer, y_true: Tensor, y_pred: Tensor) -> Hints:
         def largest(x: Tensor) -> Tensor:
-            counted = weighing.counted(x)
+            counted = reducer.counted(x)
             x = x if counted is None else ops.where(counted, x, -FLOAT_MAX)
             return ops.max(ops.reshape(ops.stop_gradient(x), (-1,)), axis=0, initial=-FLOAT_MAX)
 
@@ -59,10 +59,10 @@ class ImageReader(Reader):
         top = largest(y_true)
         has_pixels = as_float(top > -FLOAT_MAX)
         is_lit = top > self.low + span / 100
-        signs = {
-            Sign.DARK: as_float(top > self.low) - VETO * as_float(is_lit),
-            Sign.OTHER_SCALE: as_float(largest(y_pred) > self.high + 50 * span) - 0.9 * has_pixels,
+        hints = {
+            DARK_IMAGES: as_float(top > self.low) - VETO * as_float(is_lit),
+            OTHER_SCALE: as_float(largest(y_pred) > self.high + 50 * span) - 0.9 * has_pixels,
         }
         if self.low < 0:
-            signs[Sign.UPPER_HALF] = has_pixels - VETO * as_float(largest(-y_true) > 0)
-        return signs
+            hints[UPPER_HALF] = has_pixels - VETO * as_float(largest(-y_true) > 0)
+        return hints

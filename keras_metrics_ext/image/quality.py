@@ -72,13 +72,13 @@ class PSNR(_ImageMetric):
     _undefined_when = "an image is predicted without any error"
 
     def _terms(self, batch: Batch) -> Terms:
-        each = batch.weighing.changed(axes=Examples.of(batch.weighing.shape))
+        each = batch.reducer.changed(axes=Examples.of(batch.reducer.shape))
         y_true = as_float(batch.y_true)
         y_pred = as_float(batch.y_pred)
         errors = ops.mean(ops.square((y_pred - y_true) / self._span), axis=1, keepdims=True)
         error = share(each.total(errors), each.total(ops.ones_like(errors)))
         decibels = ops.log(ops.where(error > 0, error, 1.0)) * (-10 / math.log(10))
-        return Terms([decibels, as_float(error == 0)], weighing=batch.weighing.of_examples())
+        return Terms([decibels, as_float(error == 0)], reducer=batch.reducer.of_examples())
 
     def formula(self, sums: Sums) -> Tensor:
         return ops.where(sums.totals[1] > 0, INF, sums.mean)[..., 0]
@@ -105,8 +105,8 @@ class SSIM(_ImageMetric):
     _undefined_when = "no image has a whole window of pixels that count"
 
     def _terms(self, batch: Batch) -> Terms:
-        weighing = batch.weighing
-        examples, *sizes = weighing.shape
+        reducer = batch.reducer
+        examples, *sizes = reducer.shape
         if any(isinstance(size, int) and size <= 2 * RADIUS for size in sizes):
             raise ValueError(
                 f"`{self.name}` needs at least 11 pixels along each axis. Pass `axis=` if the "
@@ -115,14 +115,14 @@ class SSIM(_ImageMetric):
             )
 
         def as_maps(x: Tensor) -> Tensor:
-            return ops.reshape(ops.swapaxes(weighing.by_example(x), 1, 2), (-1, *sizes))
+            return ops.reshape(ops.swapaxes(reducer.by_example(x), 1, 2), (-1, *sizes))
 
         def by_image(x: Tensor) -> Tensor:
             windows = math.prod(ops.shape(x)[1:]) * ops.shape(batch.y_true)[1]
             return ops.mean(ops.reshape(x, (examples, windows)), axis=1, keepdims=True)
 
         x, y = (
-            as_maps(weighing.changed(weights=None).weighted(z)) / self._span
+            as_maps(reducer.changed(weights=None).weighted(z)) / self._span
             for z in (batch.y_true, batch.y_pred)
         )
         # In terms of the difference, and about the middle, so that little cancels in float32.
@@ -136,9 +136,9 @@ class SSIM(_ImageMetric):
         similarity = (1.0 - mean_gap * mean_gap / (power + 1e-4)) * (
             1.0 - gap_spread / (spread + 9e-4)
         )
-        if weighing.live is None:
-            return Terms([by_image(similarity)], None, weighing.of_examples(), skips=True)
-        left_out = as_float(ops.expand_dims(~weighing.live, 1)) + as_float(
+        if reducer.live is None:
+            return Terms([by_image(similarity)], None, reducer.of_examples(), skips=True)
+        left_out = as_float(ops.expand_dims(~reducer.live, 1)) + as_float(
             ops.zeros_like(batch.y_true)
         )
         is_whole = as_float(windowed(as_maps(left_out)) == 0)
@@ -146,7 +146,7 @@ class SSIM(_ImageMetric):
         return Terms(
             [share(by_image(similarity * is_whole), whole)],
             whole > 0,
-            weighing.of_examples(),
+            reducer.of_examples(),
             skips=True,
         )
 

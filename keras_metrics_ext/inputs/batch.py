@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.containers import FOR_NUMBERS
-from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.inputs.faults import Faults, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing, both
-from keras_metrics_ext.inputs.signs import Signs
+from keras_metrics_ext.inputs.reducer import Reducer, both
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,25 +42,24 @@ class Batch:
     layout: Layout
     y_true: Tensor
     y_pred: Tensor
-    weighing: Weighing
+    reducer: Reducer
     faults: Faults
     # (N, K) flags for the single entries that count, if any may be left out.
     known: Tensor | None = None
     # (N, K) labels as they came, where they may lie between 0 and 1.
     soft_labels: Tensor | None = None
     # What to tell the user, if the shapes could be meant another way.
-    possible_fault: str | None = None
+    ambiguity: str | None = None
     # The model's inputs, which hold side columns.
     x: Any = None
-    # None for a reader that looks for none.
-    signs: Signs | None = None
+    hints: Hints = dataclasses.field(default_factory=dict)
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def safe_to_differentiate(self) -> Self:
         """The batch with no gradient towards what is left out, where 0 times NaN would be NaN."""
-        counted = self.weighing.counted(self.y_pred, self.known)
+        counted = self.reducer.counted(self.y_pred, self.known)
         if counted is None:
             return self
         return self.changed(y_pred=ops.where(counted, self.y_pred, ops.stop_gradient(self.y_pred)))
@@ -118,7 +116,7 @@ class Call:
     # Whether gradients towards `y_pred` are wanted.
     differentiable: bool = False
     # Stands for the compiled lists that hand this call to each of their metrics, if any do.
-    giver: object = None
+    owner: object = None
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def read(self, reader: Reader, earlier: Layout | None) -> Batch:

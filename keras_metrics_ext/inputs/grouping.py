@@ -102,7 +102,7 @@ class Grouping:
 
     def count_astray(self, batch: Batch) -> Tensor | None:
         """How many ids name no group."""
-        examples = batch.weighing.of_examples()
+        examples = batch.reducer.of_examples()
         counts = [
             examples.count(ops.clip(ops.floor(column), -1.0, count - 1.0) != column)
             if "float" in backend.dtype_of(column)

@@ -16,8 +16,8 @@ from keras_metrics_ext.inputs.containers import (
     shape_text,
     without_hidden,
 )
-from keras_metrics_ext.inputs.faults import Fault, Faults
-from keras_metrics_ext.inputs.reducer import Weighing, both
+from keras_metrics_ext.inputs.faults import BAD_WEIGHT, Faults
+from keras_metrics_ext.inputs.reducer import Reducer, both
 from keras_metrics_ext.inputs.shapes import as_float, fits, without_unit_axis
 
 
@@ -111,38 +111,38 @@ class Inputs:
             return None
         return ops.reshape(ops.cast(self.mask, "bool"), (-1, ops.shape(self.y_pred)[rank]))
 
-    def weigh_entries(self, rank: int, known: Tensor | None) -> tuple[Weighing, Tensor, Faults]:
+    def weigh_entries(self, rank: int, known: Tensor | None) -> tuple[Reducer, Tensor, Faults]:
         """`weigh`, where single entries of a row may be unknown or have weights of their own."""
         weights = self.sample_weight
         if weights is None or len(without_unit_axis(tuple(weights.shape))) <= rank:
-            weighing, faults = self.weigh(rank, None if known is None else ops.any(known, axis=1))
-            return weighing, known, faults
+            reducer, faults = self.weigh(rank, None if known is None else ops.any(known, axis=1))
+            return reducer, known, faults
         leading = tuple(ops.shape(self.y_pred)[:rank])
         columns = self.pred_shape[rank]
         weights = self._spread(weights, tuple(ops.shape(self.y_pred)), "sample_weight")
         weights = ops.reshape(weights, (-1, columns))
         unmasked = self._unmasked(leading)
         known = both(known, None if unmasked is None else ops.expand_dims(unmasked, 1))
-        faults = {Fault.WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, known)}
+        faults = {BAD_WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, known)}
         known = both(known, weights > 0)
-        weighing = Weighing(leading, ops.any(known, axis=1), ops.where(known, weights, 0.0))
-        return weighing, known, faults
+        reducer = Reducer(leading, ops.any(known, axis=1), ops.where(known, weights, 0.0))
+        return reducer, known, faults
 
     def _unmasked(self, leading: tuple[Any, ...]) -> Tensor | None:
         if self.mask is None or self.entry_mask(len(leading)) is not None:
             return None
         return self._spread(ops.cast(self.mask, "bool"), leading, "mask")
 
-    def weigh(self, rank: int, keep: Tensor | None = None) -> tuple[Weighing, Faults]:
+    def weigh(self, rank: int, keep: Tensor | None = None) -> tuple[Reducer, Faults]:
         """Combine mask, weights and `keep` over the first `rank` axes of `y_pred`, flattened."""
         leading = tuple(ops.shape(self.y_pred)[:rank])
         keep = both(keep, self._unmasked(leading))
         if self.sample_weight is None:
-            return Weighing(leading, keep, None), {}
+            return Reducer(leading, keep, None), {}
         weights = self._spread(self.sample_weight, leading, "sample_weight")
-        faults: Faults = {Fault.WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, keep)}
+        faults: Faults = {BAD_WEIGHT: backend.count_outside(weights, 0.0, FLOAT_MAX, keep)}
         live = both(keep, weights > 0)
-        return Weighing(leading, live, ops.where(live, weights, 0.0)), faults
+        return Reducer(leading, live, ops.where(live, weights, 0.0)), faults
 
     def _spread(self, values: Tensor, leading: tuple[Any, ...], role: str) -> Tensor:
         """One value per position. Axes line up from the left: the first is always the sample."""

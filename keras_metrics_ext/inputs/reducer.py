@@ -22,7 +22,7 @@ def _beside(per_position: Tensor, values: Tensor) -> Tensor:
 
 
 @dataclasses.dataclass(slots=True)
-class Weighing:
+class Reducer:
     """Which of a batch's N positions count, by how much, and along which axes apart.
 
     Reductions take `(N,)` or `(N, K)` values, and `only` flags that leave single entries out.

@@ -5,7 +5,7 @@ import dataclasses
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import PARTLY_IGNORED
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import fits, fits_column, without_unit_axis
 
@@ -41,15 +41,15 @@ class RowReader(Reader):
         y_true = ops.reshape(y_true, (-1, true_width))
         y_pred = ops.reshape(y_pred, (-1, 1 if flat else pred[-1]))
         known = self.kept(inputs, ops.reshape(inputs.y_true, (-1, true_width)))
-        weighing, faults = inputs.weigh(
+        reducer, faults = inputs.weigh(
             len(leading), None if known is None else ops.any(known, axis=1)
         )
         if known is not None and true_width > 1:
-            faults[Fault.PARTLY_IGNORED] = weighing.count(~ops.all(known, axis=1))
+            faults[PARTLY_IGNORED] = reducer.count(~ops.all(known, axis=1))
         return Batch(
             Layout(f"rows of {true_width} target(s)", y_pred.shape[1]),
             y_true,
             y_pred,
-            weighing,
+            reducer,
             faults,
         )

@@ -7,11 +7,11 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import as_float
 
 
-class Census(NamedTuple):
+class SampleInfo(NamedTuple):
     """Sums over the positions that count."""
 
     # Positions beyond the first of their example: tokens, pixels.
@@ -33,15 +33,15 @@ class Census(NamedTuple):
         return self.squared_weight / self.weight if is_known else 1.0
 
 
-def take_census(weighing: Weighing, training: bool | None) -> Tensor:
-    """A batch's `Census`, as a vector that merges by addition."""
-    live = weighing.live
-    positions = as_float(math.prod(weighing.shape) if live is None else backend.count(live))
+def describe_sample(reducer: Reducer, training: bool | None) -> Tensor:
+    """A batch's `SampleInfo`, as a vector that merges by addition."""
+    live = reducer.live
+    positions = as_float(math.prod(reducer.shape) if live is None else backend.count(live))
     zero = ops.zeros_like(positions)
     further = zero
-    if len(weighing.shape) > 1:
-        further = ops.maximum(positions - as_float(ops.sum(weighing.live_examples())), 0.0)
-    weights = weighing.of_rows().weights
+    if len(reducer.shape) > 1:
+        further = ops.maximum(positions - as_float(ops.sum(reducer.live_examples())), 0.0)
+    weights = reducer.of_rows().weights
     if weights is None:
         by_weight = [zero, positions, positions]
     else:

@@ -11,7 +11,7 @@ from keras_metrics_ext.backend import backend, device, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import HoldsText, Unreadable, as_tensor, is_tensor
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import BAD_GROUP_ID, INEXACT_ID, Faults
 from keras_metrics_ext.inputs.gathered import Uneven
 from keras_metrics_ext.inputs.shapes import fits_column
 
@@ -61,7 +61,7 @@ def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
         raise ValueError(f"The column {by!r} {fault} Give the model a number for each.") from None
     except Unreadable as fault:
         raise ValueError(f"The column {by!r} {fault}") from None
-    examples = batch.weighing.shape[0]
+    examples = batch.reducer.shape[0]
     if not fits_column(tuple(values.shape), (examples if isinstance(examples, int) else None,)):
         raise ValueError(
             f"The column {by!r} must hold one value for each example. Received: shape "
@@ -96,10 +96,10 @@ def id_faults(ids: Tensor, batch: Batch) -> Faults:
     dtype = backend.dtype_of(ids)
     if "float" not in dtype:
         return {}
-    examples = batch.weighing.of_examples()
+    examples = batch.reducer.of_examples()
     return {
-        Fault.GROUP: examples.count(ids != ops.round(ids)),
-        Fault.INEXACT: examples.count(ops.abs(ids) >= exact_below(dtype)),
+        BAD_GROUP_ID: examples.count(ids != ops.round(ids)),
+        INEXACT_ID: examples.count(ops.abs(ids) >= exact_below(dtype)),
     }
 
 

@@ -94,8 +94,8 @@ class Units:
             if self.known_ids is not None:
                 ids = np.searchsorted(self.known_ids, ids)
             return _as_small_ids(ids)
-        weighing = batch.weighing
-        places = ops.cumsum(weighing.live_examples()) + (weighing.examples_before - 1)
+        reducer = batch.reducer
+        places = ops.cumsum(reducer.live_examples()) + (reducer.examples_before - 1)
         places = ops.cast(places, "int32")
         if self.block:
             # The replicas' blocks of one number are one unit, as their rows may be neighbours.

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from keras_metrics_ext.inputs.sample_info import Census
+from keras_metrics_ext.inputs.sample_info import SampleInfo
 from keras_metrics_ext.intervals.calibration import Bins, LargestGap, MeanGap
 from keras_metrics_ext.intervals.estimates import (
     ANY_NUMBER,
@@ -37,7 +37,7 @@ class Evidence(Protocol):
     """
 
     value: float
-    census: Census
+    sample_info: SampleInfo
     # What a unit is called.
     noun: str
 
@@ -96,7 +96,7 @@ class _Jackknife:
 
 def _is_one_case_each(evidence: Evidence, by_example: bool = False) -> bool:
     """Whether each unit is one case, so that the cases are independent."""
-    return evidence.noun == "example" and (by_example or not evidence.census.further_positions)
+    return evidence.noun == "example" and (by_example or not evidence.sample_info.further_positions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Method(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class Smooth(Method):
+class JackknifeT(Method):
     """A mean, or a smooth function of several: Student's t on each unit's influence."""
 
     # Which units carry the value, if not all do: " with an event".
@@ -148,7 +148,7 @@ class Smooth(Method):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class WithDisasters(Smooth):
+class WithDisasters(JackknifeT):
     """A mean in which a rare example scores far above all others, as a missed organ does."""
 
     # `disaster(*views)`: what such an example scores, along a first axis of 1.
@@ -165,7 +165,7 @@ class WithDisasters(Smooth):
 
 
 @dataclasses.dataclass(frozen=True)
-class Rate(Smooth):
+class ClopperPearson(JackknifeT):
     """A share of cases. It is exact if they are independent, and otherwise a score interval."""
 
     limits: Limits = UNIT_RANGE
@@ -174,18 +174,18 @@ class Rate(Smooth):
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
-        weight = evidence.census.case_weight
+        weight = evidence.sample_info.case_weight
         flip = weight / (jackknife.cases + weight)
         fields = self._fields(evidence, jackknife)
         fields.update(flip=flip, steps=(flip * evidence.value, flip * (1 - evidence.value)))
         is_counted = _is_one_case_each(evidence, self.by_example)
-        if is_counted and not evidence.census.weighted_positions:
+        if is_counted and not evidence.sample_info.weighted_positions:
             return Binomial(**fields, is_counted=True, cases=jackknife.cases)
         return Spread(**fields, is_counted=is_counted)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OfCounts(Smooth):
+class OfCounts(JackknifeT):
     """Any formula of counts: a score interval, whose steps come from the formula itself."""
 
     # `nudged(weight, *views)`, along a first axis: the value with one more tp, fp, fn and tn of
@@ -194,7 +194,7 @@ class OfCounts(Smooth):
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
-        changes = evidence.measured(self.nudged, evidence.census.case_weight) - evidence.value
+        changes = evidence.measured(self.nudged, evidence.sample_info.case_weight) - evidence.value
         tp, fp, fn, tn, doubled = np.where(np.isfinite(changes), changes, 0.0).tolist()
         fields = self._fields(evidence, jackknife)
         fields.update(
@@ -207,7 +207,7 @@ class OfCounts(Smooth):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Area(Smooth):
+class Area(JackknifeT):
     """An area under a curve. For ROC AUC its variance is DeLong's."""
 
     limits: Limits = UNIT_RANGE
@@ -224,7 +224,7 @@ class Area(Smooth):
             **fields,
             few=2 * FEW,
             bias=jackknife.bias(jackknife.changes()[0]),
-            cases=jackknife.cases / evidence.census.case_weight,
+            cases=jackknife.cases / evidence.sample_info.case_weight,
             worth=self.worth,
         )
 
@@ -242,7 +242,7 @@ def _too_few_draws(evidence: Evidence, draws: np.ndarray) -> NoInterval | None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Rough(Smooth):
+class Rough(JackknifeT):
     """A value that one unit either leaves alone or makes jump, such as a median: a bootstrap."""
 
     has_running_interval = False
@@ -273,9 +273,9 @@ class Chosen(Rough):
             return too_few
         bias = _OPTIMISM * float(np.nanmean(draws))
         if self.with_an_outlier:
-            (lower,) = evidence.measured(self.with_an_outlier, evidence.census.case_weight)
+            (lower,) = evidence.measured(self.with_an_outlier, evidence.sample_info.case_weight)
             bias = max(bias, 0.0) + evidence.value - float(lower)
-        cases = evidence.cases_left_out()[0] / evidence.census.case_weight
+        cases = evidence.cases_left_out()[0] / evidence.sample_info.case_weight
         step = 1.0 if self.limits.span < math.inf else abs(evidence.value)
         fields = self._rough_fields(evidence, draws)
         fields.update(bias=bias, flip=step / (cases + 1), least_units=3)
@@ -285,7 +285,7 @@ class Chosen(Rough):
 
 
 @dataclasses.dataclass(frozen=True)
-class Unknown(Smooth):
+class Unknown(JackknifeT):
     """A user's formula: a bootstrap, with checks that it can be trusted for this one."""
 
     least_units: int = FEW
@@ -327,7 +327,7 @@ def _clear_mean(draws: np.ndarray) -> float:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OfBins(Smooth):
+class OfBins(JackknifeT):
     """The mean or the largest of the bins' absolute gaps between confidence and outcome."""
 
     has_running_interval = False
@@ -345,7 +345,7 @@ class OfBins(Smooth):
         weight, confidence, outcome = np.moveaxis(sums[..., sums[0, 0] > 0], 1, 0)
         gaps = np.nan_to_num((outcome - confidence) / weight.sum(axis=1, keepdims=True))
         bins = Bins(
-            weight[0] / evidence.census.case_weight,
+            weight[0] / evidence.sample_info.case_weight,
             np.clip(confidence[0] / weight[0], 0, 1),
             np.clip(outcome[0] / weight[0], 0, 1),
             jackknife.influence(gaps[0] - gaps[1:]),

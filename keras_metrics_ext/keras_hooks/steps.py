@@ -108,8 +108,8 @@ def _compute_in_step(
     outer = (
         outer if outer and outer.model is model else Step(model, outer.training if outer else None)
     )
-    giver = compiled.token_of(model._compile_metrics)
-    with within(dataclasses.replace(outer, x=x, calls={}, giver=giver)):
+    owner = compiled.token_of(model._compile_metrics)
+    with within(dataclasses.replace(outer, x=x, calls={}, owner=owner)):
         return compute(model, x, *args, **kwargs)
 
 

@@ -42,7 +42,7 @@ def checked_batch(reader: Reader, y_true: Any, y_pred: Any, sample_weight: Any) 
     for fault, count in batch.faults.items():
         if count:
             raise ValueError(f"`adapt` {fault.describe(float(count))}")
-    if not batch.weighing.live_examples().any():
+    if not batch.reducer.live_examples().any():
         raise ValueError("`adapt` got no rows that count.")
     return batch
 

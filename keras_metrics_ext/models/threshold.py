@@ -172,7 +172,7 @@ class Threshold(AdaptedLayer):
         if self._cuts.shape[0] != batch.layout.width:
             raise refusal("y_pred", f"scores of {self._cuts.shape[0]} label(s)", scores.shape)
         with on_host():
-            weights = batch.weighing.weighted(np.ones(batch.y_pred.shape), batch.known)
+            weights = batch.reducer.weighted(np.ones(batch.y_pred.shape), batch.known)
         cuts = self._cuts_for(batch.y_true, batch.y_pred, weights)
         self._cuts.assign(cuts)
         usual = cut_points(0.5, self._metric().from_logits, "float32")

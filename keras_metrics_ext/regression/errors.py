@@ -10,10 +10,11 @@ from keras_metrics_ext.core.arguments import argument, number, one_of
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER, FROM_ZERO, Limits
-from keras_metrics_ext.intervals.methods import Impossible, Method, Smooth
+from keras_metrics_ext.intervals.methods import Impossible, JackknifeT, Method
+from keras_metrics_ext.regression.faults import OUT_OF_DOMAIN
 from keras_metrics_ext.regression.outputs import RegressionMetric, TargetMetric
 from keras_metrics_ext.regression.statistics.extremes import Extremes, ExtremeStatistic
 from keras_metrics_ext.regression.statistics.moments import Moments, MomentStatistic
@@ -41,7 +42,7 @@ class MeanOfTerms(RegressionMetric):
 
     def _faults(self, batch: Batch) -> Faults:
         bad = self.out_of_domain(batch.y_true, batch.y_pred)
-        return {} if bad is None else {Fault.DOMAIN: batch.weighing.count(bad, batch.known)}
+        return {} if bad is None else {OUT_OF_DOMAIN: batch.reducer.count(bad, batch.known)}
 
     def declare(self) -> tuple[Statistic, ...]:
         return (SumStatistic.of(self, self.reader(), self.terms, self._faults),)
@@ -342,7 +343,7 @@ class PositiveMeanSquaredError(TargetMetric):
         return errors / count
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(self._limits, " with a target above 0")
+        return JackknifeT(self._limits, " with a target above 0")
 
     def _cases(self, *views: Any) -> np.ndarray:
         return views[0].totals[1].sum(axis=-1, keepdims=True)

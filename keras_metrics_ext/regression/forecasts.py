@@ -12,12 +12,13 @@ from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, Rate
+from keras_metrics_ext.intervals.methods import ClopperPearson, Method
 from keras_metrics_ext.regression.errors import MeanOfTerms, pinball
+from keras_metrics_ext.regression.faults import BAD_SCALE, ZERO_TARGET
 from keras_metrics_ext.regression.readers import QuantileReader
 from keras_metrics_ext.state.statistic import Statistic
 
@@ -142,14 +143,14 @@ class IntervalCoverage(_OfQuantiles):
     _limits = UNIT_RANGE
 
     def _method(self, layout: Layout) -> Method:
-        return Rate()
+        return ClopperPearson()
 
     def terms(self, batch: Batch) -> Terms:
         y_true = batch.y_true
         y_pred = batch.y_pred
         return Terms(
             [(y_pred[:, :1] <= y_true[:, :1]) & (y_true[:, 1:] <= y_pred[:, 1:])],
-            weighing=batch.weighing.of_rows(),
+            reducer=batch.reducer.of_rows(),
         )
 
 
@@ -165,7 +166,7 @@ class IntervalWidth(_OfQuantiles):
 
     def terms(self, batch: Batch) -> Terms:
         return Terms(
-            [ops.abs(batch.y_pred[:, 1:] - batch.y_pred[:, :1])], weighing=batch.weighing.of_rows()
+            [ops.abs(batch.y_pred[:, 1:] - batch.y_pred[:, :1])], reducer=batch.reducer.of_rows()
         )
 
 
@@ -199,7 +200,7 @@ class MASE(MeanOfTerms):
 
     def _scales(self, batch: Batch) -> Tensor:
         scales = one_for_each_example(side_column(batch.x, str(self.scale)), str(self.scale), batch)
-        return ops.expand_dims(at_positions(batch.weighing.shape, as_float(scales)), 1)
+        return ops.expand_dims(at_positions(batch.reducer.shape, as_float(scales)), 1)
 
     def terms(self, batch: Batch) -> Terms:
         scale = self._scales(batch) if isinstance(self.scale, str) else self.scale
@@ -208,7 +209,7 @@ class MASE(MeanOfTerms):
     def _faults(self, batch: Batch) -> Faults:
         if not isinstance(self.scale, str):
             return {}
-        return {Fault.SCALE: batch.weighing.count_outside(self._scales(batch), 1e-37)}
+        return {BAD_SCALE: batch.reducer.count_outside(self._scales(batch), 1e-37)}
 
 
 class MeanAbsolutePercentageError(MeanOfTerms):
@@ -226,7 +227,7 @@ class MeanAbsolutePercentageError(MeanOfTerms):
         return ops.abs((y_pred - y_true) / y_true)
 
     def _faults(self, batch: Batch) -> Faults:
-        return {Fault.ZERO_TARGET: batch.weighing.count(batch.y_true == 0, batch.known)}
+        return {ZERO_TARGET: batch.reducer.count(batch.y_true == 0, batch.known)}
 
 
 pinball_loss = register(PinballLoss)

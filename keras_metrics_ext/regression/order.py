@@ -12,7 +12,7 @@ import numpy as np
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import PROBABILITY, argument
 from keras_metrics_ext.core.registry import alias, register
-from keras_metrics_ext.core.row_metric import ABOUT_ROOM, MAX_SAMPLES, RowMetric
+from keras_metrics_ext.core.row_metric import ABOUT_MAX_SAMPLES, MAX_SAMPLES, RowMetric
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import (
     AT_MOST_ONE,
@@ -35,7 +35,7 @@ class _OrderMetric(RowMetric, RegressionMetric):
     _undefined_when = CONSTANT
 
     _: KW_ONLY
-    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_ROOM, default=None)
+    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_MAX_SAMPLES, default=None)
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         raise NotImplementedError

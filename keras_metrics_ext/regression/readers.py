@@ -5,7 +5,7 @@ import dataclasses
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, BAD_TARGET
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.rows import widest
@@ -53,10 +53,10 @@ class RegressionReader(Reader):
 
     def _checked(self, inputs: Inputs, rank: int, y_true: Tensor, y_pred: Tensor) -> Batch:
         known = both(self.kept(inputs, y_true), inputs.entry_mask(rank))
-        weighing, known, faults = inputs.weigh_entries(rank, known)
-        faults[Fault.TARGET] = weighing.count_outside(y_true, only=known)
-        faults[Fault.PREDICTION] = weighing.count_outside(y_pred, only=known)
-        return Batch(Layout("regression", y_pred.shape[1]), y_true, y_pred, weighing, faults, known)
+        reducer, known, faults = inputs.weigh_entries(rank, known)
+        faults[BAD_TARGET] = reducer.count_outside(y_true, only=known)
+        faults[BAD_PREDICTION] = reducer.count_outside(y_pred, only=known)
+        return Batch(Layout("regression", y_pred.shape[1]), y_true, y_pred, reducer, faults, known)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -60,7 +60,7 @@ class R2Score(_Explained):
 
     def _unweighted(self, batch: Batch) -> Terms:
         return Terms(
-            [ops.ones_like(batch.y_true)], batch.known, batch.weighing.changed(weights=None)
+            [ops.ones_like(batch.y_true)], batch.known, batch.reducer.changed(weights=None)
         )
 
     def declare(self) -> tuple[Statistic, ...]:

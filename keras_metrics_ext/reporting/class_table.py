@@ -17,7 +17,7 @@ from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.evaluation.evaluate import readout_of
+from keras_metrics_ext.evaluation.evaluate import state_view_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.text.spans import SpanStatistic
 
@@ -197,11 +197,11 @@ def _of_arrays(
                 options["num_classes"] = max(options["num_classes"], len(given))
             pred = pred.astype("int64")
     metric = F1Score(**options)
-    readout = readout_of(metric, true, pred, sample_weight, None)
+    state_view = state_view_of(metric, true, pred, sample_weight, None)
     (statistic,) = statistics_of(metric)
-    for fault, bad in readout.fault_counts(statistic).items():
+    for fault, bad in state_view.refusals(statistic).items():
         raise ValueError(f"`classification_report` {fault.describe(bad)}")
-    return metric, readout.view(statistic)
+    return metric, state_view.view(statistic)
 
 
 def classification_report(

@@ -13,7 +13,7 @@ from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.evaluation.compare import Pairing
 from keras_metrics_ext.evaluation.comparison import Comparison
-from keras_metrics_ext.evaluation.evaluate import evaluate, readout_of
+from keras_metrics_ext.evaluation.evaluate import evaluate, state_view_of
 from keras_metrics_ext.evaluation.resampling import Data, Resampler, Scored
 from keras_metrics_ext.inputs.batch import Batch, Call
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
@@ -93,9 +93,9 @@ class Review:
         for name, y_pred in self.models.items():
             metric = self.metric_for(name, given)
             statistics = statistics_of(metric)
-            readout = readout_of(metric, self.y_true, y_pred, self.sample_weight, self.x)
-            if not readout.fault_counts(statistics[0]) and readout.has_data(statistics[-1]):
-                yield name, metric, list(map(readout.view, statistics))
+            state_view = state_view_of(metric, self.y_true, y_pred, self.sample_weight, self.x)
+            if not state_view.refusals(statistics[0]) and state_view.has_data(statistics[-1]):
+                yield name, metric, list(map(state_view.view, statistics))
 
     def rows(self, metric: Metric) -> Iterator[tuple[str, list[np.ndarray]]]:
         """Each model's labels, predictions and weights that count, as the metric reads them."""
@@ -105,7 +105,7 @@ class Review:
             batches = [cast(Batch, statistic.read(piece, None)) for piece in pieces_of(call)]
             if any(count for batch in batches for count in batch.faults.values()):
                 continue
-            weights = (b.weighing.weighted(np.ones(b.y_pred.shape), b.known) for b in batches)
+            weights = (b.reducer.weighted(np.ones(b.y_pred.shape), b.known) for b in batches)
             parts = ((b.y_true, b.y_pred, w) for b, w in zip(batches, weights, strict=True))
             columns = list(map(np.concatenate, zip(*parts, strict=True)))
             if (counts := columns[2].all(axis=1)).any():

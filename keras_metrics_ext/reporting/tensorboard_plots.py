@@ -26,9 +26,9 @@ from keras_metrics_ext.wrappers.prepared import Transformed
 
 @on_host()
 def has_valid_state(metric: Metric) -> bool:
-    readout = read_state(metric, is_final=True)
+    state_view = read_state(metric, is_final=True)
     first = statistics_of(metric)[0]
-    return bool(np.any(readout.has_data(first))) and not readout.fault_counts(first)
+    return bool(np.any(state_view.has_data(first))) and not state_view.refusals(first)
 
 
 def transforms_of(metric: Metric) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ from keras_metrics_ext.retrieval.statistics.similarities import (
 )
 from keras_metrics_ext.state.rows import Repeats, Rows
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 _NO_INTERVAL = (
     "every example is both a query and an item, and the value changes with their number, so no "
@@ -77,8 +77,8 @@ class Neighbors(RowMetric, Composite):
     def _method(self, layout: Layout) -> Method:
         return Impossible(reason=_NO_INTERVAL)
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
-        super()._review(results, readout)
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        super()._review(results, state_view)
         if isinstance(self.metric, RecallAtK):
             message = (
                 f"`{self.name}` is the share of all same-label examples that are in the top k. "

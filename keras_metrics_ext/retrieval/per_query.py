@@ -24,7 +24,7 @@ from keras_metrics_ext.inputs.side_columns import (
     id_column,
     id_faults,
 )
-from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.regression.readers import RegressionReader
 from keras_metrics_ext.retrieval.ranking import RankingMetric
 from keras_metrics_ext.state.kept_rows import KeepsRows, weight_block
@@ -44,7 +44,7 @@ class _QueryRows(KeepsRows):
         return self.by
 
     def _ids(self, batch: Batch) -> Tensor:
-        if batch.layout.width > 1 or len(batch.weighing.shape) > 1:
+        if batch.layout.width > 1 or len(batch.reducer.shape) > 1:
             raise ValueError(
                 "`PerQuery` takes one item in each row. Where a row holds a query's whole list, "
                 f"use the ranking metric alone. Received: {batch.layout} in each example"
@@ -56,7 +56,7 @@ class _QueryRows(KeepsRows):
 
     def summarize(self, batch: Batch) -> Rows:
         ids = ops.stack(in_words(self._ids(batch), 3), axis=1)
-        return Rows.of(batch.weighing, batch.y_true, batch.y_pred, weight_block(batch), ids)
+        return Rows.of(batch.reducer, batch.y_true, batch.y_pred, weight_block(batch), ids)
 
     def faults(self, batch: Batch) -> Faults:
         return batch.faults | id_faults(self._ids(batch), batch)
@@ -148,7 +148,7 @@ class PerQuery(RowMetric, Composite):
         return np.where(np.isinf(means), NAN, means)
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(limits_of(self.metric), noun="query")
+        return JackknifeT(limits_of(self.metric), noun="query")
 
     def _cases(self, rows: Rows) -> np.ndarray:
         def scored(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:

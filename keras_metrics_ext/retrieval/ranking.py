@@ -22,7 +22,7 @@ from keras_metrics_ext.core.types import (
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, Rate
+from keras_metrics_ext.intervals.methods import ClopperPearson, Method
 from keras_metrics_ext.retrieval.readers import IdListReader, ListReader, Places
 from keras_metrics_ext.retrieval.statistics.ranks import (
     Cut,
@@ -218,7 +218,7 @@ class HitRate(_AtK):
     key = "hit_rate"
 
     def _method(self, layout: Layout) -> Method:
-        return Rate()
+        return ClopperPearson()
 
     def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
         return as_float(per_query(ties.hits(k)) > 0)

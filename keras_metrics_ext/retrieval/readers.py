@@ -6,13 +6,18 @@ from typing import NamedTuple
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, INEXACT_ID, Faults
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing, both
+from keras_metrics_ext.inputs.reducer import Reducer, both
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column
 from keras_metrics_ext.inputs.side_columns import exact_below
-from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.retrieval.faults import (
+    BAD_ITEM,
+    BAD_RELEVANCE,
+    BAD_RETRIEVED_ID,
+    IDS_AS_SCORES,
+)
 
 # Lists may differ in length from batch to batch.
 _LAYOUT = Layout("ranking", 1)
@@ -47,21 +52,17 @@ class ListReader(Reader):
         if by_item:
             y_true = ops.reshape(as_float(inputs.y_true), (-1, items))
             known = both(known, self.kept(inputs, y_true))
-            weighing, faults = inputs.weigh(rank, None if known is None else ops.any(known, axis=1))
-            faults[Fault.RELEVANCE] = weighing.count_outside(y_true, 0.0, only=known)
+            reducer, faults = inputs.weigh(rank, None if known is None else ops.any(known, axis=1))
+            faults[BAD_RELEVANCE] = reducer.count_outside(y_true, 0.0, only=known)
         else:
             labels = ops.reshape(as_float(inputs.y_true), (-1,))
             has_items = None if known is None else ops.any(known, axis=1)
-            weighing, faults = inputs.weigh(rank, both(self.kept(inputs, labels), has_items))
+            reducer, faults = inputs.weigh(rank, both(self.kept(inputs, labels), has_items))
             y_true, is_astray = checked_ids(labels, items)
-            faults[Fault.ITEM] = weighing.count(is_astray)
-        faults[Fault.PREDICTION] = weighing.count_outside(scores, -INF, INF, known)
-        signs = (
-            {Sign.IDS_AS_SCORES: weighing.evidence(_look_like_ids(y_true, scores))}
-            if by_item
-            else {}
-        )
-        return Batch(_LAYOUT, y_true, scores, weighing, faults, known, signs=signs)
+            faults[BAD_ITEM] = reducer.count(is_astray)
+        faults[BAD_PREDICTION] = reducer.count_outside(scores, -INF, INF, known)
+        hints = {IDS_AS_SCORES: reducer.evidence(_look_like_ids(y_true, scores))} if by_item else {}
+        return Batch(_LAYOUT, y_true, scores, reducer, faults, known, hints=hints)
 
 
 def _look_like_ids(relevance: Tensor, scores: Tensor) -> Tensor:
@@ -87,9 +88,9 @@ class Places(NamedTuple):
     unlisted: Tensor | float = 0.0
 
 
-def placed(places: Places, is_real: Tensor, weighing: Weighing, faults: Faults) -> Batch:
+def placed(places: Places, is_real: Tensor, reducer: Reducer, faults: Faults) -> Batch:
     """The batch that ranking metrics take in place of each item's relevance and score."""
-    return Batch(_LAYOUT, as_float(is_real), places, weighing, faults, is_real, signs={})
+    return Batch(_LAYOUT, as_float(is_real), places, reducer, faults, is_real)
 
 
 def first_of_each(ids: Tensor, is_real: Tensor) -> Tensor:
@@ -126,7 +127,7 @@ class IdListReader(Reader):
         kept = self.kept(inputs, labels)
         is_real = both(kept, wanted != -1)
         is_listed = both(inputs.entry_mask(1), retrieved != -1)
-        weighing, faults = inputs.weigh(1, None if kept is None else ops.any(kept, axis=1))
+        reducer, faults = inputs.weigh(1, None if kept is None else ops.any(kept, axis=1))
         for ids, raw, only in (
             (wanted, inputs.raw_true, is_real),
             (retrieved, inputs.raw_pred, is_listed),
@@ -134,13 +135,13 @@ class IdListReader(Reader):
             if "float" in backend.dtype_of(raw):
                 is_inexact = ops.abs(ids) >= exact_below(backend.dtype_of(raw))
                 for fault, flags in (
-                    (Fault.ID, ids != ops.round(ids)),
-                    (Fault.INEXACT, is_inexact),
+                    (BAD_RETRIEVED_ID, ids != ops.round(ids)),
+                    (INEXACT_ID, is_inexact),
                 ):
-                    faults[fault] = faults.get(fault, 0) + weighing.count(flags, only)
+                    faults[fault] = faults.get(fault, 0) + reducer.count(flags, only)
         is_match = ops.expand_dims(wanted, 2) == ops.expand_dims(retrieved, 1)
         ranks = ops.expand_dims(ops.cumsum(as_float(is_listed), axis=1) - 1.0, 1)
         offers = ops.where(is_match & ops.expand_dims(is_listed, 1), -ranks, -UNRANKED)
         above = -ops.max(offers, axis=2, initial=-UNRANKED)
         places = Places(above, ops.ones_like(above), pred[1])
-        return placed(places, first_of_each(wanted, is_real), weighing, faults)
+        return placed(places, first_of_each(wanted, is_real), reducer, faults)

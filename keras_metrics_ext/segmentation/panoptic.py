@@ -13,10 +13,10 @@ from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, Smooth
+from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.segmentation.segments import MatchingReader
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 
 class PanopticQuality(DataMetric):
@@ -64,7 +64,7 @@ class PanopticQuality(DataMetric):
         return ops.concatenate([overlap / objects, matches / objects, overlap / matches], axis=-1)
 
     def _method(self, layout: Layout) -> Method:
-        return Smooth(self._limits, " with an object")
+        return JackknifeT(self._limits, " with an object")
 
     def _cases(self, *views: Any) -> np.ndarray:
         _, matches, true, found = views[0].totals
@@ -77,9 +77,9 @@ class PanopticQuality(DataMetric):
         parts = Result(self.name, value[..., 1:], self.direction, Role.PART, ("f1", "iou"))
         return [Result(self.name, value[..., 0], self.direction), parts]
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
+    def _review(self, results: list[Result], state_view: StateView) -> None:
         # An untrained model has no match, and so no mean overlap.
-        super()._review(results[:1], readout)
+        super()._review(results[:1], state_view)
 
 
 pq = register(PanopticQuality)

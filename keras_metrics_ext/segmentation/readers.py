@@ -4,10 +4,10 @@ import dataclasses
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import fits_column, without_unit_axis
+from keras_metrics_ext.segmentation.faults import BAD_INSTANCE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,5 +32,5 @@ class InstanceReader(Reader):
             strays.append(pixels.count(is_astray))
             ids = ids if pixels.live is None else ops.where(pixels.live, ids, 0)
             maps.append(ops.reshape(ids, pixels.shape))
-        faults[Fault.INSTANCE] = strays[0] + strays[1]
+        faults[BAD_INSTANCE] = strays[0] + strays[1]
         return Batch(Layout("instances", 1), maps[0], maps[1], pixels.of_examples(), faults)

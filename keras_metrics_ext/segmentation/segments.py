@@ -10,7 +10,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.segmentation.faults import SEMANTIC_MAP
 from keras_metrics_ext.segmentation.readers import InstanceReader
 
 
@@ -83,11 +83,11 @@ class MatchingReader(InstanceReader):
         maps = [batch.y_true, batch.y_pred]
         find = functools.partial(_matches, iou=self.iou)
         if backend.searches_faster_on_host():
-            table = backend.call_host(on_host()(find), maps, (batch.weighing.shape[0], 6))
+            table = backend.call_host(on_host()(find), maps, (batch.reducer.shape[0], 6))
         else:
             table = find(*maps)
         objects = table[:, 2:4]
         is_class = ops.any((table[:, 4:] >= 2 * objects) & (table[:, 4:] > objects + 1), axis=1)
         votes = as_float(is_class) - 0.3 * as_float(objects[:, 0] > 1)
-        signs = {Sign.SEMANTIC: batch.weighing.evidence(votes)}
-        return batch.changed(y_true=None, y_pred=table[:, :4], signs=signs)
+        hints = {SEMANTIC_MAP: batch.reducer.evidence(votes)}
+        return batch.changed(y_true=None, y_pred=table[:, :4], hints=hints)

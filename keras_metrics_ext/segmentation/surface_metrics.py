@@ -28,13 +28,14 @@ from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits, mean_of_defined, take_columns
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
 from keras_metrics_ext.intervals.methods import Method, WithDisasters
 from keras_metrics_ext.segmentation.distances import Gauge, diagonals, surface_measures
+from keras_metrics_ext.segmentation.faults import BAD_SPACING
 from keras_metrics_ext.state.statistic import Statistic
 
 
@@ -80,7 +81,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
             flags = ops.reshape(ops.cast(y, "int32"), (-1, 1)) == ops.convert_to_tensor(
                 classes, "int32"
             )
-        flags = batch.weighing.by_example(both(flags, batch.weighing.counted(flags)))
+        flags = batch.reducer.by_example(both(flags, batch.reducer.counted(flags)))
         return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *sizes))
 
     def _spacing_column(self, batch: Batch) -> Tensor:
@@ -89,7 +90,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
             column = as_float(as_tensor(side_column(batch.x, str(self.spacing))))
         except Unreadable as fault:
             raise ValueError(f"The column {self.spacing!r} {fault}") from None
-        images = batch.weighing.shape[0]
+        images = batch.reducer.shape[0]
         shape = tuple(column.shape)
         if len(shape) not in (1, 2) or not fits(
             shape[:1], (images if type(images) is int else None,)
@@ -100,8 +101,8 @@ class SurfaceMetric(DecisionMetric, Averaged):
     def _faults(self, batch: Batch) -> Faults:
         if not isinstance(self.spacing, str):
             return {}
-        images = batch.weighing.of_examples()
-        return {Fault.SPACING: images.count_outside(self._spacing_column(batch), 1e-18)}
+        images = batch.reducer.of_examples()
+        return {BAD_SPACING: images.count_outside(self._spacing_column(batch), 1e-18)}
 
     def _steps(self, batch: Batch) -> tuple[Any, ...]:
         """One for all axes, or for each: a number, or a tensor as `(images, 1)`."""
@@ -113,7 +114,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
 
     def _grid(self, batch: Batch) -> tuple[list[Any], tuple[Any, ...]]:
         """The length and the spacing of each axis of the maps. An axis of 1 is no depth."""
-        given = batch.weighing.shape[1:]
+        given = batch.reducer.shape[1:]
         axes = [
             axis for axis, size in enumerate(given) if not (isinstance(size, int) and size == 1)
         ]
@@ -151,11 +152,11 @@ class SurfaceMetric(DecisionMetric, Averaged):
             ops.reshape(ops.any(ops.reshape(x, (-1, math.prod(sizes))), axis=1), columns)
             for x in (truth, guess)
         )
-        diagonal = ops.zeros_like(values) + diagonals(batch.weighing.live, sizes, spacing)
+        diagonal = ops.zeros_like(values) + diagonals(batch.reducer.live, sizes, spacing)
         worst = diagonal if self.direction == "min" else 0.0
         terms = [ops.where(has_truth & has_guess, values, worst), diagonal]
         only = has_truth | has_guess
-        return Terms(terms, only, batch.weighing.of_examples(), skips=True)
+        return Terms(terms, only, batch.reducer.of_examples(), skips=True)
 
     def _score_of_a_miss(self, sums: Sums) -> np.ndarray:
         worst = sums.totals[1] / sums.weight

@@ -9,7 +9,7 @@ import numpy as np
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.axes import Axes, Groups
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import BAD_GROUP_ID, Faults
 from keras_metrics_ext.inputs.grouping import Grouping
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
@@ -90,7 +90,7 @@ def wraps(statistic: Statistic, kinds: Any) -> bool:
 
 
 def along(batch: Batch, axes: Axes) -> Batch:
-    return batch.changed(weighing=batch.weighing.changed(axes=axes))
+    return batch.changed(reducer=batch.reducer.changed(axes=axes))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,11 +100,11 @@ class Grouped(Wrapped):
     def summarize(self, batch: Batch) -> Any:
         ids = self.grouping.places(batch)
         return self.inner.summarize(
-            along(batch, Groups(batch.weighing.axes, ids, self.grouping.size))
+            along(batch, Groups(batch.reducer.axes, ids, self.grouping.size))
         )
 
     def faults(self, batch: Batch) -> Faults:
-        return self.inner.faults(batch) | {Fault.GROUP: self.grouping.count_astray(batch)}
+        return self.inner.faults(batch) | {BAD_GROUP_ID: self.grouping.count_astray(batch)}
 
 
 @dataclasses.dataclass(frozen=True)

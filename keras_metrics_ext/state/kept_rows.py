@@ -8,10 +8,10 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import INEXACT_ID, Faults
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.state.row_buffers import Room
+from keras_metrics_ext.state.row_buffers import BufferSpec
 from keras_metrics_ext.state.row_store import RowStore
 from keras_metrics_ext.state.rows import Resampling, Rows, joined
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
@@ -40,12 +40,12 @@ class KeepsRows(Statistic):
         return [1] * len(blocks)
 
     def store(self, summary: Rows, allocate: Allocate) -> Store:
-        return RowStore(self._room_for(summary), allocate)
+        return RowStore(self._spec_for(summary), allocate)
 
-    def _room_for(self, first: Rows) -> Room:
+    def _spec_for(self, first: Rows) -> BufferSpec:
         widths = [block.shape[1] for block in first.blocks]
         words = [*self.words(first.values), *[1] * len(first.axes)]
-        return Room(self.capacity(widths[: len(first.values)]), widths, words, first.axes)
+        return BufferSpec(self.capacity(widths[: len(first.values)]), widths, words, first.axes)
 
     def merge(self, first: Rows, second: Rows) -> Rows:
         return joined([first, second])
@@ -95,7 +95,7 @@ def given_weights(block: np.ndarray) -> np.ndarray | None:
 
 
 def weight_block(batch: Batch) -> Tensor:
-    weights = batch.weighing.weights
+    weights = batch.reducer.weights
     if weights is None:
         return -ops.ones_like(batch.y_pred[:, :1], "float32")
     if len(weights.shape) > 1:
@@ -113,15 +113,15 @@ class RowStatistic(KeepsRows):
 
     def summarize(self, batch: Batch) -> Rows:
         y_true = batch.y_true if batch.known is None else ops.where(batch.known, batch.y_true, NAN)
-        return Rows.of(batch.weighing, y_true, batch.y_pred, weight_block(batch))
+        return Rows.of(batch.reducer, y_true, batch.y_pred, weight_block(batch))
 
     def faults(self, batch: Batch) -> Faults:
         counts = []
         for x in (batch.y_true, batch.y_pred):
             most = 2.0**53 if x.shape[1] <= _MOST_EXACT_COLUMNS else 2.0**24
             if "int" in backend.dtype_of(x):
-                counts.append(batch.weighing.count(ops.abs(as_float(x)) >= most))
-        return batch.faults | {Fault.INEXACT: sum(counts) if counts else None}
+                counts.append(batch.reducer.count(ops.abs(as_float(x)) >= most))
+        return batch.faults | {INEXACT_ID: sum(counts) if counts else None}
 
     def view(self, layout: Layout, summary: Rows) -> KeptRows:
         return KeptRows(layout, summary)

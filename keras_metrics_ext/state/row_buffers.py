@@ -37,7 +37,7 @@ def in_words(x: Tensor, count: int) -> list[Tensor]:
     return [ops.cast(word, "float32") for word in (x, *reversed(words))]
 
 
-class Room(NamedTuple):
+class BufferSpec(NamedTuple):
     """How many rows can be kept, and in what form."""
 
     capacity: int
@@ -65,9 +65,9 @@ class RowBuffers:
     The spare row takes what is masked or past the capacity, so that every write has a static shape.
     """
 
-    def __init__(self, room: Room, allocate: Allocate) -> None:
-        self.room = room
-        self.capacity, self.widths, self.words, self.axes = room
+    def __init__(self, spec: BufferSpec, allocate: Allocate) -> None:
+        self.spec = spec
+        self.capacity, self.widths, self.words, self.axes = spec
         self.replicas = device.replica_count()
         sizes = np.multiply(self.widths, self.words).tolist()
         # A buffer for each block, as interleaving them would cost more than the rest of a step.
@@ -133,7 +133,7 @@ class RowBuffers:
         """Without the first rows of each replica, if any are to be `skipped`."""
         seen = self.seen()
         if seen.sum() > self.capacity:
-            return self.room.no_rows(needed=int(seen.sum()))
+            return self.spec.no_rows(needed=int(seen.sum()))
         starts = np.arange(self.replicas) * (self.capacity + 1) + skipped
         spans = list(zip(starts.tolist(), (seen - skipped).tolist(), strict=True))
         tables = (

@@ -7,9 +7,9 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
 from keras_metrics_ext.backend.portable import in_stateless_scope
-from keras_metrics_ext.state.row_buffers import Room, RowBuffers
+from keras_metrics_ext.state.row_buffers import BufferSpec, RowBuffers
 from keras_metrics_ext.state.rows import Rows, joined
-from keras_metrics_ext.state.statistic import Allocate, Commons, SharingStore
+from keras_metrics_ext.state.statistic import Allocate, SharedBuffer, SharingStore
 
 
 class _Shared:
@@ -33,9 +33,11 @@ class _Shared:
 class RowStore(SharingStore):
     """Buffers take all their room at once, so they are made only when a step needs variables."""
 
-    def __init__(self, room: Room, allocate: Allocate, is_read_in_graphs: bool = True) -> None:
-        room.check()
-        self._room = room
+    def __init__(
+        self, spec: BufferSpec, allocate: Allocate, is_read_in_graphs: bool = True
+    ) -> None:
+        spec.check()
+        self._spec = spec
         self._allocate = allocate
         self._is_read_in_graphs = is_read_in_graphs
         self._arrays: list[Rows] = []
@@ -52,7 +54,7 @@ class RowStore(SharingStore):
 
     def _buffers(self) -> RowBuffers:
         if self._own is None:
-            self._own = RowBuffers(self._room, self._allocate)
+            self._own = RowBuffers(self._spec, self._allocate)
             if self._arrays:
                 with device.outside_graph(), on_host():
                     self._own.replace(joined(self._arrays))
@@ -65,8 +67,8 @@ class RowStore(SharingStore):
 
     def _keep(self, rows: Rows) -> None:
         self._rows_in_arrays += rows.needed or len(rows.blocks[0])
-        if rows.needed or self._rows_in_arrays > self._room.capacity:
-            self._arrays = [self._room.no_rows(needed=self._rows_in_arrays)]
+        if rows.needed or self._rows_in_arrays > self._spec.capacity:
+            self._arrays = [self._spec.no_rows(needed=self._rows_in_arrays)]
         else:
             # Copied, since the user may fill the same arrays with the next batch.
             self._arrays.append(rows._replace(blocks=tuple(map(np.array, rows.blocks))))
@@ -77,21 +79,21 @@ class RowStore(SharingStore):
         else:
             self._buffers().add(summary)
 
-    def add_shared(self, summary: Rows, commons: Commons) -> None:
+    def add_shared(self, summary: Rows, shared: SharedBuffer) -> None:
         if self._is_read_in_graphs:
             return self.add(summary)
-        if commons.kept is None:
-            commons.kept = _Shared(RowBuffers(self._room, self._allocate), self)
-        self._shared = shared = commons.kept
-        shared.forgotten.setdefault(self, 0)
-        if shared.writer is self:
-            shared.buffers.add(summary)
+        if shared.kept is None:
+            shared.kept = _Shared(RowBuffers(self._spec, self._allocate), self)
+        self._shared = kept = shared.kept
+        kept.forgotten.setdefault(self, 0)
+        if kept.writer is self:
+            kept.buffers.add(summary)
 
     def read(self, running: bool) -> Rows | None:
         if not self._is_read_in_graphs:
             return None
         if running or not backend.can_call_host():
-            return self._room.no_rows(are_withheld=True)
+            return self._spec.no_rows(are_withheld=True)
         return self._buffers().read()
 
     def export(self) -> Rows:
@@ -100,8 +102,8 @@ class RowStore(SharingStore):
             parts.append(self._own.export())
         if self._shared:
             parts.append(self._shared.buffers.export(self._shared.forgotten[self]))
-        rows = joined(parts or [self._room.no_rows()])
-        return self._room.no_rows(needed=rows.needed) if rows.needed else rows
+        rows = joined(parts or [self._spec.no_rows()])
+        return self._spec.no_rows(needed=rows.needed) if rows.needed else rows
 
     def replace(self, exported: Rows) -> None:
         self.reset()

@@ -8,7 +8,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, on_host, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.axes import Buckets, Examples, Groups, at_positions
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 
 # Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
 # at once if 32 times as many numbers allow it, since each turn sorts anew.
@@ -82,20 +82,20 @@ class Rows(NamedTuple):
     are_withheld: bool = False
 
     @classmethod
-    def of(cls, weighing: Weighing, *blocks: Tensor) -> "Rows":
-        """`blocks`, labelled for the weighing's axes. Examples become a first axis of each."""
-        axis = weighing.axes
-        live = weighing.live
+    def of(cls, reducer: Reducer, *blocks: Tensor) -> "Rows":
+        """`blocks`, labelled for the reducer's axes. Examples become a first axis of each."""
+        axis = reducer.axes
+        live = reducer.live
         if isinstance(axis, Examples):
-            live = None if live is None else weighing.by_example(live)
-            return cls(tuple(map(weighing.by_example, blocks)), live)
+            live = None if live is None else reducer.by_example(live)
+            return cls(tuple(map(reducer.by_example, blocks)), live)
         axes: list[Any] = []
         labels: list[Tensor] = []
         while isinstance(axis, Groups):
             axes.insert(0, Resampling(axis.size) if isinstance(axis, Buckets) else axis.size)
             labels.insert(0, ops.expand_dims(axis.ids, 1))
             axis = axis.outer
-        return cls((*blocks, *(at_positions(weighing.shape, x) for x in labels)), live, tuple(axes))
+        return cls((*blocks, *(at_positions(reducer.shape, x) for x in labels)), live, tuple(axes))
 
     @property
     def values(self) -> tuple[Tensor, ...]:

@@ -36,18 +36,18 @@ class Store(Protocol):
 
 
 @dataclasses.dataclass(eq=False)
-class Commons:
+class SharedBuffer:
     """Where the metrics of one compiled list find the one copy of what they all keep."""
 
     # The `Call.giver` of the batches that all of them get.
-    giver: object
+    owner: object
     kept: Any = None
 
 
 class SharingStore:
-    """A store that can leave a batch to the one that all of a `Commons` have."""
+    """A store that can leave a batch to the one that all of a `SharedBuffer` have."""
 
-    def add_shared(self, summary: Any, commons: Commons) -> None:
+    def add_shared(self, summary: Any, shared: SharedBuffer) -> None:
         raise NotImplementedError
 
 
@@ -64,7 +64,7 @@ class Statistic(abc.ABC):
 
     @abc.abstractmethod
     def summarize(self, batch: Batch) -> Any:
-        """Reduce through `batch.weighing`, which knows the masks, weights and wrappers' axes."""
+        """Reduce through `batch.reducer`, which knows the masks, weights and wrappers' axes."""
 
     @abc.abstractmethod
     def merge(self, first: Any, second: Any) -> Any:

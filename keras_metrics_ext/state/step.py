@@ -25,7 +25,7 @@ class Step:
     # Set inside `compute_metrics`: the model's inputs, and the calls that metrics can share.
     x: Any = None
     calls: dict[tuple[Any, ...], Call] | None = None
-    giver: object = None
+    owner: object = None
     # On JAX, the model's variables beside their values in this step.
     weights: Sequence[tuple[Any, Any]] = ()
     # By the id of an output, its mask, where JAX would have lost it.
@@ -89,5 +89,5 @@ def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:
         mask = (step.masks or {}).get(id(y_pred))
         mask = device.mask_of(y_pred) if mask is None else mask
         x = step.x if x is None else x
-        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training, giver=step.giver)
+        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training, owner=step.owner)
     return calls[key]

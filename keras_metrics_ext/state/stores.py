@@ -12,7 +12,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, device, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
 from keras_metrics_ext.inputs.axes import Axes
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import OVERFLOW, UNDERFLOW, Faults
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
@@ -122,8 +122,8 @@ class Summed(Statistic):
     def faults_in(self, summary: Tensor) -> Faults:
         largest = ops.max(ops.reshape(ops.abs(summary), (-1,)), axis=0)
         return {
-            Fault.OVERFLOW: backend.count_outside(summary, -FLOAT_MAX, FLOAT_MAX, None),
-            Fault.UNDERFLOW: (largest > 0) & (largest < 1e-31),
+            OVERFLOW: backend.count_outside(summary, -FLOAT_MAX, FLOAT_MAX, None),
+            UNDERFLOW: (largest > 0) & (largest < 1e-31),
         }
 
 

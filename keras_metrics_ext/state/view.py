@@ -6,40 +6,47 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.batch import Layout
-from keras_metrics_ext.inputs.faults import Fault, fault_vector
-from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.inputs.faults import Finding, Findings, InvalidInput, findings_of
 from keras_metrics_ext.state.statistic import Statistic
 
 
-class Source(NamedTuple):
+class Snapshot(NamedTuple):
+    """A statistic of some batches, and what else was noted of them."""
+
     layout: Layout
     # None if it cannot be had now.
     summary: Any
-    # A count for each kind of fault; None if there is known to be none.
-    faults: Tensor | None
+    findings: Findings = {}
     # How many live examples are behind it, if the statistic numbers them.
     examples: Tensor | None = None
-    # Their `Census`, likewise.
-    census: Tensor | None = None
-    # The evidence for each kind of `Sign`, if the reader looks for any.
-    signs: Tensor | None = None
+    # Their `SampleInfo`, likewise.
+    sample_info: Tensor | None = None
+
+    @property
+    def fault_counts(self) -> list[Tensor]:
+        return [count for kind, count in self.findings.items() if isinstance(kind, InvalidInput)]
 
     def with_faults_in_summary(self, statistic: Statistic) -> Self:
         """With a fault for what float32 could not hold, unless bad values explain that."""
-        found = None if self.summary is None else fault_vector(statistic.faults_in(self.summary))
-        if found is None or self.faults is None:
-            return self if found is None else self._replace(faults=found)
-        return self._replace(faults=ops.where(ops.sum(self.faults) > 0, self.faults, found))
+        if self.summary is None or (backend.is_host and any(self.fault_counts)):
+            return self
+        found = findings_of(statistic.faults_in(self.summary))
+        if self.fault_counts:
+            is_explained = sum(self.fault_counts) > 0
+            found = {kind: ops.where(is_explained, 0.0, count) for kind, count in found.items()}
+        return self._replace(findings={**self.findings, **found})
 
 
 @dataclasses.dataclass
-class Readout:
-    """Fetches each source and builds each view once, however many formulas ask."""
+class StateView:
+    """Fetches each snapshot and builds each view once, however many formulas ask."""
 
-    fetch: Callable[[Statistic], Source | None] = lambda statistic: None
+    fetch: Callable[[Statistic], Snapshot | None] = lambda statistic: None
     # Whether these are the values that the user keeps, on the host, which must be explained.
     is_final: bool = False
     # Whether this is a step's read, and the epoch's will follow.
@@ -58,30 +65,30 @@ class Readout:
             found = self._found[key] = make(statistic)
         return found
 
-    def through(self, fetch: Callable[[Statistic], Source | None], **changes: Any) -> Self:
-        """The readout that a wrapper hands to its member."""
+    def through(self, fetch: Callable[[Statistic], Snapshot | None], **changes: Any) -> Self:
+        """The view that a wrapper hands to its member."""
         return dataclasses.replace(self, fetch=fetch, **changes)
 
-    def source(self, statistic: Statistic) -> Any:
-        """The statistic's `Source`; None before its first batch."""
+    def snapshot(self, statistic: Statistic) -> Any:
+        """The statistic's `Snapshot`; None before its first batch."""
         return self._once(self.fetch, statistic)
 
     def view(self, statistic: Statistic) -> Any:
         return self._once(self._view, statistic)
 
     def _view(self, statistic: Statistic) -> Any:
-        layout, summary, *_ = self.source(statistic)
+        layout, summary, *_ = self.snapshot(statistic)
         return None if summary is None else statistic.view(layout, summary)
 
     def has_data(self, statistic: Statistic) -> Tensor:
-        source = self.source(statistic)
-        if source is None or source.summary is None:
-            return source is not None
-        return statistic.has_data(source.summary, len(self.leading))
+        snapshot = self.snapshot(statistic)
+        if snapshot is None or snapshot.summary is None:
+            return snapshot is not None
+        return statistic.has_data(snapshot.summary, len(self.leading))
 
     def has_any_data(self, statistics: Iterable[Statistic]) -> Tensor:
         """`has_data`, by all of a metric's statistics that were counted."""
-        counted = [s for s in statistics if self.source(s).summary is not None]
+        counted = [s for s in statistics if self.snapshot(s).summary is not None]
         flags = [self.has_data(statistic) for statistic in counted]
         if not flags or any(flag is True for flag in flags):
             return True
@@ -92,17 +99,31 @@ class Readout:
         return self._once(self._nan_if_faulty, statistic)
 
     def _nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
-        faults = self.source(statistic).faults
-        if faults is None or (backend.is_host and not faults.any()):
+        if self.is_final or not self.is_running and backend.is_host:
+            return NAN if self.refusals(statistic) else None
+        counts = self.snapshot(statistic).fault_counts
+        if not counts:
             return None
-        return ops.where(ops.any(faults), NAN, 0.0)
+        is_faulty = ops.any(counts[0] if len(counts) == 1 else ops.stack(counts))
+        return None if backend.is_host and not is_faulty else ops.where(is_faulty, NAN, 0.0)
 
-    def signs(self, statistic: Statistic) -> list[Sign]:
-        source = self.source(statistic)
-        votes = () if source is None or source.signs is None else source.signs.tolist()
-        return [sign for sign, vote in zip(Sign, votes, strict=False) if vote > 0]
+    def findings(self, statistic: Statistic) -> dict[Finding, float]:
+        """On the host, the faults that occurred and the hints that the evidence is for."""
+        snapshot = self.snapshot(statistic)
+        totals = (
+            {kind: float(np.sum(x)) for kind, x in snapshot.findings.items()} if snapshot else {}
+        )
+        found = {kind: total for kind, total in totals.items() if total > 0}
+        faults: dict[Finding, float] = {
+            k: x for k, x in found.items() if isinstance(k, InvalidInput)
+        }
+        # Bad values make the evidence on conventions worthless.
+        return faults or found
 
-    def fault_counts(self, statistic: Statistic) -> dict[Fault, float]:
-        source = self.source(statistic)
-        counts = () if source is None or source.faults is None else source.faults.tolist()
-        return {fault: count for fault, count in zip(Fault, counts, strict=False) if count}
+    def refusals(self, statistic: Statistic) -> dict[Finding, float]:
+        """The findings that leave the metric no value."""
+        return {
+            kind: total
+            for kind, total in self.findings(statistic).items()
+            if isinstance(kind, InvalidInput) or not kind.may_be_meant
+        }

@@ -5,10 +5,11 @@ import dataclasses
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, BAD_TARGET
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.rows import RowReader, widest
 from keras_metrics_ext.inputs.shapes import fits_column
+from keras_metrics_ext.survival.faults import BAD_EVENT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,13 +22,13 @@ class SurvivalReader(RowReader):
         y_true = ops.reshape(inputs.y_true, (-1, 2))
         y_pred = ops.reshape(inputs.y_pred, (-1, 1))
         known = self.kept(inputs, y_true)
-        weighing, faults = inputs.weigh(
+        reducer, faults = inputs.weigh(
             len(inputs.true_shape) - 1, None if known is None else ops.all(known, axis=1)
         )
-        faults[Fault.TARGET] = weighing.count_outside(y_true[:, 0])
-        faults[Fault.EVENT] = weighing.count((y_true[:, 1] != 0) & (y_true[:, 1] != 1))
-        faults[Fault.PREDICTION] = weighing.count_outside(y_pred, -INF, INF)
+        faults[BAD_TARGET] = reducer.count_outside(y_true[:, 0])
+        faults[BAD_EVENT] = reducer.count((y_true[:, 1] != 0) & (y_true[:, 1] != 1))
+        faults[BAD_PREDICTION] = reducer.count_outside(y_pred, -INF, INF)
         y_true, y_pred = (
             ops.reshape(x, (-1, width)) for x, width in zip(widest(inputs), (2, 1), strict=True)
         )
-        return Batch(Layout("survival", 1), y_true, y_pred, weighing, faults)
+        return Batch(Layout("survival", 1), y_true, y_pred, reducer, faults)

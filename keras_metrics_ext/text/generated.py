@@ -123,7 +123,7 @@ class TokenMetric(HoldsCode, DataMetric):
         if len(tensors) == 4 and self.detokenize is None:
             return Terms(self.terms(*sides))
         require_host("`detokenize`")
-        shape = batch.weighing.shape[0], len(self.text_terms([""], ""))
+        shape = batch.reducer.shape[0], len(self.text_terms([""], ""))
 
         def of_arrays(live: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
             rows = np.flatnonzero(live)
@@ -139,7 +139,7 @@ class TokenMetric(HoldsCode, DataMetric):
                 terms[row] = self.text_terms(own, text)
             return terms
 
-        terms = backend.call_host(of_arrays, [batch.weighing.live_examples(), *tensors], shape)
+        terms = backend.call_host(of_arrays, [batch.reducer.live_examples(), *tensors], shape)
         return Terms([terms[:, column : column + 1] for column in range(shape[1])])
 
     def declare(self) -> tuple[Statistic, ...]:

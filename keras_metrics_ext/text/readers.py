@@ -11,13 +11,19 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column
-from keras_metrics_ext.inputs.signs import Sign
 from keras_metrics_ext.text import token_votes
+from keras_metrics_ext.text.faults import (
+    BAD_TOKEN,
+    OWN_PADDING,
+    PADDED_LABELS,
+    START_TOKEN,
+    STARTS_WITH_END,
+)
 from keras_metrics_ext.text.strings import texts_in
 from keras_metrics_ext.text.tokens import Tokens, packed
 
@@ -76,7 +82,7 @@ class TokenReader(Reader):
         )
         batch = super().take(dataclasses.replace(call, y_true=y_true, y_pred=y_pred), earlier)
         return batch.changed(
-            y_true=references or batch.y_true, y_pred=guesses or batch.y_pred, signs={}
+            y_true=references or batch.y_true, y_pred=guesses or batch.y_pred, hints={}
         )
 
     def read(self, inputs: Inputs) -> Batch:
@@ -103,9 +109,9 @@ class TokenReader(Reader):
             unmasked = self._taught(inputs, labels)
         guesses = _Side(guessed_ids, unmasked)
 
-        weighing, faults = inputs.weigh(1)
+        reducer, faults = inputs.weigh(1)
         if witness is not None:
-            faults[Fault.PREDICTION] = weighing.count_outside(witness, -INF, INF, unmasked)
+            faults[BAD_PREDICTION] = reducer.count_outside(witness, -INF, INF, unmasked)
         true_kept = self._text(inputs, labels, blank)
         # `keras.ops.ctc_decode` pads with -1.
         padding = (-1,) if self.pad_id is None else (-1, self.pad_id)
@@ -117,12 +123,12 @@ class TokenReader(Reader):
         strays = []
         for values, kept, filler in ((label_ids, true_kept, -1), (guessed_ids, pred_kept, -2)):
             ids, is_astray = checked_ids(values, 2**24)
-            strays.append(weighing.count(is_astray, kept))
+            strays.append(reducer.count(is_astray, kept))
             sides.append(packed(ids, kept, filler))
-        faults[Fault.TOKEN] = strays[0] + strays[1]
+        faults[BAD_TOKEN] = strays[0] + strays[1]
         votes = self._votes(sides[0], sides[1], guessed_ids, has_scores=witness is not None)
-        signs = {sign: weighing.evidence(vote) for sign, vote in votes.items()}
-        return Batch(Layout("tokens", 1), sides[0], sides[1], weighing, faults, signs=signs)
+        hints = {sign: reducer.evidence(vote) for sign, vote in votes.items()}
+        return Batch(Layout("tokens", 1), sides[0], sides[1], reducer, faults, hints=hints)
 
     def _guesses(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
         """The predicted ids; and for scores, values that are NaN where any score is."""
@@ -171,21 +177,21 @@ class TokenReader(Reader):
 
     def _votes(
         self, true: Tokens, predicted: Tokens, guessed_ids: Tensor, has_scores: bool
-    ) -> dict[Sign, Tensor]:
+    ) -> Hints:
         """Each sequence's vote on the conventions that the arguments leave open."""
         votes = {}
         if self.ignore_class is None and self.end_id is None:
-            votes[Sign.PADDED_LABELS] = token_votes.padded_labels(true)
+            votes[PADDED_LABELS] = token_votes.padded_labels(true)
         if self.teacher_forced or self.ctc_blank is not None:
             return votes
-        votes[Sign.START_TOKEN] = token_votes.start_token(true, predicted)
+        votes[START_TOKEN] = token_votes.start_token(true, predicted)
         if self.end_id is not None:
             not_text = (-1, self.end_id, self.ignore_class, self.pad_id)
             is_text = ~_is_among(guessed_ids, (x for x in not_text if x is not None))
-            votes[Sign.STARTS_WITH_END] = token_votes.starts_with_end(predicted, is_text)
+            votes[STARTS_WITH_END] = token_votes.starts_with_end(predicted, is_text)
         if has_scores and self.teacher_forced is None:
             votes |= token_votes.surplus_scores(true, predicted)
         elif not has_scores and self.pad_id is None and self.end_id is None:
             can_emit_padding = self.ignore_class is not None and self.ignore_class >= 0
-            votes[Sign.OWN_PADDING] = token_votes.own_padding(true, predicted, can_emit_padding)
+            votes[OWN_PADDING] = token_votes.own_padding(true, predicted, can_emit_padding)
         return votes

@@ -108,13 +108,13 @@ class SpanStatistic(Summed):
         return parse_tags(self.tags, self.reader.ignore_class)
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing = batch.weighing
+        reducer = batch.reducer
         count = len(self.scheme.types)
-        shape = (-1, weighing.shape[-1])
+        shape = (-1, reducer.shape[-1])
         sequences = [ops.reshape(x, shape) for x in (batch.y_true, batch.y_pred)]
-        if weighing.live is not None:
+        if reducer.live is not None:
             # Move what is left out to the end, so that it cannot break a span.
-            live = ops.reshape(weighing.live, shape)
+            live = ops.reshape(reducer.live, shape)
             places = ops.arange(shape[1], dtype="int32")
             order = ops.argsort(ops.where(live, places, places + shape[1]), axis=1)
             sequences = [
@@ -125,9 +125,9 @@ class SpanStatistic(Summed):
                 None
                 if x is None
                 else ops.reshape(ops.take_along_axis(ops.reshape(x, shape), order, axis=1), (-1,))
-                for x in (weighing.live, weighing.weights)
+                for x in (reducer.live, reducer.weights)
             )
-            weighing = weighing.changed(live=live, weights=weights)
+            reducer = reducer.changed(live=live, weights=weights)
         true, predicted = (_find_spans(tags, self.scheme, self.strict) for tags in sequences)
 
         # A true span is found if the prediction agrees with it at each of its tokens.
@@ -144,11 +144,11 @@ class SpanStatistic(Summed):
             (true, true.starts & mismatched),
         )
         tallies = [
-            weighing.tally(ops.maximum(spans.type_of, 0), count, only=flags)
+            reducer.tally(ops.maximum(spans.type_of, 0), count, only=flags)
             for spans, flags in cells
         ]
         # They tell text with no entities from no text.
-        tokens = weighing.tally(ops.zeros_like(true.type_of), count)
+        tokens = reducer.tally(ops.zeros_like(true.type_of), count)
         return ops.stack([*tallies, tokens], axis=-2)
 
     def view(self, layout: Layout, summary: Tensor) -> Counts:

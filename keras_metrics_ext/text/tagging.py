@@ -25,7 +25,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, OfCounts, Rate
+from keras_metrics_ext.intervals.methods import ClopperPearson, Method, OfCounts
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.text.spans import SpanStatistic, parse_tags
 from keras_metrics_ext.text.tag_reader import SequenceReader
@@ -165,12 +165,12 @@ class SequenceAccuracy(DecisionMetric):
     _shapes = _SHAPES
 
     def _method(self, layout: Layout) -> Method:
-        return Rate(by_example=True)
+        return ClopperPearson(by_example=True)
 
     def _terms(self, batch: Batch) -> Terms:
-        weighing = batch.weighing
-        wrong = ops.any(weighing.by_example(both(mistakes(batch), weighing.live)), axis=1)
-        return Terms([ops.expand_dims(as_float(~wrong), 1)], weighing=weighing.of_examples())
+        reducer = batch.reducer
+        wrong = ops.any(reducer.by_example(both(mistakes(batch), reducer.live)), axis=1)
+        return Terms([ops.expand_dims(as_float(~wrong), 1)], reducer=reducer.of_examples())
 
     def declare(self) -> tuple[Statistic, ...]:
         return (RowSumStatistic.of(self, self.reader(SequenceReader), self._terms),)

@@ -2,8 +2,9 @@
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.faults import Hints
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.inputs.signs import Sign
+from keras_metrics_ext.text.faults import CTC_FRAMES, PAST_THE_END
 from keras_metrics_ext.text.tokens import Tokens
 
 
@@ -59,13 +60,13 @@ def starts_with_end(predicted: Tokens, is_text: Tensor) -> Tensor:
     return as_float((predicted.lengths == 0) & goes_on) - 0.9
 
 
-def surplus_scores(true: Tokens, predicted: Tokens) -> dict[Sign, Tensor]:
+def surplus_scores(true: Tokens, predicted: Tokens) -> Hints:
     is_padded = true.lengths < true.room
     is_longer = predicted.lengths > true.lengths
     one = as_float(ops.ones_like(true.lengths))
     is_aligned = one * as_float(predicted.room == true.room)
     has_frames = one * as_float(2 * predicted.room > 3 * true.room)
     return {
-        Sign.PAST_THE_END: is_aligned * as_float(is_padded) * (as_float(is_longer) - 0.5),
-        Sign.FRAMES: has_frames * as_float(is_longer),
+        PAST_THE_END: is_aligned * as_float(is_padded) * (as_float(is_longer) - 0.5),
+        CTC_FRAMES: has_frames * as_float(is_longer),
     }

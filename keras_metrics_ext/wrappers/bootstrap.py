@@ -17,7 +17,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.resamples import Trials
+from keras_metrics_ext.core.resamples import Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.units import Units
@@ -25,7 +25,7 @@ from keras_metrics_ext.intervals.explanations import explain_missing
 from keras_metrics_ext.intervals.running import running_ends, without_each_fold
 from keras_metrics_ext.state.bucketed import Bucketed
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 
 CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
@@ -104,51 +104,53 @@ class Bootstrap(Wrapper):
         # Rows are kept once: they give the plain value too.
         return (*super().declare(), *(s for s in statistics_of(self.metric) if not s.keeps_rows))
 
-    def _lend(self, readout: Readout) -> Readout:
-        return self.unresampled(readout)
+    def _lend(self, state_view: StateView) -> StateView:
+        return self.unresampled(state_view)
 
-    def unresampled(self, readout: Readout) -> Readout:
+    def unresampled(self, state_view: StateView) -> StateView:
         """The member's statistics of the data as it is."""
 
-        def plain(statistic: Statistic) -> Source | None:
+        def plain(statistic: Statistic) -> Snapshot | None:
             if not statistic.keeps_rows:
-                return readout.source(statistic)
-            source = self._together(readout, statistic)
-            return source and source._replace(layout=source.layout.changed(resampled=False))
+                return state_view.snapshot(statistic)
+            snapshot = self._together(state_view, statistic)
+            return snapshot and snapshot._replace(layout=snapshot.layout.changed(resampled=False))
 
-        return readout.through(plain)
+        return state_view.through(plain)
 
-    def _resampled(self, readout: Readout, size: int, weights: Callable[[], np.ndarray]) -> Readout:
+    def _resampled(
+        self, state_view: StateView, size: int, weights: Callable[[], np.ndarray]
+    ) -> StateView:
         """The member's statistics with a first axis of resamples, one for each row of weights."""
 
-        def fetch(statistic: Statistic) -> Source | None:
-            source = readout.source(self.wrap(statistic))
-            if source is None or source.summary is None:
-                return source
-            return source._replace(summary=statistic.resampled(source.summary, weights()))
+        def fetch(statistic: Statistic) -> Snapshot | None:
+            snapshot = state_view.snapshot(self.wrap(statistic))
+            if snapshot is None or snapshot.summary is None:
+                return snapshot
+            return snapshot._replace(summary=statistic.resampled(snapshot.summary, weights()))
 
-        return readout.through(fetch, leading=(size,), is_final=False, expects_data=False)
+        return state_view.through(fetch, leading=(size,), is_final=False, expects_data=False)
 
-    def trials(self, readout: Readout) -> Trials:
+    def resamples(self, state_view: StateView) -> Resamples:
         units = self.units()
         leaving_out = functools.partial(_all_then_all_but_each, units.buckets)
         drawing = functools.partial(_poisson_counts, units.seed, self.replicates, units.buckets)
-        return Trials(
-            plain=dataclasses.replace(self._lend(readout), is_final=False),
-            left_out=self._resampled(readout, units.buckets + 1, leaving_out),
-            drawn=self._resampled(readout, self.replicates, drawing),
+        return Resamples(
+            plain=dataclasses.replace(self._lend(state_view), is_final=False),
+            left_out=self._resampled(state_view, units.buckets + 1, leaving_out),
+            drawn=self._resampled(state_view, self.replicates, drawing),
             units=units,
         )
 
-    def _results(self, readout: Readout) -> list[Result]:
-        plain = super()._results(readout)
+    def _results(self, state_view: StateView) -> list[Result]:
+        plain = super()._results(state_view)
         has_ends = [result for result in plain if result.role is not Role.THRESHOLD]
-        if readout.source(self._statistics[0]) is None or not has_ends:
+        if state_view.snapshot(self._statistics[0]) is None or not has_ends:
             ends = list(map(_no_ends, has_ends))
-        elif readout.is_final:
-            ends = self._final_ends(has_ends, readout)
+        elif state_view.is_final:
+            ends = self._final_ends(has_ends, state_view)
         else:
-            ends = self._running_ends(has_ends, readout)
+            ends = self._running_ends(has_ends, state_view)
         taken = {f"{key}/{end}" for r in has_ends for key in r.keys for end in ("low", "high")}
         results = []
         for result in (respelled(result, taken) for result in plain):
@@ -161,8 +163,8 @@ class Bootstrap(Wrapper):
     def _tail(self) -> float:
         return (1 - self.confidence) / 2
 
-    def _final_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
-        found = estimates_of(self.metric, self.trials(readout))
+    def _final_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
+        found = estimates_of(self.metric, self.resamples(state_view))
         estimates = {key: found[key][0] for result in results for key in result.keys}
         for sentence in explain_missing(estimates):
             warn_once(self, sentence.partition(":")[0], sentence, UndefinedMetricWarning)
@@ -172,11 +174,11 @@ class Bootstrap(Wrapper):
             ends.append(pairs.reshape(*np.shape(result.value), 2))
         return ends
 
-    def _running_ends(self, results: list[Result], readout: Readout) -> list[Tensor]:
-        if readout.is_running and any(statistic.keeps_rows for statistic in self._statistics):
+    def _running_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
+        if state_view.is_running and any(statistic.keeps_rows for statistic in self._statistics):
             return list(map(_no_ends, results))
         weights = without_each_fold(self.units().buckets)
-        folds = results_of(self.metric, self._resampled(readout, len(weights), lambda: weights))
+        folds = results_of(self.metric, self._resampled(state_view, len(weights), lambda: weights))
         folds = [result for result in folds if result.role is not Role.THRESHOLD]
         return [
             running_ends(result.value, left_out.value, left_out.limits, self._tail)

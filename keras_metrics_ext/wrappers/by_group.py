@@ -23,7 +23,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.grouping import Grouping, may_be_names_or_places
@@ -31,7 +31,7 @@ from keras_metrics_ext.intervals.estimates import Estimate, NoInterval
 from keras_metrics_ext.intervals.extremes import Gap, Members, Worst
 from keras_metrics_ext.state.along import Grouped, wraps
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout, Source
+from keras_metrics_ext.state.view import Snapshot, StateView
 from keras_metrics_ext.wrappers.bootstrap import Bootstrap
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 
@@ -106,24 +106,24 @@ class GroupedWrapper(Wrapper):
     def wrap(self, statistic: Statistic) -> Statistic:
         return Grouped.of(statistic, self._grouping)
 
-    def _lend(self, readout: Readout) -> Readout:
-        return readout.through(lambda statistic: self._together(readout, statistic))
+    def _lend(self, state_view: StateView) -> StateView:
+        return state_view.through(lambda statistic: self._together(state_view, statistic))
 
-    def _by_group(self, readout: Readout) -> Readout:
+    def _by_group(self, state_view: StateView) -> StateView:
         """The member's statistics in each group, without the examples that are in none."""
 
-        def fetch(statistic: Statistic) -> Source | None:
-            source = readout.source(self.wrap(statistic))
-            if source is None or source.summary is None:
-                return source
-            summary = statistic.without_last(source.summary, len(readout.leading))
-            return source._replace(layout=source.layout.changed(grouped=True), summary=summary)
+        def fetch(statistic: Statistic) -> Snapshot | None:
+            snapshot = state_view.snapshot(self.wrap(statistic))
+            if snapshot is None or snapshot.summary is None:
+                return snapshot
+            summary = statistic.without_last(snapshot.summary, len(state_view.leading))
+            return snapshot._replace(layout=snapshot.layout.changed(grouped=True), summary=summary)
 
-        leading = (*readout.leading, len(self.group_names))
-        return readout.through(fetch, leading=leading, groups=self.group_names)
+        leading = (*state_view.leading, len(self.group_names))
+        return state_view.through(fetch, leading=leading, groups=self.group_names)
 
-    def _review_names(self, readout: Readout) -> None:
-        if readout.source(self._statistics[0]) is None:
+    def _review_names(self, state_view: StateView) -> None:
+        if state_view.snapshot(self._statistics[0]) is None:
             return
         for names in filter(may_be_names_or_places, self._grouping.groups):
             message = (
@@ -134,10 +134,12 @@ class GroupedWrapper(Wrapper):
             )
             warn_once(self, names, message, UserWarning)
 
-    def _in_groups(self, readout: Readout) -> list[Result]:
+    def _in_groups(self, state_view: StateView) -> list[Result]:
         """The member's results with the groups along a last axis, and NaN for an empty group."""
-        results = results_of(self.metric, self._by_group(readout))
-        return [r._replace(value=ops.moveaxis(r.value, len(readout.leading), -1)) for r in results]
+        results = results_of(self.metric, self._by_group(state_view))
+        return [
+            r._replace(value=ops.moveaxis(r.value, len(state_view.leading), -1)) for r in results
+        ]
 
     def _members_of(self, estimates: list[Estimate]) -> Members:
         names = (f"the group `{name}`" for name in self.group_names)
@@ -176,11 +178,11 @@ class ByGroup(GroupedWrapper):
         keys = {key for whole in wholes for key in whole.keys}
         return keys | {f"{key}/{part}" for key in keys for part in ("worst", "gap")}
 
-    def _results(self, readout: Readout) -> list[Result]:
-        wholes = super()._results(readout)
+    def _results(self, state_view: StateView) -> list[Result]:
+        wholes = super()._results(state_view)
         taken = self._own_keys(wholes)
         results = []
-        for whole, apart in zip(wholes, self._in_groups(readout), strict=True):
+        for whole, apart in zip(wholes, self._in_groups(state_view), strict=True):
             groups = respelled(whole.split(self.group_names, apart.value, Role.GROUP), taken)
             if whole.role is Role.THRESHOLD:
                 results += [whole, groups._replace(role=Role.THRESHOLD)]
@@ -194,15 +196,15 @@ class ByGroup(GroupedWrapper):
             results.append(
                 whole.split(["gap"], gaps, Role.ACROSS_GROUPS, limits=None, direction="min")
             )
-            if readout.is_final:
-                self._review_names(readout)
+            if state_view.is_final:
+                self._review_names(state_view)
                 self._review_gaps(results[-1].keys, apart.value)
         return distinct(self.name, results)
 
-    def _estimates(self, trials: Trials) -> Estimates:
-        estimates = super()._estimates(trials)
-        in_groups = estimates_of(self.metric, trials.through(self._by_group))
-        wholes = super()._results(trials.plain)
+    def _estimates(self, resamples: Resamples) -> Estimates:
+        estimates = super()._estimates(resamples)
+        in_groups = estimates_of(self.metric, resamples.through(self._by_group))
+        wholes = super()._results(resamples.plain)
         taken = self._own_keys(wholes)
         for whole in wholes:
             for key in whole.keys:

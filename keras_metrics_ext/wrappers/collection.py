@@ -13,10 +13,10 @@ from keras_metrics_ext.core.keys import Result, distinct
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 _MEMBERS = list_of(MEMBER, f"a list, each {MEMBER.allowed} (Keras's own go beside it)")
 
@@ -82,13 +82,13 @@ class Collection(Transparent, Composite):
     def _members(self) -> tuple[Metric, ...]:
         return self.members
 
-    def _results(self, readout: Readout) -> list[Result]:
+    def _results(self, state_view: StateView) -> list[Result]:
         return distinct(
-            self.name, [r for member in self.members for r in results_of(member, readout)]
+            self.name, [r for member in self.members for r in results_of(member, state_view)]
         )
 
-    def _estimates(self, trials: Trials) -> Estimates:
-        found = (estimates_of(member, trials) for member in self.members)
+    def _estimates(self, resamples: Resamples) -> Estimates:
+        found = (estimates_of(member, resamples) for member in self.members)
         return {key: estimates for each in found for key, estimates in each.items()}
 
     def __getitem__(self, name: str) -> Metric:

@@ -14,7 +14,7 @@ from keras_metrics_ext.core import references
 from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
 from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.row_metric import ABOUT_ROOM, MAX_SAMPLES, RowMetric
+from keras_metrics_ext.core.row_metric import ABOUT_MAX_SAMPLES, MAX_SAMPLES, RowMetric
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.rows import RowReader
@@ -32,8 +32,8 @@ _MOST_CLASSES = 20
 class _FlatteningReader(RowReader):
     def read(self, inputs: Inputs) -> Batch:
         batch = super().read(inputs)
-        if len(inputs.pred_shape) > 3 or len(batch.weighing.shape) > 2:
-            batch.possible_fault = (
+        if len(inputs.pred_shape) > 3 or len(batch.reducer.shape) > 2:
+            batch.ambiguity = (
                 "flattens images into pixels before it calls its function. For a function of one "
                 "image, use `PerExample`."
             )
@@ -66,7 +66,7 @@ class EpochMetric(RowMetric):
     ignore_class: int | None = argument(
         integer(), "Positions whose `y_true` is this value are left out.", default=None
     )
-    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_ROOM, default=None)
+    max_samples: int | None = argument(MAX_SAMPLES, ABOUT_MAX_SAMPLES, default=None)
     fn: Callable[..., Any] = argument(CALLABLE, "From scikit-learn, SciPy, NumPy or `keras.ops`.")
     direction: Direction = argument(
         DIRECTION, '"max" if higher is better, "min" if lower is.', default=None

@@ -11,7 +11,7 @@ from keras_metrics_ext.backend.types import INF, NAN
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader, require_host
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import fits
 from keras_metrics_ext.wrappers.users_code import one_number
@@ -28,17 +28,17 @@ class ScoringReader(Reader):
         inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, None, -1)
         if not fits(inputs.true_shape[:1], inputs.pred_shape[:1]):
             raise inputs.misfit("`y_true` and `y_pred` must hold the same number of examples.")
-        weighing, faults = inputs.weigh(1)
-        live = weighing.live_examples() > 0
+        reducer, faults = inputs.weigh(1)
+        live = reducer.live_examples() > 0
         tensors = [
             inputs.raw_true,
             inputs.y_pred if not inputs.predictions_are_integers else inputs.raw_pred,
             live,
         ]
         tensors += [] if call.mask is None else [backend.to_tensor(call.mask)]
-        scores = ops.reshape(backend.call_host(self._scores, tensors, weighing.shape), (-1, 1))
-        faults[Fault.TERM] = weighing.count_outside(scores, only=scores == scores)
-        return Batch(Layout("examples", 1), None, scores, weighing, faults)
+        scores = ops.reshape(backend.call_host(self._scores, tensors, reducer.shape), (-1, 1))
+        faults[BAD_TERM] = reducer.count_outside(scores, only=scores == scores)
+        return Batch(Layout("examples", 1), None, scores, reducer, faults)
 
     def _scores(
         self, y_true: np.ndarray, y_pred: np.ndarray, live: np.ndarray, *mask: np.ndarray
@@ -68,5 +68,5 @@ class Guarded:
             message = (
                 f"NaN in `{self.owner.name}`: its function failed. {type(error).__name__}: {error}"
             )
-            warn_once(self.owner, Fault.TERM, message)
+            warn_once(self.owner, BAD_TERM, message)
             return INF

@@ -14,13 +14,13 @@ from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.notices import warn_if_empty
 from keras_metrics_ext.core.reading import estimates_of
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.resamples import Estimates, Trials
+from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import (
     Argument,
 )
 from keras_metrics_ext.intervals.extremes import Gap, Ratio
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.wrappers.by_group import (
     ABOUT_BY,
     ABOUT_GROUPS,
@@ -69,24 +69,24 @@ class _Parity(DecisionMetric, GroupedWrapper):
     def formula(self, *views: Any) -> Any:
         raise NotImplementedError("Its value is made of its members' results.")
 
-    def _blamed(self, readout: Readout) -> list[tuple[Any, Readout]]:
-        return [(self, readout)]
+    def _blamed(self, state_view: StateView) -> list[tuple[Any, StateView]]:
+        return [(self, state_view)]
 
-    def _results(self, readout: Readout) -> list[Result]:
-        rates = ops.stack([result.value for result in self._in_groups(readout)], axis=-2)
+    def _results(self, state_view: StateView) -> list[Result]:
+        rates = ops.stack([result.value for result in self._in_groups(state_view)], axis=-2)
         if self.method == "difference":
             value = extremes_of(gap_of(rates))[1]
         else:
             value = extremes_of(ratio_of(rates))[0]
         results = [Result(self.name, value, self.direction)]
-        if readout.is_final and not readout.fault_counts(self._statistics[0]):
-            self._review_names(readout)
-            warn_if_empty(self, readout)
-            self._review(results, readout)
+        if state_view.is_final and not state_view.refusals(self._statistics[0]):
+            self._review_names(state_view)
+            warn_if_empty(self, state_view)
+            self._review(results, state_view)
         return results
 
-    def _estimates(self, trials: Trials) -> Estimates:
-        rates = estimates_of(self.metric, trials.through(self._by_group))
+    def _estimates(self, resamples: Resamples) -> Estimates:
+        rates = estimates_of(self.metric, resamples.through(self._by_group))
         families = [
             members for members in map(self._members_of, rates.values()) if len(members) > 1
         ]

@@ -18,9 +18,9 @@ from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 
 
 class _Held(NamedTuple):
@@ -79,7 +79,7 @@ class ForeignStatistic(Statistic):
     metric: keras.metrics.Metric = dataclasses.field(compare=False)
 
     def read(self, call: Call, earlier: Layout | None) -> Batch:
-        return Batch(Layout("foreign", 1), None, call, Weighing((1,), None, None), {})
+        return Batch(Layout("foreign", 1), None, call, Reducer((1,), None, None), {})
 
     def summarize(self, batch: Batch) -> Call:
         return batch.y_pred
@@ -129,7 +129,7 @@ class Foreign(Composite):
         values = value if isinstance(value, dict) else {self.name: value}
         return [Result(key, x, self.direction) for key, x in values.items()]
 
-    def _review(self, results: list[Result], readout: Readout) -> None:
+    def _review(self, results: list[Result], state_view: StateView) -> None:
         """Its NaN is not ours to explain."""
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -159,7 +159,7 @@ class PerExample(Composite):
 
     def _terms(self, batch: Batch) -> Terms:
         if (
-            len(batch.weighing.shape) == 1
+            len(batch.reducer.shape) == 1
             and isinstance(self.metric, RegressionMetric)
             and batch.layout.width > 1
         ):
@@ -168,7 +168,7 @@ class PerExample(Composite):
                 'one with multioutput="pooled" to score a row of values as one example',
                 self.metric,
             )
-        if len(batch.weighing.shape) == 1 and not isinstance(
+        if len(batch.reducer.shape) == 1 and not isinstance(
             self.metric, RegressionMetric | RankingMetric | TermMetric
         ):
             raise ValueError(
@@ -179,7 +179,7 @@ class PerExample(Composite):
         if self._needs_host:
             require_host(f"`{self.name}`")
         views = views_by_example(self.metric, batch)
-        examples = batch.weighing.of_examples()
+        examples = batch.reducer.of_examples()
         if (by_class := self._by_class(batch.layout)) is None:
             values = in_columns(apply_formula(self.metric, *views))
             return Terms([values], values == values, examples, skips=True)

@@ -24,7 +24,7 @@ from keras_metrics_ext.inputs.containers import is_tensor, spread_mask
 from keras_metrics_ext.state.along import Prepared
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
-from keras_metrics_ext.state.view import Readout
+from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.wrappers.foreign import ANY_METRIC
 
 
@@ -132,5 +132,5 @@ class ValidationOnly(Transparent, Wrapper):
     def wrap(self, statistic: Statistic) -> Statistic:
         return Prepared.of(statistic, _unless_training)
 
-    def _results(self, readout: Readout) -> list[Result]:
-        return [] if readout.training else super()._results(readout)
+    def _results(self, state_view: StateView) -> list[Result]:
+        return [] if state_view.training else super()._results(state_view)

@@ -13,7 +13,7 @@ from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.core.metric import DataMetric, Metric, reader_for
 from keras_metrics_ext.core.sums import identity_of
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.rows import RowReader
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.intervals.cases import in_a_mean
@@ -39,7 +39,7 @@ class NamedSums(Summed):
         batch = call.read(self.reader, earlier)
         terms = self.terms(batch)
         columns = ops.concatenate(list(terms.values()), axis=1)
-        faults = batch.faults | {Fault.TERM: batch.weighing.count_outside(ops.sum(columns, axis=1))}
+        faults = batch.faults | {BAD_TERM: batch.reducer.count_outside(ops.sum(columns, axis=1))}
         return batch.changed(
             layout=TermLayout("terms", len(terms), names=tuple(terms)),
             y_pred=columns,
@@ -48,7 +48,7 @@ class NamedSums(Summed):
 
     def summarize(self, batch: Batch) -> Tensor:
         """A last column shows that rows came, even if all their terms were 0."""
-        return batch.weighing.total(
+        return batch.reducer.total(
             ops.concatenate([batch.y_pred, ops.ones_like(batch.y_pred[:, :1])], axis=1)
         )
 

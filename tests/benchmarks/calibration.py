@@ -29,9 +29,9 @@ def hard(draws, chosen):
         ),
         ("A gap of 0.2: quiet, found, width", hard_cases.REAL_GAPS, lambda t: t.power),
     ]
-    for title, trials, share in sections:
+    for title, resamples, share in sections:
         print(f"\n{title}")
-        for trial in filter(chosen, trials):
+        for trial in filter(chosen, resamples):
             tally = trial.tally(draws or 1000)
             figures = _percent(tally.quiet_share, share(tally))
             print(f"  {trial.label:40}{figures}{tally.width:8.3f}", flush=True)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.classification.faults import BAD_BINARY_LABEL, BAD_CLASS_LABEL, NOT_ONE_HOT
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.containers import FOR_CLASSES
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
@@ -135,10 +136,10 @@ class ClassReader(Reader):
             if form.layout == BINARY:
                 batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
                 batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
-        batch.possible_fault = self._possible_fault(inputs, form)
+        batch.ambiguity = self._ambiguity(inputs, form)
         return self.predictions(batch, form, inputs)
 
-    def _possible_fault(self, inputs: Inputs, form: Form) -> str | None:
+    def _ambiguity(self, inputs: Inputs, form: Form) -> str | None:
         """A threshold makes the last axis labels, which a map's width would pass for."""
         shape = inputs.pred_shape
         is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None
@@ -159,18 +160,18 @@ class ClassReader(Reader):
 
     def _flags(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         known = both(self.kept(inputs, labels), inputs.entry_mask(form.rank))
-        weighing, known, faults = inputs.weigh_entries(form.rank, known)
+        reducer, known, faults = inputs.weigh_entries(form.rank, known)
         known = None if labels.shape[1] == 1 else known
-        faults[Fault.BINARY_LABEL] = weighing.count_outside(labels, 0.0, 1.0, known)
+        faults[BAD_BINARY_LABEL] = reducer.count_outside(labels, 0.0, 1.0, known)
         flags = backend.exceeds(labels, 0.5)
-        return Batch(form.layout, flags, y_pred, weighing, faults, known, labels)
+        return Batch(form.layout, flags, y_pred, reducer, faults, known, labels)
 
     def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         labels = ops.reshape(labels, (-1,))
-        weighing, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
+        reducer, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
         ids, is_astray = checked_ids(labels, form.layout.num_classes)
-        faults[Fault.CLASS_LABEL] = weighing.count(is_astray)
-        return Batch(form.layout, ids, y_pred, weighing, faults)
+        faults[BAD_CLASS_LABEL] = reducer.count(is_astray)
+        return Batch(form.layout, ids, y_pred, reducer, faults)
 
     def _one_hot_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         count = form.layout.num_classes
@@ -184,9 +185,9 @@ class ClassReader(Reader):
             named = ids != self.ignore_class if is_class else top != float(self.ignore_class)
             # `one_hot` turns an id that is out of range into a row of zeros.
             keep = both(keep, named & (top != 0))
-        weighing, faults = inputs.weigh(form.rank, keep)
-        faults[Fault.NOT_ONE_HOT] = weighing.count(~(sums_to_one(rows) & (lowest >= 0)))
-        return Batch(form.layout, ids, y_pred, weighing, faults, soft_labels=rows)
+        reducer, faults = inputs.weigh(form.rank, keep)
+        faults[NOT_ONE_HOT] = reducer.count(~(sums_to_one(rows) & (lowest >= 0)))
+        return Batch(form.layout, ids, y_pred, reducer, faults, soft_labels=rows)
 
 
 def sums_to_one(rows: Tensor) -> Tensor:

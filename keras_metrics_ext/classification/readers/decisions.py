@@ -6,6 +6,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
+from keras_metrics_ext.classification.faults import BAD_PREDICTED_CLASS
 from keras_metrics_ext.classification.readers.classes import (
     ClassReader,
     Form,
@@ -14,7 +15,7 @@ from keras_metrics_ext.classification.readers.classes import (
 )
 from keras_metrics_ext.classification.readers.scores import checked_scores
 from keras_metrics_ext.inputs.batch import Batch
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION
 from keras_metrics_ext.inputs.ids import class_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
@@ -41,19 +42,19 @@ class DecisionReader(ClassReader):
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
         count = form.layout.width
-        outside = batch.weighing.count_outside
+        outside = batch.reducer.count_outside
         if form.holds is Holds.CLASS_ID:
             values = batch.y_pred[:, 0]
             # An ordinal head may overshoot its scale; an integer out of range is a mistake.
             ids = class_ids(ops.round(ops.clip(values, 0.0, count - 1.0)), count)
             if inputs.predictions_are_integers:
                 return with_predictions(
-                    batch, ids, {Fault.PREDICTED_CLASS: outside(values, 0, count - 1)}
+                    batch, ids, {BAD_PREDICTED_CLASS: outside(values, 0, count - 1)}
                 )
-            return with_predictions(batch, ids, {Fault.PREDICTION: outside(values)})
+            return with_predictions(batch, ids, {BAD_PREDICTION: outside(values)})
         if form.layout.kind == "multiclass":
             ids, witness = backend.row_choices(batch.y_pred)
-            faults = {Fault.PREDICTION: outside(witness, -INF, INF)}
+            faults = {BAD_PREDICTION: outside(witness, -INF, INF)}
             return with_predictions(batch, ops.clip(ids, 0, count - 1), faults)
         scores, faults = checked_scores(batch, form, self.from_logits)
         return with_predictions(batch, backend.exceeds(scores, self._cut(inputs, count)), faults)
@@ -89,8 +90,8 @@ class SubsetReader(DecisionReader):
         if batch.layout.kind != "multiclass":
             return batch
         places = places_among(self.labels, batch.layout.width)
-        weighing = batch.weighing
+        reducer = batch.reducer
         is_among = (ops.take(places, batch.y_true) >= 0) & (ops.take(places, batch.y_pred) >= 0)
-        live = both(weighing.live, is_among)
-        numbered = weighing.live_examples()
-        return batch.changed(weighing=weighing.changed(live=live, numbered=numbered))
+        live = both(reducer.live, is_among)
+        numbered = reducer.live_examples()
+        return batch.changed(reducer=reducer.changed(live=live, numbered=numbered))

@@ -4,6 +4,7 @@ import dataclasses
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
+from keras_metrics_ext.classification.faults import NOT_DISTRIBUTION, NOT_PROBABILITY
 from keras_metrics_ext.classification.readers.classes import (
     BINARY,
     ClassReader,
@@ -13,7 +14,7 @@ from keras_metrics_ext.classification.readers.classes import (
     with_predictions,
 )
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, Faults
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits
 
@@ -21,17 +22,17 @@ from keras_metrics_ext.inputs.shapes import as_float, fits
 def checked_scores(batch: Batch, form: Form, from_logits: bool) -> tuple[Tensor, Faults]:
     """One score per stored class, as it came (probability or logit), and the bad ones."""
     scores = batch.y_pred
-    outside = batch.weighing.count_outside
+    outside = batch.reducer.count_outside
     two_units = form.layout == BINARY and form.holds is Holds.ROW
     if not from_logits:
-        faults: Faults = {Fault.NOT_PROBABILITY: outside(scores, 0.0, 1.0, batch.known)}
+        faults: Faults = {NOT_PROBABILITY: outside(scores, 0.0, 1.0, batch.known)}
         return (scores[:, 1:] if two_units else scores), faults
     if two_units:
         scores = scores[:, 1:] - scores[:, :1]
     if form.layout.kind == "multiclass":
         # A softmax needs a finite maximum in each row.
-        return scores, {Fault.PREDICTION: outside(backend.row_max(scores))}
-    return scores, {Fault.PREDICTION: outside(scores, -INF, INF, batch.known)}
+        return scores, {BAD_PREDICTION: outside(backend.row_max(scores))}
+    return scores, {BAD_PREDICTION: outside(scores, -INF, INF, batch.known)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +59,8 @@ class AnyScaleReader(ScoreReader):
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
         if form.holds is Holds.ROW and form.layout.kind != "multilabel":
             return super().predictions(batch, form, inputs)
-        bad = batch.weighing.count_outside(batch.y_pred, -INF, INF, batch.known)
-        return with_predictions(batch, batch.y_pred, {Fault.PREDICTION: bad})
+        bad = batch.reducer.count_outside(batch.y_pred, -INF, INF, batch.known)
+        return with_predictions(batch, batch.y_pred, {BAD_PREDICTION: bad})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ class ProbabilityReader(ScoreReader):
                 ops.min(batch.y_pred, axis=1) >= 0
             )
             astray = is_in_range & ~sums_to_one(batch.y_pred)
-            checked.faults[Fault.NOT_DISTRIBUTION] = batch.weighing.count(astray)
+            checked.faults[NOT_DISTRIBUTION] = batch.reducer.count(astray)
         return checked
 
 
@@ -100,8 +101,8 @@ class OrderReader(ScoreReader):
         return form
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        bad = batch.weighing.count_outside(backend.row_max(batch.y_pred), -INF, INF)
-        return with_predictions(batch, batch.y_pred, {Fault.PREDICTION: bad})
+        bad = batch.reducer.count_outside(backend.row_max(batch.y_pred), -INF, INF)
+        return with_predictions(batch, batch.y_pred, {BAD_PREDICTION: bad})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -58,7 +58,7 @@ class HistogramStatistic(Summed):
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
 
     def summarize(self, batch: Batch) -> Tensor:
-        axes = batch.weighing.axes
+        axes = batch.reducer.axes
         columns = batch.layout.width
         kinds, count = self.kinds(batch)
         bins = self.num_bins or default_bins(columns * axes.copies * count // 2)
@@ -67,7 +67,7 @@ class HistogramStatistic(Summed):
         ids = ids + kinds * (columns * bins)
         if columns > 1:
             ids = ids + ops.arange(columns, dtype="int32") * bins
-        weights = batch.weighing.tally(ids, count * columns * bins, only=batch.known)
+        weights = batch.reducer.tally(ids, count * columns * bins, only=batch.known)
         return unflattened(weights, count, columns, bins)
 
     def view(self, layout: Layout, summary: Tensor) -> Any:

@@ -66,12 +66,12 @@ class CalibrationStatistic(Summed):
         return _of_the_top_label(batch.layout)
 
     def summarize(self, batch: Batch) -> Tensor:
-        batch.weighing.axes.check_size(3 * self.num_bins, "num_bins")
+        batch.reducer.axes.check_size(3 * self.num_bins, "num_bins")
         confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
         # Bins are closed on the right, as in scikit-learn.
         ids = class_ids(ops.ceil(confidence * float(self.num_bins)) - 1.0, self.num_bins)
         sums = [
-            batch.weighing.tally(ids, self.num_bins, values, batch.known)
+            batch.reducer.tally(ids, self.num_bins, values, batch.known)
             for values in (None, confidence, outcome)
         ]
         return ops.stack(sums, axis=-2)
@@ -97,8 +97,8 @@ class ConfidenceRows(KeepsRows):
 
     def summarize(self, batch: Batch) -> Rows:
         confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
-        weights = batch.weighing.weighted(ops.ones_like(outcome), batch.known)
-        return Rows.of(batch.weighing, confidence, outcome, weights)
+        weights = batch.reducer.weighted(ops.ones_like(outcome), batch.known)
+        return Rows.of(batch.reducer, confidence, outcome, weights)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,4 +106,4 @@ class LogitRows(ConfidenceRows):
     """Keeps one event's score as it came, since a logit's probability would saturate."""
 
     def summarize(self, batch: Batch) -> Rows:
-        return Rows.of(batch.weighing, batch.y_pred, soft_targets(batch), weight_block(batch))
+        return Rows.of(batch.reducer, batch.y_pred, soft_targets(batch), weight_block(batch))

@@ -162,22 +162,22 @@ class CountStatistic(Summed):
     """Summarizes decisions as `(..., cells, classes)`."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing = batch.weighing
+        reducer = batch.reducer
         count = batch.layout.width
-        weighing.axes.check_size(4 * count, "num_classes")
+        reducer.axes.check_size(4 * count, "num_classes")
         if batch.layout.kind == "multiclass":
             # Each position lands on its true class as a tp or fn, and on its predicted one as a
             # tp or fp. No tn is stored: it would touch every class.
             shift = ops.cast(mistakes(batch), "int32") * count
-            by_label = weighing.tally(batch.y_true + shift, 2 * count)
-            fp = weighing.tally(batch.y_pred + shift, 2 * count)[..., count:]
+            by_label = reducer.tally(batch.y_true + shift, 2 * count)
+            fp = reducer.tally(batch.y_pred + shift, 2 * count)[..., count:]
             return ops.stack([by_label[..., :count], fp, by_label[..., count:]], axis=-2)
-        cells = weighing.cells(batch.y_true, batch.y_pred, batch.known)
+        cells = reducer.cells(batch.y_true, batch.y_pred, batch.known)
         if batch.layout.kind == "binary":
             return cells
         # One more column holds whole rows, as if each were a positive that a mistake misses.
         right = ops.expand_dims(~mistakes(batch), 1)
-        return ops.concatenate([cells, weighing.of_rows().cells(right | ~right, right)], axis=-1)
+        return ops.concatenate([cells, reducer.of_rows().cells(right | ~right, right)], axis=-1)
 
     def view(self, layout: Layout, summary: Tensor) -> Counts:
         if layout.kind != "multilabel":

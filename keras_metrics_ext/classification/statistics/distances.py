@@ -24,7 +24,7 @@ class DistanceStatistic(Summed):
             pair = [ops.take(places_among(self.labels, batch.layout.width), x) for x in pair]
         distance = ops.abs(as_float(pair[0]) - as_float(pair[1]))
         distance = ops.reshape(distance, (-1, 1)) if batch.layout.kind == "multiclass" else distance
-        return batch.weighing.total(
+        return batch.reducer.total(
             distance if self.power == 1 else distance * distance, batch.known
         )
 

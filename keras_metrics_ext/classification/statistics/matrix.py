@@ -32,7 +32,7 @@ class MatrixStatistic(Summed):
         count = batch.layout.num_classes
         check_matrix_size(count)
         true, predicted = (ops.cast(x, "int32") for x in (batch.y_true, batch.y_pred))
-        cells = batch.weighing.tally(true * count + predicted, count * count)
+        cells = batch.reducer.tally(true * count + predicted, count * count)
         return unflattened(cells, count, count)
 
     def cases(self, view: Tensor) -> Tensor:

@@ -209,15 +209,15 @@ class ScoreStatistic(KeepsRows):
 
     def store(self, summary: Rows, allocate: Allocate) -> Store:
         # A traced read would sort the whole buffer at each step.
-        return RowStore(self._room_for(summary), allocate, is_read_in_graphs=False)
+        return RowStore(self._spec_for(summary), allocate, is_read_in_graphs=False)
 
     def summarize(self, batch: Batch) -> Rows:
         if batch.layout.kind == "multiclass":
             ids = ops.expand_dims(as_float(batch.y_true), 1)
-            labels = ops.concatenate([ids, batch.weighing.weighted(ops.ones_like(ids))], axis=1)
+            labels = ops.concatenate([ids, batch.reducer.weighted(ops.ones_like(ids))], axis=1)
         else:
-            labels = batch.weighing.weighted(as_float(batch.y_true) - 0.5, batch.known)
-        return Rows.of(batch.weighing, batch.y_pred, labels)
+            labels = batch.reducer.weighted(as_float(batch.y_true) - 0.5, batch.known)
+        return Rows.of(batch.reducer, batch.y_pred, labels)
 
     def view(self, layout: Layout, summary: Rows) -> KeptScores:
         return KeptScores(layout, summary, self.reader.from_logits)

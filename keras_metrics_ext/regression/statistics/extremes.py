@@ -29,13 +29,13 @@ class ExtremeStatistic(Merged):
     """
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing = batch.weighing
+        reducer = batch.reducer
         y_true = batch.y_true
-        plain = weighing.changed(axes=weighing.axes.unresampled())
+        plain = reducer.changed(axes=reducer.axes.unresampled())
         pivot = ops.cast(ops.stop_gradient(plain.largest(y_true, batch.known)), "float32")
         above = y_true - ops.cast(plain.axes.spread(plain.shape, pivot), backend.dtype_of(y_true))
         columns = (ops.ones_like(y_true), ops.abs(batch.y_pred - y_true), above, -above)
-        counted, *maxima = (weighing.largest(x, batch.known) for x in columns)
+        counted, *maxima = (reducer.largest(x, batch.known) for x in columns)
         fields = ops.stack([counted, ops.zeros_like(counted) + as_float(pivot), *maxima], axis=-2)
         return ops.where(_has_data(fields), fields, 0.0)
 

@@ -12,7 +12,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import Fault, Faults
+from keras_metrics_ext.inputs.faults import UNDERFLOW, Faults
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.state.stores import Merged, wide_add
 
@@ -51,12 +51,12 @@ class MomentStatistic(Merged):
     """Summarizes as `(..., 2, 9, outputs)`: the high and low halves of the fields of `Moments`."""
 
     def summarize(self, batch: Batch) -> Tensor:
-        weighing = batch.weighing
+        reducer = batch.reducer
         known = batch.known
         ones = ops.ones_like(batch.y_true)
-        plain = weighing.changed(axes=weighing.axes.unresampled())
+        plain = reducer.changed(axes=reducer.axes.unresampled())
         plain_weight = plain.total(ones, known)
-        weight = weighing.total(ones, known)
+        weight = reducer.total(ones, known)
 
         def less(x: Tensor, centre: Tensor) -> Tensor:
             return x - ops.cast(plain.axes.spread(plain.shape, centre), backend.dtype_of(x))
@@ -78,15 +78,15 @@ class MomentStatistic(Merged):
                 # The data may vary by less than a float32 pivot is off.
                 rest = centre_of(deviation)
                 deviation = less(deviation, rest)
-            drifts.append(share(weighing.total(deviation, known), weight))
+            drifts.append(share(reducer.total(deviation, known), weight))
             pivots.append(ops.where(weight > 0, pivot, 0.0))
             offsets.append(ops.where(weight > 0, rest + drifts[-1], 0.0))
             deviations.append(deviation)
         scatters = [
-            weighing.total(deviations[i] * deviations[j], known) - weight * drifts[i] * drifts[j]
+            reducer.total(deviations[i] * deviations[j], known) - weight * drifts[i] * drifts[j]
             for i, j in _PRODUCTS
         ]
-        size = weighing.total(ops.abs(batch.y_true), known)
+        size = reducer.total(ops.abs(batch.y_true), known)
         zero = ops.zeros_like(weight)
         high = ops.stack([weight, *pivots, *scatters, size], axis=-2)
         return ops.stack([high, ops.stack([zero, *offsets, *[zero] * 5], axis=-2)], axis=-3)
@@ -141,7 +141,7 @@ class MomentStatistic(Merged):
             (size > 0) & (size < 1e-12) & (share(moments.scatter_true, moments.weight) < 1e-33)
         )
         is_light = (moments.weight > 0) & (moments.weight < 1e-20)
-        return super().faults_in(summary) | {Fault.UNDERFLOW: ops.any(is_faint | is_light)}
+        return super().faults_in(summary) | {UNDERFLOW: ops.any(is_faint | is_light)}
 
     def view(self, layout: Layout, summary: Tensor) -> Moments:
         return Moments(layout, *ops.unstack(ops.sum(summary, axis=-3), axis=-2))

@@ -11,12 +11,13 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, NAN, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.inputs.side_columns import side_column
+from keras_metrics_ext.retrieval.faults import BAD_CATALOG_ID
 from keras_metrics_ext.retrieval.readers import Places, placed
 from keras_metrics_ext.retrieval.statistics.similarities import as_factor
 
@@ -110,13 +111,13 @@ class CatalogReader(Reader):
             is_seen = ops.expand_dims(wanted, 2) == ops.expand_dims(seen[0], 1)
             is_real = is_real & ~ops.any(is_seen & ops.expand_dims(seen[1], 1), axis=2)
             strays = strays | stray_seen
-        weighing, faults = inputs.weigh(1, ops.any(is_real, axis=1) | strays)
+        reducer, faults = inputs.weigh(1, ops.any(is_real, axis=1) | strays)
         search = _Search(ops.cast(inputs.y_pred, backend.dtype_of(table)), table, self.similarity)
         places, bad_items = self._places(search, wanted, seen)
-        bad_queries = weighing.count(~(ops.abs(inputs.y_pred) <= FLOAT_MAX))
-        faults[Fault.CATALOG_ID] = weighing.count(strays)
-        faults[Fault.FEATURE] = as_float(bad_queries) + as_float(bad_items)
-        return placed(places._replace(items=table.shape[0]), is_real, weighing, faults)
+        bad_queries = reducer.count(~(ops.abs(inputs.y_pred) <= FLOAT_MAX))
+        faults[BAD_CATALOG_ID] = reducer.count(strays)
+        faults[BAD_FEATURE] = as_float(bad_queries) + as_float(bad_items)
+        return placed(places._replace(items=table.shape[0]), is_real, reducer, faults)
 
     def _seen_column(self, call: Call, inputs: Inputs) -> Tensor:
         try:

@@ -9,10 +9,11 @@ import numpy as np
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Fault
+from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.inputs import Inputs
-from keras_metrics_ext.inputs.reducer import Weighing
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import fits_column
+from keras_metrics_ext.retrieval.faults import BAD_NEIGHBOR_LABEL
 from keras_metrics_ext.retrieval.readers import Places, placed
 from keras_metrics_ext.retrieval.statistics.similarities import as_factor
 from keras_metrics_ext.state.kept_rows import KeepsRows
@@ -39,11 +40,11 @@ class EmbeddingReader(Reader):
                 "label for each. For one-hot labels, take their arg-max."
             )
         labels = ops.reshape(inputs.y_true, (-1,))
-        weighing, faults = inputs.weigh(1, self.kept(inputs, labels))
-        faults[Fault.LABEL] = weighing.count_outside(labels)
-        faults[Fault.FEATURE] = weighing.count_outside(inputs.y_pred)
+        reducer, faults = inputs.weigh(1, self.kept(inputs, labels))
+        faults[BAD_NEIGHBOR_LABEL] = reducer.count_outside(labels)
+        faults[BAD_FEATURE] = reducer.count_outside(inputs.y_pred)
         y_true = ops.reshape(inputs.raw_true, (-1, 1))
-        return Batch(Layout("embeddings", pred[1]), y_true, inputs.y_pred, weighing, faults)
+        return Batch(Layout("embeddings", pred[1]), y_true, inputs.y_pred, reducer, faults)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,8 +55,8 @@ class EmbeddingRows(KeepsRows):
         return [3, 1, 1]
 
     def summarize(self, batch: Batch) -> Rows:
-        weights = batch.weighing.weighted(ops.ones_like(batch.y_pred[:, :1]))
-        return Rows.of(batch.weighing, batch.y_true, ops.cast(batch.y_pred, "float32"), weights)
+        weights = batch.reducer.weighted(ops.ones_like(batch.y_pred[:, :1]))
+        return Rows.of(batch.reducer, batch.y_true, ops.cast(batch.y_pred, "float32"), weights)
 
 
 def _bound_on_the_best(scores: np.ndarray, count: int) -> np.ndarray:
@@ -126,4 +127,4 @@ def neighbors_of(
         is_real = (classes[np.minimum(ids, total - 1)] == classes[rows, None]) & (best > -INF)
         unlisted = relevant[rows, None] - is_real.sum(axis=1, keepdims=True)
         places = Places(*_ties_in(best), total, unlisted.astype("float64"))
-        yield rows, placed(places, is_real, Weighing((len(rows),), None, None), {})
+        yield rows, placed(places, is_real, Reducer((len(rows),), None, None), {})

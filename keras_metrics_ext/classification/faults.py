@@ -1,0 +1,31 @@
+"""What can be wrong with this field's input, and how to mend it."""
+
+from keras_metrics_ext.inputs.faults import InvalidInput
+
+BAD_BINARY_LABEL = InvalidInput(
+    "labels that are NaN or out of range [0, 1]",
+    "If they are a mask of 0 and 255, divide by 255. Map -1/+1 labels to 0/1, skip padding "
+    "with `ignore_class=` and missing labels with `ignore_nan=True`, or give `num_classes=` "
+    "if `y_pred` holds class ids.",
+)
+BAD_CLASS_LABEL = InvalidInput(
+    "labels that are NaN, fractional or out of range",
+    "Labels must be whole numbers from 0 to the number of classes less one. Skip padding "
+    "with `ignore_class=`, and missing labels with `ignore_nan=True`. If they are a mask of 0 "
+    "and 255, divide by 255.",
+)
+NOT_ONE_HOT = InvalidInput(
+    "label rows that do not sum to 1",
+    'Pass `axis=` if the classes or channels are not last, `task="multilabel"` for multi-hot '
+    'rows, or `task="binary"` for a map with no channel axis. Skip all-zero padding rows with '
+    "`ignore_class=-1`, and give sequences of class ids a trailing axis of 1.",
+)
+NOT_DISTRIBUTION = InvalidInput(
+    "rows of probabilities that do not sum to 1",
+    'End the model with a softmax, or pass `from_logits=True` or `task="multilabel"`.',
+)
+NOT_PROBABILITY = InvalidInput(
+    "predictions that are NaN or outside [0, 1]",
+    "Pass `from_logits=True` if the model outputs logits; NaN means that it has diverged.",
+)
+BAD_PREDICTED_CLASS = InvalidInput("predicted class ids out of range", "Check `num_classes=`.")
