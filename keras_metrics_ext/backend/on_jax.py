@@ -66,6 +66,13 @@ class OnJax(Portable):
     def is_concrete(self, x: Tensor) -> bool:
         return not isinstance(x, jax.core.Tracer)
 
+    def primal_of(self, x: Any) -> Any:
+        while isinstance(x, jax.core.Tracer):
+            if (inner := getattr(x, "primal", None)) is None and (inner := x.full_lower()) is x:
+                break
+            x = inner
+        return x
+
     def call_host(
         self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
     ) -> Tensor:

@@ -134,6 +134,10 @@ class Portable:
     def mask_of(self, y_pred: Any) -> Tensor | None:
         return getattr(y_pred, "_keras_mask", None)
 
+    def primal_of(self, x: Any) -> Any:
+        """The object that `x` is outside any gradient, to tell two tensors by their identity."""
+        return x
+
     # Variables
 
     def replica_count(self) -> int:

@@ -49,6 +49,7 @@ class Accuracy(DecisionMetric):
     """
 
     key = "accuracy"
+    pools_classes = True
     _has_row_value = True
     _limits = UNIT_RANGE
 
@@ -81,7 +82,9 @@ class TopKAccuracy(DataMetric):
     _shapes = "`y_pred` is `(..., classes)`, and `y_true` class ids as `(...)` or one-hot rows."
 
     k: int = argument(integer(1), "How many of the highest scores count.", default=5)
-    from_logits: bool = argument(FLAG, "Has no effect: only the order matters.", default=False)
+    from_logits: bool | None = argument(
+        FLAG, "Has no effect: only the order matters.", default=None
+    )
 
     def declare(self) -> tuple[Statistic, ...]:
         reader = reader_for(self, OrderReader, None, None, False)
@@ -93,7 +96,7 @@ class TopKAccuracy(DataMetric):
     def _hits(self, batch: Batch) -> Terms:
         scores = batch.y_pred
         own = true_class_scores(batch, batch.y_pred)
-        later = ops.arange(batch.layout.width, dtype="int32") > ops.expand_dims(batch.y_true, 1)
+        later = ops.arange(ops.shape(scores)[1], dtype="int32") > ops.expand_dims(batch.y_true, 1)
         ahead = backend.count((scores > own) | ((scores == own) & later), 1)
         return Terms([ops.expand_dims(as_float(ahead < self.k), 1)])
 
@@ -117,9 +120,7 @@ class BalancedAccuracy(OverallMetric):
     key = "balanced_accuracy"
 
     _: KW_ONLY
-    adjusted: bool = argument(
-        FLAG, "Whether to rescale so that guessing gets 0.", default=False, later=True
-    )
+    adjusted: bool = argument(FLAG, "Whether to rescale so that guessing gets 0.", default=False)
 
     def check(self) -> None:
         super().check()
@@ -158,6 +159,10 @@ class HammingLoss(OverallMetric):
 
     def overall(self, counts: Counts) -> Tensor:
         return over_classes(counts.fn) / over_classes(counts.support)
+
+    @property
+    def pools_classes(self) -> bool:
+        return not self.picks_classes
 
     def _is_of_rows(self, layout: Layout) -> bool:
         return layout.kind != "multilabel" and not self.picks_classes

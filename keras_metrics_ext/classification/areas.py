@@ -57,7 +57,6 @@ class ROCAUC(CurveMetric):
         one_of("ovr", "ovo"),
         'Each class against the rest ("ovr"), or against each other one ("ovo").',
         default="ovr",
-        later=True,
     )
     max_fpr: float | None = argument(
         number("a number above 0 and at most 1", lambda x: 0 < x <= 1),

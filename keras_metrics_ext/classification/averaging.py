@@ -64,7 +64,9 @@ class ClassMetric(DataMetric):
     num_classes: int | None = argument(
         integer(1, 2**24), "Needed only if `y_pred` holds class ids.", default=None
     )
-    from_logits: bool = argument(FLAG, "Whether `y_pred` holds logits.", default=False)
+    from_logits: bool | None = argument(
+        FLAG, "Whether `y_pred` holds logits; by default as the model's loss says.", default=None
+    )
 
     def check(self) -> None:
         super().check()

@@ -183,7 +183,11 @@ class BestThreshold(KeepsScores, Composite):
     def formula(self, histogram: Histogram, kept: KeptScores | None = None) -> Tensor:
         """The best value and its threshold, along the last axis."""
         kept = exact(kept)
-        return self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
+        best = self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
+        if (histogram if kept is None else kept).layout.link != "margin":
+            return best
+        value, chance = ops.unstack(best, axis=-1)
+        return ops.stack([value, ops.log(chance / (1.0 - chance))], axis=-1)
 
     def _method(self, layout: Layout) -> Method:
         return Chosen(limits_of(self.metric), RARER_CLASS)

@@ -1,5 +1,6 @@
 """Whether predicted probabilities come true as often as they say."""
 
+import functools
 from dataclasses import KW_ONLY
 from typing import Any, Literal, cast
 
@@ -31,6 +32,7 @@ from keras_metrics_ext.inputs.shapes import share
 from keras_metrics_ext.intervals.cases import of_two_sides
 from keras_metrics_ext.intervals.estimates import FROM_ZERO
 from keras_metrics_ext.intervals.methods import JackknifeT, Method, OfBins
+from keras_metrics_ext.state.kept_rows import KeptRows
 from keras_metrics_ext.state.rows import Rows
 from keras_metrics_ext.state.statistic import Statistic
 
@@ -67,7 +69,6 @@ class CalibrationError(RowMetric, ScoreMetric):
         'Bins of equal width ("uniform"), or with equally many rows ("quantile"), which keeps the '
         "rows.",
         default="uniform",
-        later=True,
     )
 
     @property
@@ -146,7 +147,7 @@ class ObservedExpectedRatio(RiskMetric):
     _undefined_when = "every predicted probability is 0"
 
     def _terms(self, batch: Batch) -> Terms:
-        return Terms(confidence_and_outcome(batch, self.from_logits))
+        return Terms(confidence_and_outcome(batch))
 
     def declare(self) -> tuple[Statistic, ...]:
         return (SumStatistic.of(self, self.reader(), self._terms),)
@@ -177,8 +178,8 @@ class CalibrationSlope(RowMetric, RiskMetric):
     def declare(self) -> tuple[Statistic, ...]:
         return (LogitRows(self.reader(), self.max_samples),)
 
-    def formula(self, rows: Rows) -> Tensor:
-        return self.on_rows(rows, self._slope)
+    def formula(self, kept: KeptRows) -> Tensor:
+        return self.on_rows(kept.rows, functools.partial(self._slope, kept.layout.are_logits))
 
     def _method(self, layout: Layout) -> Method:
         return JackknifeT(which=" of the rarer class")
@@ -187,13 +188,15 @@ class CalibrationSlope(RowMetric, RiskMetric):
         def sides(scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> np.ndarray:
             return np.abs(weights) * np.hstack([outcome, 1 - outcome])
 
-        return of_two_sides(*np.split(views[0].totals(sides, 2), 2, axis=-1))
+        return of_two_sides(*np.split(views[0].rows.totals(sides, 2), 2, axis=-1))
 
-    def _slope(self, scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray) -> float:
+    def _slope(
+        self, are_logits: bool, scores: np.ndarray, outcome: np.ndarray, weights: np.ndarray
+    ) -> float:
         logits, outcome, weights = (
             x[:, 0].astype("float64") for x in (scores, outcome, np.abs(weights))
         )
-        logits = logits if self.from_logits else np.log(logits) - np.log1p(-logits)
+        logits = logits if are_logits else np.log(logits) - np.log1p(-logits)
         events = logits[outcome > 0]
         others = logits[outcome < 1]
         overlap = min(

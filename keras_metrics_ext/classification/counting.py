@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -81,7 +81,12 @@ class DecisionMetric(ClassMetric):
         return reader_for(self, kind, self.task, self.num_classes, self.from_logits, self.threshold)
 
     def declare(self) -> tuple[Statistic, ...]:
-        return (CountStatistic(self.reader()),)
+        return (CountStatistic(self.reader(), self.pools_classes),)
+
+    @property
+    def pools_classes(self) -> bool:
+        """Whether its multi-class value follows from how many decisions are right and wrong."""
+        return False
 
 
 class CountMetric(DecisionMetric, Averaged):
@@ -92,6 +97,7 @@ class CountMetric(DecisionMetric, Averaged):
         "`zero_division=` sets a value for that"
     )
     _limits = UNIT_RANGE
+    counts_true_negatives: ClassVar[bool] = True
 
     _: KW_ONLY
     zero_division: float = zero_division_argument(default=0.0)
@@ -124,7 +130,13 @@ class CountMetric(DecisionMetric, Averaged):
     def formula(self, view: Counts | Sums) -> Tensor | Parts:
         if isinstance(view, Sums):
             return backend.finite_or(view.mean[..., 0], self.zero_division)
+        if view.layout.is_folded and self.pools_classes:
+            return self.defined_score(view.pooled())[..., 0]
         return self.averaged(view, self.defined_score, self.zero_division)
+
+    @property
+    def pools_classes(self) -> bool:
+        return self.average == "micro" and not (self.labels or self.counts_true_negatives)
 
     def _method(self, layout: Layout) -> Method:
         if self.average == "samples":
@@ -133,7 +145,9 @@ class CountMetric(DecisionMetric, Averaged):
 
     def _cases(self, *views: Any) -> np.ndarray:
         view = views[0]
-        return view.weight if isinstance(view, Sums) else self._averaged_cases(view)
+        if isinstance(view, Sums):
+            return view.weight
+        return view.pooled().support if view.layout.is_folded else self._averaged_cases(view)
 
     def _row_scores(self, batch: Batch) -> Terms:
         self.check_samples(batch)
@@ -186,6 +200,9 @@ class OverallMetric(CountMetric):
     def formula(self, view: Counts | Sums) -> Tensor | Parts:
         if self.picks_classes or isinstance(view, Sums) or view.layout.kind != "multiclass":
             return super().formula(view)
+
+        if view.layout.is_folded and not self.pools_classes:
+            view.select(None)  # It refuses.
 
         def lacks() -> Tensor:
             return ops.sum(view.support > 0, axis=-1) < 2 if view.layout.grouped else True

@@ -64,7 +64,6 @@ class KeepsScores(Metric):
         "How many rows of scores to make room for: by default 4,194,304 scores in all. Past it "
         "the value comes from bins.",
         default=None,
-        later=True,
     )
 
     def _declared(self, bins: HistogramStatistic) -> tuple[Statistic, ...]:

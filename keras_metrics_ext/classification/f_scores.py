@@ -44,6 +44,7 @@ class Precision(_SpelledAsInKeras):
     """
 
     key = "precision"
+    counts_true_negatives = False
 
     def part(self, counts: Counts) -> Tensor:
         return counts.tp
@@ -61,6 +62,7 @@ class Recall(_SpelledAsInKeras):
     """
 
     key = "recall"
+    counts_true_negatives = False
 
     def part(self, counts: Counts) -> Tensor:
         return counts.tp
@@ -79,6 +81,7 @@ class F1Score(CountMetric):
     """
 
     key = "f1"
+    counts_true_negatives = False
     averages = WITH_SAMPLES
 
     def score(self, counts: Counts) -> Tensor:
@@ -99,6 +102,7 @@ class FBetaScore(CountMetric):
     """
 
     key = "fbeta"
+    counts_true_negatives = False
     averages = WITH_SAMPLES
 
     beta: float = argument(
@@ -126,6 +130,7 @@ class FowlkesMallows(CountMetric):
     """
 
     key = "fowlkes_mallows"
+    counts_true_negatives = False
 
     def score(self, counts: Counts) -> Tensor:
         return ops.sqrt(counts.precision * counts.recall)
@@ -143,6 +148,7 @@ class Jaccard(CountMetric):
     """
 
     key = "jaccard"
+    counts_true_negatives = False
     averages = WITH_SAMPLES
 
     def score(self, counts: Counts) -> Tensor:
@@ -163,6 +169,7 @@ class Dice(F1Score):
     """
 
     key = "dice"
+    counts_true_negatives = False
 
 
 class Tversky(CountMetric):
@@ -177,6 +184,7 @@ class Tversky(CountMetric):
     """
 
     key = "tversky"
+    counts_true_negatives = False
     averages = WITH_SAMPLES
 
     alpha: float = argument(NOT_NEGATIVE, "The price of a false positive.", default=0.5)

@@ -1,6 +1,6 @@
 """What can be wrong with this field's input, and how to mend it."""
 
-from keras_metrics_ext.inputs.faults import InvalidInput
+from keras_metrics_ext.inputs.faults import ConventionHint, InvalidInput
 
 BAD_BINARY_LABEL = InvalidInput(
     "labels that are NaN or out of range [0, 1]",
@@ -29,3 +29,16 @@ NOT_PROBABILITY = InvalidInput(
     "Pass `from_logits=True` if the model outputs logits; NaN means that it has diverged.",
 )
 BAD_PREDICTED_CLASS = InvalidInput("predicted class ids out of range", "Check `num_classes=`.")
+
+
+_ONE_CLASS_LEFT = (
+    "has no {} left, as the loss gives them all a weight of 0, which marks padding. Pass "
+    '`ignore_class="none"` to score rows of weight 0 too.'
+)
+NO_POSITIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("positives"))
+NO_NEGATIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("negatives"))
+LOOK_SQUASHED = ConventionHint(
+    "got predictions that all lie in [0, 1], though the loss takes logits or margins, and cannot "
+    "see how the model ends. Pass `from_logits=False` if they are probabilities, and "
+    "`from_logits=True` if not."
+)

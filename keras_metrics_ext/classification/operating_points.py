@@ -41,7 +41,8 @@ class OperatingPoint(CurveMetric):
     def threshold(self, class_id: int | None = None, as_logit: bool = False) -> float:
         """The threshold to deploy: calling the scores above it positive gives the value so far.
 
-        Of equally good thresholds it is the highest, and it lies midway between two scores.
+        Of equally good thresholds it is the highest, and it lies midway between two scores. For
+        a model with a hinge loss it is a margin.
 
         Args:
             class_id: The class, unless there is a positive one or the average is "micro".
@@ -63,6 +64,7 @@ class OperatingPoint(CurveMetric):
         below = scores[best + 1] if best + 1 < len(scores) else -INF
         if histogram.scores is None:
             below = above  # A bin's lower edge.
+        as_logit = as_logit or histogram.layout.link == "margin"
         return cut_between(below, above, histogram.are_logits, as_logit, self)
 
 

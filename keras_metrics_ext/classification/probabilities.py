@@ -73,7 +73,7 @@ class BrierScore(_MeanLoss):
     key = "brier"
 
     def loss(self, batch: Batch) -> Tensor:
-        squares = ops.square(as_float(probabilities(batch, self.from_logits)) - soft_targets(batch))
+        squares = ops.square(as_float(probabilities(batch)) - soft_targets(batch))
         if batch.layout.kind != "multiclass":
             return squares
         return ops.sum(squares, axis=1, keepdims=True) * (0.5 if batch.layout.width == 2 else 1.0)
@@ -88,10 +88,11 @@ def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
     return ops.where(is_possible, ops.minimum(loss, most), most)
 
 
-def _surprise(batch: Batch, from_logits: bool, most: float) -> Tensor:
+def _surprise(batch: Batch, most: float) -> Tensor:
     """The cross-entropy of the labels, in which no class costs more than `most`."""
     scores = batch.y_pred
     labels = batch.soft_labels
+    from_logits = batch.layout.are_logits
     if batch.layout.kind != "multiclass":
         if from_logits:
             sides = [ops.minimum(ops.softplus(as_float(x)), most) for x in (-scores, scores)]
@@ -124,9 +125,7 @@ class LogLoss(_MeanLoss):
     key = "log_loss"
 
     def loss(self, batch: Batch) -> Tensor:
-        return _surprise(
-            batch, self.from_logits, _ENDLESS if self.from_logits else _MOST_CLIPPED_LOSS
-        )
+        return _surprise(batch, _ENDLESS if batch.layout.are_logits else _MOST_CLIPPED_LOSS)
 
 
 class Perplexity(_MeanLoss):
@@ -145,7 +144,7 @@ class Perplexity(_MeanLoss):
     _undefined_when = "a true class was given a probability of 0"
 
     def loss(self, batch: Batch) -> Tensor:
-        return _surprise(batch, self.from_logits, _ENDLESS)
+        return _surprise(batch, _ENDLESS)
 
     def formula(self, sums: Sums) -> Tensor:
         return ops.exp(sums.pooled_mean)

@@ -19,7 +19,7 @@ from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.types import MetricLike
-from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import InvalidInput, findings_of
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.state.step import current_step
@@ -88,12 +88,12 @@ class SoftLoss(keras.losses.Loss):
         return device.run(self._loss, y_true, y_pred, None)
 
     def _loss(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Tensor:
-        call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), differentiable=True)
-        batch = call.read(self._reader, None)
+        call = Call.of(y_true, y_pred, sample_weight).changed(differentiable=True)
+        batch = self._reader.batch_of(call, None)
         reducer = batch.reducer
         known = batch.known
         labels = soft_targets(batch)
-        chances = as_float(probabilities(batch, self.metric.from_logits))
+        chances = as_float(probabilities(batch))
         pairs = (
             (labels, chances),
             (1 - labels, chances),

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF
+from keras_metrics_ext.inputs.conventions import NO_PADDING
 
 
 class Rule(NamedTuple):
@@ -18,17 +19,14 @@ class Rule(NamedTuple):
     clean: Callable[[Any], Any]
 
 
-def argument(
-    rule: Rule, about: str, *, default: Any = dataclasses.MISSING, later: bool = False
-) -> Any:
-    """Declare a constructor argument. With a default of None, None is allowed too.
-
-    One that was added `later` than its class stays out of a config while it is at its default.
-    """
+def argument(rule: Rule, about: str, *, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a constructor argument. With a default of None, None is allowed too."""
     rule = optional(rule) if default is None else rule
-    return dataclasses.field(
-        default=default, metadata={"rule": rule, "about": about, "later": later}
-    )
+    return dataclasses.field(default=default, metadata={"rule": rule, "about": about})
+
+
+class UnknownName(ValueError):
+    """A rule's refusal that has a lead of its own to give."""
 
 
 def refusal(name: str, allowed: str, received: Any) -> ValueError:
@@ -38,6 +36,10 @@ def refusal(name: str, allowed: str, received: Any) -> ValueError:
 def checked(name: str, rule: Rule, value: Any) -> Any:
     try:
         return rule.clean(value)
+    except UnknownName as error:
+        raise ValueError(
+            f"{error} `{name}` must be {rule.allowed}. Received: {name}={value!r}"
+        ) from None
     except (ValueError, TypeError):
         raise refusal(name, rule.allowed, value) from None
 
@@ -93,12 +95,15 @@ def either(first: Rule, second: Rule) -> Rule:
     return Rule(f"{first.allowed}, or {second.allowed}", clean)
 
 
-def list_of(rule: Rule, allowed: str, *, distinct: bool = False) -> Rule:
+def list_of(
+    rule: Rule, allowed: str, *, distinct: bool = False, may_be_empty: bool = False
+) -> Rule:
     def clean(values: Iterable[Any]) -> tuple[Any, ...]:
         # A set has no order, and a mapping could mean its keys or its values.
         _require(not isinstance(values, (str, bytes, Mapping, Set)), values)
         items = tuple(map(rule.clean, values))
-        return _require(items and (not distinct or len(set(items)) == len(items)), items)
+        _require(items or may_be_empty, items)
+        return _require(not distinct or len(set(items)) == len(items), items)
 
     return Rule(allowed, clean)
 
@@ -121,3 +126,10 @@ NAMES = list_of(Rule("", str), "a list of distinct names", distinct=True)
 COLUMN = either(TEXT, integer())
 DIRECTION = one_of("max", "min", None)
 FLOAT_DTYPE = Rule("a float dtype", _float_dtype)
+
+
+IGNORE_CLASS = either(integer(), one_of(NO_PADDING))
+ABOUT_IGNORE_CLASS = (
+    "Positions whose `y_true` is this value are left out; by default those that the model's loss "
+    'leaves out. "none" scores every class, and every row of weight 0.'
+)

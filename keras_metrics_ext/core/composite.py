@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.core.arguments import Rule
+from keras_metrics_ext.core.arguments import Rule, UnknownName
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result
@@ -15,6 +15,7 @@ from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.resamples import Estimates, Resamples
+from keras_metrics_ext.core.strings import meaning_of, nearest_names
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
@@ -34,7 +35,11 @@ def taken_by(cls: Any, shared: dict[str, Any]) -> dict[str, Any]:
 def own_copy(given: Any, **shared: Any) -> Metric:
     """A new metric from any spelling, with the `shared` arguments that it takes and has not set."""
     if isinstance(given, str):
-        given = registry.strings.get(given)
+        if (meaning := meaning_of(given)) is None:
+            raise UnknownName(f"No metric is called {given!r}. {nearest_names(given)}".strip())
+        function, options = meaning
+        shared = taken_by(function.metric_class, shared) | options
+        return registry.instantiate(function, **shared | {"name": given})
     if registry.is_function(given):
         return registry.instantiate(given, **taken_by(given.metric_class, shared))
     if isinstance(given, type) and issubclass(given, Metric):
@@ -105,7 +110,7 @@ class Composite(Metric):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**{name: loaded_member(value) for name, value in config.items()})
+        return super().from_config({name: loaded_member(value) for name, value in config.items()})
 
 
 class Wrapper(Composite):

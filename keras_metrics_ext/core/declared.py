@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast, dataclass_transform
 import keras
 
 from keras_metrics_ext.core.arguments import argument
+from keras_metrics_ext.core.formats import FORMAT_KEY
 from keras_metrics_ext.core.types import as_given
 
 # Saved models name our classes and functions with this prefix.
@@ -32,6 +33,7 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> No
 def _checking_names(init: Callable[..., None], names: list[str]) -> Callable[..., None]:
     @functools.wraps(init)
     def checking(self: Any, *args: Any, **kwargs: Any) -> None:
+        kwargs.pop(FORMAT_KEY, None)  # Keras's custom is `cls(**config)`.
         refuse_unknown(type(self).__name__, kwargs, names)
         init(self, *args, **kwargs)
 

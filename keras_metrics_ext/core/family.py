@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.intervals.estimates import Limits
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.state import State
 from keras_metrics_ext.state.statistic import SharedBuffer, Statistic
 
 # Every member of a family is a `Metric`, which this module cannot name.
@@ -72,6 +72,10 @@ def state_to_change(metric: AbstractMetric) -> State:
             f"read. Update or reset the {type(holder).__name__}, or use `copy.deepcopy`."
         )
     return state_to_change(holder)
+
+
+def state_of(metric: AbstractMetric) -> State:
+    return root_of(metric)._state
 
 
 def share_rows(metrics: Sequence[AbstractMetric], owner: object) -> None:

@@ -6,6 +6,7 @@ from types import FrameType
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
@@ -13,9 +14,9 @@ from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities, warn_once
 from keras_metrics_ext.core.reading import explained_results, read_state
-from keras_metrics_ext.inputs.batch import Call
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.step import call_of
 from keras_metrics_ext.state.view import Snapshot, StateView
 
 
@@ -25,25 +26,28 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     if metric._beyond_the_function:
         warn_once(metric, "function", metric._beyond_the_function, UserWarning)
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
-    call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, None, is_differentiable)
+    call = call_of(y_true, y_pred, sample_weight, x)
+    call = call.changed(training=None, differentiable=is_differentiable)
     is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable
     state = State(metric.name)
     with on_host(is_at_hand):
         state.update(metric._statistics, call)
-        snapshots = {s: accumulator.snapshot for s, accumulator in state.accumulators.items()}
+        snapshots = state.snapshots()
         if not is_at_hand:
             snapshots = {s: snapshot.with_faults_in_summary(s) for s, snapshot in snapshots.items()}
     warn_of_ambiguities(metric, state)
 
     tensors = [x for snapshot in snapshots.values() for x in _tensors_in(snapshot)]
-    if all(map(device.is_concrete, tensors)):
+    is_concrete = all(map(device.is_concrete, tensors))
+    if is_concrete:
         exported = {s: _exported(snapshot) for s, snapshot in snapshots.items()}
         with on_host():
             value = explained_results(
                 metric, StateView(exported.get, is_final=True, expects_data=True)
             )[0].value
+        is_differentiable = is_differentiable and not np.isnan(value).all()
         value = device.from_host(value, beside=y_pred)
-    if is_differentiable or not all(map(device.is_concrete, tensors)):
+    if is_differentiable or not is_concrete:
         with on_host(False):
             value = ops.cast(
                 metric._results(StateView(snapshots.get, expects_data=True))[0].value, "float32"
@@ -108,6 +112,7 @@ def final_views(metric: Metric) -> list[Any]:
         )
     for fault, count in state_view.refusals(metric._statistics[0]).items():
         raise ValueError(f"`{metric.name}` has no valid state: {fault.describe(count)}")
-    if reason := root_of(metric)._state.outdated:
-        warnings.warn(f"`{metric.name}` {reason}", stacklevel=4)
+    staleness = root_of(metric)._state.staleness
+    if staleness and (reason := staleness()):
+        raise ValueError(f"`{metric.name}` {reason}")
     return list(map(state_view.view, metric._statistics))

@@ -5,7 +5,7 @@ import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import keras
 import numpy as np
@@ -13,7 +13,14 @@ import numpy as np
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core import events
-from keras_metrics_ext.core.arguments import FLAG, argument, checked, integer
+from keras_metrics_ext.core.arguments import (
+    ABOUT_IGNORE_CLASS,
+    FLAG,
+    IGNORE_CLASS,
+    argument,
+    checked,
+    integer,
+)
 from keras_metrics_ext.core.copies import (
     absorb,
     attributes_of,
@@ -23,19 +30,20 @@ from keras_metrics_ext.core.copies import (
     restore,
 )
 from keras_metrics_ext.core.family import state_to_change
+from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
 from keras_metrics_ext.core.notices import (
     warn_if_empty,
     warn_if_not_finite,
     warn_of_ambiguities,
-    warn_once,
 )
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.resamples import Estimates, ResampledMetric, Resamples
 from keras_metrics_ext.core.results import current_result
+from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Layout, Reader
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.state import State
 from keras_metrics_ext.state.step import call_of
 from keras_metrics_ext.state.view import StateView
 
@@ -72,16 +80,15 @@ class Metric(AbstractMetric):
 
     def _change_argument(self, name: str, value: Any) -> None:
         changed = copy_of(self, **{name: value})
-        is_unused = not self._state.accumulators and self._holder is None
+        is_unused = not self._state.all_accumulators and self._holder is None
         if is_unused or changed._statistics == self._statistics:
             self.__dict__.update(attributes_of(changed))
             self._take_up_arguments()
             return
-        warnings.warn(
-            f"`{name}` stays {getattr(self, name)!r:.60}, since it decides what `{self.name}` "
-            "keeps, and that is settled once it has data or is inside another metric. Make a new "
-            f"{type(self).__name__}, and compile with that.",
-            stacklevel=3,
+        raise ValueError(
+            f"`{name}` decides what `{self.name}` keeps, which is settled once it has data or is "
+            f"inside another metric. Make a new {type(self).__name__}, and compile with that. "
+            f"Received: {name}={value!r:.60}"
         )
 
     def _clean_arguments(self) -> None:
@@ -101,7 +108,7 @@ class Metric(AbstractMetric):
 
     def _allocate(self, shape: tuple[int, ...], dtype: str) -> keras.Variable:
         if fault := device.replica_fault():
-            warn_once(self, "replicas", f"`{self.name}` will be wrong: {fault}", UserWarning)
+            raise ValueError(f"`{self.name}` cannot be right here: {fault}")
         # Outside the graph, where TensorFlow would refuse a metric's name with a space in it.
         with device.outside_graph():
             return self.add_variable(shape, "zeros", dtype, name=f"state_{len(super().variables)}")
@@ -129,10 +136,7 @@ class Metric(AbstractMetric):
 
     def reset_state(self) -> None:
         """Forget all batches."""
-        state = state_to_change(self)
-        state.outdated = None
-        for statistic in state.accumulators.keys() & self._statistics:
-            state.accumulators[statistic].reset()
+        state_to_change(self).reset(self._statistics)
 
     def merge_state(self, metrics: "Metric | Iterable[Metric]") -> None:
         """Add the state of metrics of the same configuration that were fed other data."""
@@ -169,12 +173,13 @@ class Metric(AbstractMetric):
         return super().stateless_update_state(metric_variables, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
-        unsaid = {f.name: f.default for f in dataclasses.fields(self) if f.metadata.get("later")}
-        return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in self.arguments().items()
-            if name not in unsaid or value != unsaid[name]
-        }
+        arguments = self.arguments().items()
+        config = {name: list(x) if isinstance(x, tuple) else x for name, x in arguments}
+        return config | {FORMAT_KEY: FORMAT}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**migrated(config))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Keras pickles through a model file, which leaves the variables out.
@@ -238,18 +243,13 @@ class DataMetric(Metric):
     """A metric that reads `y_true` and `y_pred` itself."""
 
     _: KW_ONLY
-    ignore_class: int | None = argument(
-        integer(), "Positions whose `y_true` is this value are left out.", default=None
-    )
-    ignore_nan: bool = argument(
-        FLAG, "Whether to skip targets that are NaN.", default=False, later=True
-    )
+    ignore_class: IgnoreClass = argument(IGNORE_CLASS, ABOUT_IGNORE_CLASS, default=None)
+    ignore_nan: bool = argument(FLAG, "Whether to skip targets that are NaN.", default=False)
     axis: int | None = argument(
         integer(),
-        "The axis of classes, channels or outputs: by default the last, or 1 for maps if Keras's "
-        "`image_data_format` is channels-first.",
+        "The axis of classes, channels or outputs: by default the loss's, or else the last, or 1 "
+        "for maps if Keras's `image_data_format` is channels-first.",
         default=None,
-        later=True,
     )
 
     @abc.abstractmethod

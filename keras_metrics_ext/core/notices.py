@@ -14,7 +14,7 @@ from keras_metrics_ext.inputs.faults import (
     InvalidInputWarning,
     UndefinedMetricWarning,
 )
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.state import State
 from keras_metrics_ext.state.view import StateView
 
 _UNDEFINED = "undefined"
@@ -99,8 +99,3 @@ def warn_if_not_finite(
         else:
             message = f"Infinity in {keys}: it overflows, or {reason}."
         warn_once(metric, _UNDEFINED, message, UndefinedMetricWarning)
-
-
-def mark_outdated(metric: AbstractMetric, reason: str) -> None:
-    """Until it is reset, whoever takes a threshold, a curve or a table from it is told this."""
-    metric._state.outdated = reason

@@ -17,7 +17,7 @@ from keras_metrics_ext.core.types import Argument
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER
 from keras_metrics_ext.intervals.methods import JackknifeT, Method
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.state.state import State
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
@@ -114,7 +114,7 @@ class AbstractMetric(Declared):
         return state_view
 
     def _blamed(self, state_view: StateView) -> list[tuple["AbstractMetric", StateView]]:
-        """The metrics that a warning about bad input should name, each with its view of the state."""
+        """The metrics that a warning about bad input should name, each with its state."""
         lent = self._lend(state_view)
         blamed = [pair for member in self._members() for pair in member._blamed(lent)]
         return blamed or [(self, state_view)]

@@ -14,22 +14,33 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def read_state(
-    metric: AbstractMetric, is_final: bool, is_running: bool = False, training: bool | None = None
+    metric: AbstractMetric,
+    is_final: bool,
+    is_running: bool = False,
+    training: bool | None = None,
+    falls_back: bool | None = None,
 ) -> StateView:
     """The state as this metric sees it, through the metrics that hold it."""
     if holder := metric._holder:
-        return holder._lend(read_state(holder, is_final, is_running, training))
+        return holder._lend(read_state(holder, is_final, is_running, training, falls_back))
+    state = metric._state
 
     def fetch(statistic: Statistic) -> Snapshot | None:
-        accumulator = metric._state.accumulators.get(statistic)
-        return accumulator and (accumulator.export() if is_final else accumulator.read(is_running))
+        wanted = state.falls_back() if falls_back is None else falls_back
+        if (accumulator := state.accumulator_of(statistic, wanted)) is None:
+            return None
+        if not is_final:
+            return accumulator.read(is_running)
+        snapshot = accumulator.export()
+        fault = state.outside_faults.get(statistic)
+        return snapshot._replace(findings={**snapshot.findings, fault: 1}) if fault else snapshot
 
     return StateView(fetch, is_final, is_running, training)
 
 
 def has_state(metric: AbstractMetric) -> bool:
     """Whether it has ever taken a batch."""
-    return bool(metric._state.accumulators)
+    return bool(metric._state.all_accumulators)
 
 
 def apply_formula(metric: AbstractMetric, *views: Any) -> Tensor | Parts:

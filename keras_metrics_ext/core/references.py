@@ -130,4 +130,4 @@ class HoldsCode(Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         own: Any = {k: loaded(v) if isinstance(v, dict) else v for k, v in config.items()}
-        return cls(**own)
+        return super().from_config(own)

@@ -92,7 +92,7 @@ def is_function(candidate: Any) -> bool:
 
 
 def instantiate(function: MetricFunction, **options: Any) -> Metric:
-    options = {**options, **_presets[function], "name": function.__name__}
+    options = {"name": function.__name__, **options, **_presets[function]}
     return cast(Metric, function.metric_class(**options))
 
 

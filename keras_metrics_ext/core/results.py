@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.core.family import root_of
+from keras_metrics_ext.core.family import root_of, state_of
 from keras_metrics_ext.core.keys import Result, keyed
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import explained_results, read_state
@@ -46,16 +46,38 @@ def _packed(
     return {name: ops.concatenate([ops.reshape(result.value, (-1,)) for result in results])}
 
 
-def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
+def _results(metric: AbstractMetric, moment: _Moment, falls_back: bool) -> list[Result]:
     step = moment.step
     training = step.training if step else None
-    state_view = read_state(metric, moment.is_final, moment.is_running, training)
+    state_view = read_state(metric, moment.is_final, moment.is_running, training, falls_back)
     if step and id(root_of(metric)) in step.fed:
         state_view = dataclasses.replace(state_view, expects_data=True)
-    results = explained_results(metric, state_view)
+    return explained_results(metric, state_view)
+
+
+def _results_of_either_reading(metric: AbstractMetric, moment: _Moment) -> list[Result]:
+    falls_back = state_of(metric).falls_back()
+    if isinstance(falls_back, bool):
+        return _results(metric, moment, falls_back)
+    usual = _results(metric, moment, False)
+    try:
+        pairs = list(zip(usual, _results(metric, moment, True), strict=True))
+    except ValueError:  # It has no such reading, which the final value will say if it must.
+        return usual
+    return [
+        own._replace(value=ops.where(falls_back, other.value, own.value))
+        if own.keys == other.keys
+        else own
+        for own, other in pairs
+    ]
+
+
+def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
+    step = moment.step
+    results = _results_of_either_reading(metric, moment)
     keys = [key for result in results for key in result.keys]
     metric.__dict__["_logged"] = keys
-    is_many = len(keys) > _MOST_SCALARS and state_view.snapshot(metric._statistics[0])
+    is_many = len(keys) > _MOST_SCALARS and state_of(metric).all_accumulators
     if is_many and step and step.packed is not None:
         return _packed(results, keys, step.packed)
     return keyed(results)

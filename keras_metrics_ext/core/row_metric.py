@@ -30,7 +30,6 @@ class RowMetric(Metric):
         MAX_SAMPLES,
         ABOUT_MAX_SAMPLES,
         default=None,
-        later=True,
     )
 
     def on_rows(

@@ -24,6 +24,7 @@ Names: TypeAlias = Argument[Iterable[Any] | None, tuple[str, ...] | None]
 Numbers: TypeAlias = Iterable[float]
 Threshold: TypeAlias = Argument[float | Numbers | None, float | tuple[float, ...] | None]
 Column: TypeAlias = str | int
+IgnoreClass: TypeAlias = int | Literal["none"] | None
 Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 Average: TypeAlias = Literal["auto", "binary", "macro", "micro", "weighted", "samples"] | None
 # A metric as an object, a class, a function or a string.

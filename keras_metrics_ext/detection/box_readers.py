@@ -8,7 +8,8 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
 from keras_metrics_ext.detection.faults import BAD_BOX, BAD_OBJECT_CLASS, BOX_SCALE, ZERO_BOXES
 from keras_metrics_ext.inputs.axes import at_positions
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import BAD_PREDICTION, VETO, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
@@ -75,7 +76,7 @@ class BoxReader(Reader):
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         y_true = _as_table(call.y_true, "y_true", ("crowd", "iscrowd"))
         y_pred = _as_table(call.y_pred, "y_pred", ("confidence",))
-        return self.read(Inputs(y_true, y_pred, call.sample_weight, call.mask, -1))
+        return self.read(Inputs(y_true, y_pred, call, -1))
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

@@ -15,7 +15,8 @@ import numpy as np
 from keras_metrics_ext.backend import backend, device, on_host
 from keras_metrics_ext.detection.box_readers import BoxReader
 from keras_metrics_ext.detection.faults import BAD_MASK, ZERO_BOXES
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, shape_text
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float
@@ -145,7 +146,7 @@ class MaskReader(BoxReader):
                 "True and predicted masks must cover the same images at the same size. Received: "
                 f"{true.masks.shape} and {found.masks.shape}"
             )
-        batch = self.read(Inputs(*_as_tables(true, found), call.sample_weight, call.mask, -1))
+        batch = self.read(Inputs(*_as_tables(true, found), call, -1))
         bad = as_float(backend.to_tensor(_count_bad_masks(found)))
         batch.faults[BAD_MASK] = batch.reducer.of_examples().evidence(bad)
         is_empty = (batch.y_true[:, 2] == 0) & (batch.y_pred[:, 1] > 0)

@@ -116,7 +116,6 @@ class DetectionMetric(RowMetric, DataMetric):
         "How many detections of each class count in an image, from the highest score down. Above "
         "100 it adds a recall, such as `ar300`.",
         default=100,
-        later=True,
     )
 
     def check(self) -> None:

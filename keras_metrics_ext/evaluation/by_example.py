@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.classification.averaging import ClassMetric
 from keras_metrics_ext.classification.best_threshold import BestThreshold
@@ -20,7 +20,8 @@ from keras_metrics_ext.core.notices import warn_of_findings, warn_once
 from keras_metrics_ext.core.reading import results_of
 from keras_metrics_ext.core.sums import Terms
 from keras_metrics_ext.evaluation.resampling import Data
-from keras_metrics_ext.inputs.batch import Batch, Call
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import add_findings, findings_of
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.inputs.shapes import mean_of_defined
@@ -103,7 +104,7 @@ def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.n
         found = (values_by_example(member, data, y_pred) for member in metric.members)
         return {key: values for each in found for key, values in each.items()}
     metric = _for_each_example(metric)
-    call = Call(data.y_true, y_pred, data.sample_weight, device.mask_of(y_pred), data.x)
+    call = Call.of(data.y_true, y_pred, data.sample_weight, data.x)
     state_views = [
         _state_view_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
-from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.keys import keyed
@@ -13,8 +13,8 @@ from keras_metrics_ext.core.reading import explained_results
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.evaluation.labels import Encoded, Values, encoded
 from keras_metrics_ext.evaluation.options import MetricOptions, as_collection
-from keras_metrics_ext.inputs.batch import Call
-from keras_metrics_ext.state.accumulators import State
+from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.state.state import State
 from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 
@@ -26,13 +26,10 @@ def state_view_of(
     """The metric's statistics of this data, in float64 and with no variables."""
     refuse_foreign(metric)
     state = State(metric.name)
-    call = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x)
+    call = Call.of(y_true, y_pred, sample_weight, x)
     state.update(statistics_of(metric), call)
     warn_of_ambiguities(metric, state)
-    snapshots = {
-        statistic: accumulator.snapshot for statistic, accumulator in state.accumulators.items()
-    }
-    return StateView(snapshots.get, is_final=True, expects_data=True)
+    return StateView(state.snapshots().get, is_final=True, expects_data=True)
 
 
 def prepared(

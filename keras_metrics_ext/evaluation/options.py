@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from keras_metrics_ext.core.arguments import checked
 from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.types import Average, Task
+from keras_metrics_ext.core.types import Average, IgnoreClass, Task
 from keras_metrics_ext.wrappers.collection import Collection
 
 
@@ -21,8 +21,8 @@ class SharedOptions(TypedDict, total=False):
     detokenize: Callable[[Any], str] | None
     end_id: int | None
     from_ids: bool
-    from_logits: bool
-    ignore_class: int | None
+    from_logits: bool | Mapping[Any, bool | None] | None
+    ignore_class: IgnoreClass
     ignore_nan: bool
     k: int | Literal["r"] | Iterable[int | Literal["r"]] | None
     labels: Iterable[int] | None

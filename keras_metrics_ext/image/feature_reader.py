@@ -6,7 +6,8 @@ from typing import Any
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import Reducer
@@ -30,7 +31,7 @@ class FeatureReader(Reader):
         sides = call.y_true, call.y_pred
         if self.extract:
             sides = self.extract(call.y_true), self.extract(call.y_pred)
-        return self.read(Inputs(*sides, call.sample_weight, call.mask, -1))
+        return self.read(Inputs(*sides, call, -1))
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

@@ -43,9 +43,9 @@ class ImageReader(Reader):
         batch = Batch(Layout("images", 1), y_true, y_pred, reducer, faults)
         batch.hints = self._hints(reducer, y_true, y_pred)
         if len(inputs.pred_shape) == 3 and (inputs.pred_shape[2] or INF) <= _MOST_CHANNELS:
-            batch.ambiguity = (
-                f"reads `y_pred` as a batch of grey images, {inputs.pred_shape[2]} pixel(s) wide. "
-                "If it is one image, give both sides a batch axis, as in `y_pred[None]`."
+            raise inputs.misfit(
+                "If this is one image, give both sides a batch axis, as in `y_pred[None]`. If it "
+                "is a batch of narrow grey ones, give them a trailing axis of 1."
             )
         return batch
 

@@ -34,7 +34,6 @@ class _ImageMetric(DataMetric):
         list_of(number(), "the least and the greatest value"),
         "Both ends of a range that does not start at 0, such as (-1, 1), in place of `max_value`.",
         default=None,
-        later=True,
     )
 
     def check(self) -> None:

@@ -1,14 +1,24 @@
 """What a reader is, and the batch that it makes."""
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import FOR_NUMBERS
+from keras_metrics_ext.inputs.conventions import NO_PADDING, UNKNOWN, Convention
 from keras_metrics_ext.inputs.faults import Faults, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import Reducer, both
+
+Link: TypeAlias = Literal["sigmoid", "softmax", "margin"] | None
+# The width of a class axis that TensorFlow knows only when the step runs.
+ANY_WIDTH = 0
+NO_STATIC_WIDTH = (
+    'The last axis of `y_pred` has no static size. Pass `task="binary"` or `num_classes=` if it '
+    "is an axis of positions, or set it with `tf.ensure_shape`."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +33,15 @@ class Layout:
     resampled: bool = dataclasses.field(default=False, compare=False)
     # Whether its last leading axis holds groups.
     grouped: bool = dataclasses.field(default=False, compare=False)
+
+    # What turns scores into probabilities. Nothing does for a margin, but it ranks as a logit.
+    link: Link = dataclasses.field(default=None, compare=False)
+    # Whether batches with other numbers of classes were folded into this one.
+    is_folded: bool = dataclasses.field(default=False, compare=False)
+
+    @property
+    def are_logits(self) -> bool:
+        return self.link is not None
 
     @property
     def num_classes(self) -> int:
@@ -53,6 +72,8 @@ class Batch:
     # The model's inputs, which hold side columns.
     x: Any = None
     hints: Hints = dataclasses.field(default_factory=dict)
+    # How many rows call for the convention's fallback task, if it has one.
+    contrary_rows: Tensor | None = None
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -69,7 +90,8 @@ class Batch:
 class Reader:
     """Rules that turn inputs into a batch. Equal readers run once per call."""
 
-    ignore_class: int | None
+    # "none" only until it is `told` of a call.
+    ignore_class: Any
     # Whether targets that are NaN are left out.
     ignore_nan: bool = dataclasses.field(default=False, kw_only=True)
     # The axis of classes or channels, if the user named it.
@@ -77,13 +99,35 @@ class Reader:
 
     # The kind of task that its input belongs to, if the reader tells.
     field: ClassVar[str | None] = None
+    # Whether the axis that a loss names for its classes is this reader's too.
+    reads_classes: ClassVar[bool] = False
     # What to do with input that holds text.
     for_text: ClassVar[str] = FOR_NUMBERS
 
-    def take(self, call: "Call", earlier: Layout | None) -> Batch:
+    def batch_of(self, call: Call, earlier: Layout | None) -> Batch:
+        """`earlier` is the layout of the batches so far."""
+        key = (self, earlier and earlier.flat_rank, backend.is_host)
+        if (batch := call.done.get(key)) is None:
+            own = call.changed(loss_weights=None) if self.ignore_class == NO_PADDING else call
+            is_told = call.convention is not UNKNOWN or own is not call
+            batch = (self.told(call.convention) if is_told else self).take(own, earlier)
+            batch.x = call.x
+            if call.differentiable:
+                batch = batch.safe_to_differentiate()
+            call.done[key] = batch
+        return batch
+
+    def told(self, convention: Convention) -> Self:
+        """With what the model says in place of the arguments that were not given."""
+        ignored = convention.ignore_class if self.ignore_class is None else self.ignore_class
+        axis = convention.axis if self.axis is None and self.reads_classes else self.axis
+        return dataclasses.replace(
+            self, ignore_class=None if ignored == NO_PADDING else ignored, axis=axis
+        )
+
+    def take(self, call: Call, earlier: Layout | None) -> Batch:
         def read_along(axis: int | None) -> tuple[Batch, bool]:
-            given = call.y_true, call.y_pred, call.sample_weight, call.mask
-            inputs = Inputs(*given, axis, call.differentiable, self.for_text)
+            inputs = Inputs(call.y_true, call.y_pred, call, axis, self.for_text)
             inputs.was_flat = earlier is not None and earlier.flat_rank == len(inputs.pred_shape)
             return self.read(inputs), inputs.is_moved
 
@@ -100,34 +144,6 @@ class Reader:
         return both(
             both(kept, inputs.present(y_true)), y_true == y_true if self.ignore_nan else None
         )
-
-
-@dataclasses.dataclass(eq=False)
-class Call:
-    """What a metric was called with, and the work on it that other metrics can reuse."""
-
-    y_true: Any
-    y_pred: Any
-    sample_weight: Any = None
-    mask: Tensor | None = None
-    x: Any = None
-    # None outside Keras's own steps.
-    training: bool | None = None
-    # Whether gradients towards `y_pred` are wanted.
-    differentiable: bool = False
-    # Stands for the compiled lists that hand this call to each of their metrics, if any do.
-    owner: object = None
-    done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
-
-    def read(self, reader: Reader, earlier: Layout | None) -> Batch:
-        key = (reader, earlier and earlier.flat_rank, backend.is_host)
-        if (batch := self.done.get(key)) is None:
-            batch = reader.take(self, earlier)
-            batch.x = self.x
-            if self.differentiable:
-                batch = batch.safe_to_differentiate()
-            self.done[key] = batch
-        return batch
 
 
 def require_host(what: str) -> None:

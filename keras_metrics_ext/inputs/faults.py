@@ -41,10 +41,10 @@ class ConventionHint(NamedTuple):
     # What was seen and how to mend it, in words that follow a metric's name.
     message: str
     # Whether the input may well be what the user meant, so that the value stands.
-    may_be_meant: bool = True
+    may_be_meant: bool = False
 
     def describe(self, evidence: float) -> str:
-        return self.message
+        return f"it {self.message}"
 
 
 Finding: TypeAlias = InvalidInput | ConventionHint
@@ -87,7 +87,7 @@ PARTLY_IGNORED = InvalidInput(
 BAD_GROUP_ID = InvalidInput(
     "cluster, group or query ids that are fractional, missing or unknown",
     "Each must be a whole number or a name. A group's must be in `groups`, or be its place "
-    "there, from 0; give a row with no group -1.",
+    "there, from 0, if the groups' names are no numbers; give a row with no group -1.",
 )
 INEXACT_ID = InvalidInput(
     "whole numbers too large to keep exactly",

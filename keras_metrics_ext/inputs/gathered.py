@@ -5,38 +5,62 @@ from typing import Any
 
 import numpy as np
 
+from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
 
-class WithMask(np.ndarray):
-    """An array with a Keras mask, which its rows keep. Whatever is computed from it has none."""
+
+class ModelOutput(np.ndarray):
+    """An array with its Keras mask and its model's convention, which its rows keep.
+
+    Whatever is computed from it has neither.
+    """
 
     _keras_mask: np.ndarray | None = None
+    convention = UNKNOWN
 
     def __getitem__(self, index: Any) -> Any:
         values = np.asarray(self)[index]
         picks_rows = isinstance(index, slice) or (
             isinstance(index, np.ndarray | list) and np.ndim(index) == 1
         )
-        if not picks_rows or self._keras_mask is None:
+        if not picks_rows:
             return values
-        return with_mask(values, self._keras_mask[index])
+        mask = None if self._keras_mask is None else self._keras_mask[index]
+        return as_output(values, mask, self.convention)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         array = np.asarray(array)
         return array if array.ndim else array[()]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return with_mask, (np.asarray(self), self._keras_mask)
+        return as_output, (np.asarray(self), self._keras_mask, self.convention)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return with_mask(np.array(self), self._keras_mask)
+        return as_output(np.array(self), self._keras_mask, self.convention)
 
 
-def with_mask(values: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    if mask is None:
-        return values
-    masked = values.view(WithMask)
-    masked._keras_mask = mask
-    return masked
+def as_output(
+    values: np.ndarray, mask: np.ndarray | None, convention: Convention = UNKNOWN
+) -> np.ndarray:
+    if mask is None and convention == UNKNOWN:
+        return values.view(np.ndarray) if isinstance(values, ModelOutput) else values
+    output = values.view(ModelOutput)
+    output._keras_mask = mask
+    output.convention = convention
+    return output
+
+
+def convention_of(y_pred: Any) -> Convention:
+    y_pred = y_pred.batches[0] if isinstance(y_pred, Uneven) else y_pred
+    return y_pred.convention if isinstance(y_pred, ModelOutput) else UNKNOWN
+
+
+def with_convention(y_pred: Any, convention: Convention) -> Any:
+    """Predictions that are no plain array, such as a detector's dict, have none."""
+    if isinstance(y_pred, Uneven):
+        return Uneven([with_convention(batch, convention) for batch in y_pred.batches])
+    if not isinstance(y_pred, np.ndarray) or np.ma.isMaskedArray(y_pred):
+        return y_pred
+    return as_output(y_pred, getattr(y_pred, "_keras_mask", None), convention)
 
 
 class Uneven(Sequence[Any]):
@@ -81,7 +105,8 @@ def joined_batches(batches: Sequence[Any]) -> Any:
         return np.ma.concatenate(batches)
     masks: list[Any] = [getattr(batch, "_keras_mask", None) for batch in batches]
     values = np.concatenate([np.asarray(batch) for batch in batches])
-    return with_mask(values, None if masks[0] is None else np.concatenate(masks))
+    mask = None if masks[0] is None else np.concatenate(masks)
+    return as_output(values, mask, convention_of(first))
 
 
 def is_one_prediction(outputs: Mapping[str, Any]) -> bool:

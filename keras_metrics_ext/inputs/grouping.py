@@ -39,24 +39,20 @@ def _as_numbers(names: tuple[str, ...]) -> list[float] | None:
     return values if are_distinct and all(map(math.isfinite, values)) else None
 
 
-def may_be_names_or_places(names: tuple[str, ...]) -> bool:
-    """Whether some number would be one group as a name, and another as a place."""
-    values = _as_numbers(names)
-    places = range(len(names))
-    if values is None or sorted(values) == list(places):
-        return False
-    return any(value in places and value != place for place, value in enumerate(values))
-
-
 def _places_of_numbers(ids: Tensor, names: tuple[str, ...]) -> Tensor:
-    """Where the names are numbers, an id that equals one of them is that group."""
+    """Where the names are numbers, an id that equals one of them is that group.
+
+    Any other id is a place, unless some place is also a name: then it would mean two things.
+    """
     values = _as_numbers(names)
-    if values is None or values == list(range(len(names))) or may_be_names_or_places(names):
+    if values is None or values == list(range(len(names))):
         return ids
     dtype = "float64" if backend.is_host and backend.dtype_of(ids) != "float32" else "float32"
     ids = ops.cast(ids, dtype)
     matches = ops.expand_dims(ids, 1) == ops.convert_to_tensor(values, dtype)
     places = ops.cast(ops.argmax(ops.cast(matches, "int32"), axis=1), dtype)
+    if any(value in range(len(names)) and value != place for place, value in enumerate(values)):
+        ids = ops.where(ids >= 0, float(len(names)), ids)
     return ops.where(ops.any(matches, axis=1), places, ids)
 
 

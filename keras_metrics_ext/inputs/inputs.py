@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Shape, Tensor
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import (
     FOR_NUMBERS,
     HIDDEN,
@@ -39,27 +40,31 @@ class Inputs:
 
     # Whether earlier batches of this rank had no class axis.
     was_flat = False
+    # After `weigh`, flags for the positions that nothing but the loss's weights left out.
+    padding: Tensor | None = None
 
     def __init__(
         self,
         y_true: Any,
         y_pred: Any,
-        sample_weight: Any,
-        mask: Tensor | None,
+        call: Call,
         axis: int | None,
-        differentiable: bool = False,
         for_text: str = FOR_NUMBERS,
     ) -> None:
+        """The two sides are the call's, or what a reader has made of those."""
+        self.convention = call.convention
+        sample_weight = call.sample_weight
         self._hides = np.ma.is_masked(y_true) or np.ma.is_masked(y_pred)
         if self._hides:
             y_true, y_pred = without_hidden(y_true, y_pred)
         if np.ma.is_masked(sample_weight):
             sample_weight = sample_weight.filled(0)
-        given = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight, "mask": mask}
+        given = {"y_true": y_true, "y_pred": y_pred, "sample_weight": sample_weight}
+        given |= {"mask": call.mask, "the loss's weights": call.loss_weights}
         tensors: list[Tensor] = []
         for role, value in given.items():
             try:
-                is_absent = value is None and role in ("sample_weight", "mask")
+                is_absent = value is None and role not in ("y_true", "y_pred")
                 tensors.append(None if is_absent else as_tensor(value))
             except Unreadable as fault:
                 advice = FOR_NUMBERS if role == "sample_weight" else for_text
@@ -69,7 +74,7 @@ class Inputs:
                     f"y_pred.shape={shape_text(y_pred)}"
                 ) from None
         tensors[:2] = map(_at_least_1d, tensors[:2])
-        if not differentiable:
+        if not call.differentiable:
             tensors[:3] = (x if x is None else ops.stop_gradient(x) for x in tensors[:3])
         self._given_shapes = [tuple(x.shape) for x in tensors[:2]]
         rank = len(self._given_shapes[1])
@@ -81,7 +86,9 @@ class Inputs:
                 for x in tensors
             ]
         # In their own dtypes, in which ids are exact.
-        self.raw_true, self.raw_pred, weights, self.mask = tensors
+        self.raw_true, self.raw_pred, weights, self.mask, loss_weights = tensors
+        # Flags for what the loss weighs at all, where the metric gets no weights of its own.
+        self.unpadded = None if loss_weights is None else loss_weights != 0
         self.y_true = backend.to_float(self.raw_true)
         self.y_pred = backend.to_float(self.raw_pred)
         self.sample_weight = None if weights is None else as_float(weights)
@@ -111,6 +118,24 @@ class Inputs:
             return None
         return ops.reshape(ops.cast(self.mask, "bool"), (-1, ops.shape(self.y_pred)[rank]))
 
+    def known_entries(self, rank: int) -> Tensor | None:
+        """`entry_mask`, without the entries that the loss gives a weight of 0."""
+        known = self.entry_mask(rank)
+        shape = () if self.unpadded is None else without_unit_axis(tuple(self.unpadded.shape))
+        if len(shape) != rank + 1 or not fits(shape, self.pred_shape[: rank + 1]):
+            return known
+        return both(known, ops.reshape(self.unpadded, (-1, ops.shape(self.y_pred)[rank])))
+
+    def _unpadded_positions(self, leading: tuple[Any, ...]) -> Tensor | None:
+        """The loss's weights are not meant for this metric, so any that do not fit are unused."""
+        flags = self.unpadded
+        rank = len(leading)
+        if flags is None or not _lines_up(tuple(flags.shape), self.pred_shape[:rank]):
+            return None
+        if len(flags.shape) > rank:
+            flags = ops.any(flags, axis=tuple(range(rank, len(flags.shape))))
+        return self._spread(flags, leading, "sample_weight")
+
     def weigh_entries(self, rank: int, known: Tensor | None) -> tuple[Reducer, Tensor, Faults]:
         """`weigh`, where single entries of a row may be unknown or have weights of their own."""
         weights = self.sample_weight
@@ -137,6 +162,9 @@ class Inputs:
         """Combine mask, weights and `keep` over the first `rank` axes of `y_pred`, flattened."""
         leading = tuple(ops.shape(self.y_pred)[:rank])
         keep = both(keep, self._unmasked(leading))
+        if (unpadded := self._unpadded_positions(leading)) is not None:
+            self.padding = both(keep, ~unpadded)
+            keep = both(keep, unpadded)
         if self.sample_weight is None:
             return Reducer(leading, keep, None), {}
         weights = self._spread(self.sample_weight, leading, "sample_weight")
@@ -151,9 +179,7 @@ class Inputs:
         if len(shape) > len(wanted) and shape[-1] == 1:
             values = ops.squeeze(values, -1)
             shape = shape[:-1]
-        if len(shape) > len(wanted) or not all(
-            size == 1 or fits((size,), (other,)) for size, other in zip(shape, wanted, strict=False)
-        ):
+        if len(shape) > len(wanted) or not _lines_up(shape, wanted):
             raise self.misfit(
                 f"`{role}` must be a scalar, one value per sample or one per position {wanted}, "
                 f"but its shape is {shape}. Leave single entries out with `ignore_class=`."
@@ -161,6 +187,12 @@ class Inputs:
         for _ in range(len(wanted) - len(shape)):
             values = ops.expand_dims(values, -1)
         return ops.reshape(ops.broadcast_to(values, leading), (-1,))
+
+
+def _lines_up(shape: Shape, wanted: Shape) -> bool:
+    """Whether the first axes of `shape` can be broadcast to those of `wanted`."""
+    pairs = zip(shape, wanted, strict=False)
+    return all(size == 1 or fits((size,), (other,)) for size, other in pairs)
 
 
 def _at_least_1d(x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.gathered import Uneven
 
 # How many numbers of the predictions are worked on at a time.
@@ -71,7 +71,7 @@ def _piece(call: Call, rows: slice, count: int) -> Call:
     given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.x
     y_true, y_pred, weights, mask, x = (rows_of(data, rows, count) for data in given)
     mask = device.mask_of(y_pred) if mask is None and is_uneven(call) else mask
-    return Call(y_true, y_pred, weights, mask, x, call.training)
+    return Call(y_true, y_pred, weights, mask, x, call.convention, training=call.training)
 
 
 def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:

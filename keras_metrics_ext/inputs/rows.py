@@ -25,6 +25,8 @@ class RowReader(Reader):
     # Whether they keep their dtypes, in which ids are exact.
     raw: bool = False
 
+    reads_classes = True
+
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
         pred = inputs.pred_shape

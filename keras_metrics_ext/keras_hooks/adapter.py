@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import keras
 
 from keras_metrics_ext.core import events
+from keras_metrics_ext.core.family import state_of
+from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks import (
     callback_list,
     clashes,
@@ -16,7 +18,9 @@ from keras_metrics_ext.keras_hooks import (
     masks,
     monitors,
     order,
+    outputs,
     patching,
+    runs,
     status,
     steps,
     unhooked,
@@ -36,6 +40,9 @@ def _entering_compile(init: Callable[..., None], container: Any, *args: Any, **k
     # A string or a function becomes a metric only at the first batch, which would be too late.
     if compiled.note_ours(container):
         attach()
+        for metric in compiled.given_to(container):
+            if isinstance(metric, Metric):
+                state_of(metric).reopen_task()
 
 
 def _plan_entry() -> list[patching.Patch]:
@@ -55,6 +62,12 @@ ON_FIRST_USE = {
     ),
     "order": Hook(order.plan, "`evaluate` does not list values in compile order", ("steps",)),
     "masks": Hook(masks.plan, "JAX training steps lose the mask", ("steps",)),
+    "losses": Hook(outputs.plan, "metrics do not learn what the loss says", ("steps",)),
+    "runs": Hook(
+        runs.plan,
+        "`*_on_batch` gives running values, and data that is cut to 32 bits goes unnoticed",
+        ("steps",),
+    ),
     "monitors": Hook(
         monitors.plan, "callbacks need `mode=`, and may keep a NaN as their best", ("compile",)
     ),

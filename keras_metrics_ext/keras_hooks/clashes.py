@@ -14,6 +14,7 @@ from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks import patching
 from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container, token_of
+from keras_metrics_ext.keras_hooks.takeover import take_over
 from keras_metrics_ext.wrappers.foreign import Foreign
 from keras_metrics_ext.wrappers.prepared import Transformed
 
@@ -78,11 +79,12 @@ def _refuse_clashes(entries: list[Compiled]) -> None:
             )
 
 
-def _build(build: Callable[..., None], container: Any, *args: Any, **kwargs: Any) -> None:
-    build(container, *args, **kwargs)
+def _build(build: Callable[..., None], container: Any, y_true: Any, y_pred: Any) -> None:
+    build(container, y_true, y_pred)
     if not any(isinstance(entry.metric, Metric) for entry in in_container(container)):
         return
     container._holds_ours = True
+    take_over(container, y_true, y_pred)
     for entry in list(in_container(container)):
         metrics = entry.group.metrics
         vars(entry.group).setdefault("_places", {id(m): place for place, m in enumerate(metrics)})

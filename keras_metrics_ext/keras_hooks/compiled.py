@@ -8,7 +8,6 @@ import keras
 
 from keras_metrics_ext.classification.soft_loss import SoftLoss
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.keys import Key, find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of, logs_dict
@@ -78,8 +77,7 @@ def key_among(name: str, entries: Iterable[Compiled]) -> Key | None:
 
 def _is_ours(given: Any) -> bool:
     if isinstance(given, str):
-        # The second is how a saved metric's config names its class.
-        return given in look_up.our_strings or given.startswith(f"{PACKAGE}>")
+        return look_up.names_ours(given)
     return registry.is_function(given) or issubclass(
         given if isinstance(given, type) else type(given), Metric
     )
@@ -95,13 +93,13 @@ def token_of(container: Any) -> object:
     return vars(container).setdefault("_token", object())
 
 
-def _given_to(container: Any) -> list[Any]:
+def given_to(container: Any) -> list[Any]:
     return keras.tree.flatten([container._user_metrics, container._user_weighted_metrics])
 
 
 def objects_in(model: Any) -> list[Metric]:
     """Those of our metrics that it was given as objects, even if they are not built yet."""
-    lists = (_given_to(held) if holds_ours(held) else [held] for held in model.metrics)
+    lists = (given_to(held) if holds_ours(held) else [held] for held in model.metrics)
     return [metric for given in lists for metric in given if isinstance(metric, Metric)]
 
 
@@ -115,7 +113,7 @@ def has_ours(model: Any) -> bool:
 
 def note_ours(container: Any) -> bool:
     """Mark a new container if `compile` was given any of our metrics, and say whether it was."""
-    if any(map(_is_ours, _given_to(container))):
+    if any(map(_is_ours, given_to(container))):
         container._holds_ours = True
     return holds_ours(container)
 

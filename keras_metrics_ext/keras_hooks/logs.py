@@ -1,9 +1,7 @@
 """A model's logs: many keys packed into one vector in a step, and the epoch's final values."""
 
-import dataclasses
 import functools
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,26 +11,10 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import logged_keys
-from keras_metrics_ext.keras_hooks import compiled, patching
+from keras_metrics_ext.keras_hooks import compiled, masks, patching
+from keras_metrics_ext.keras_hooks.journal import Journal, journals
+from keras_metrics_ext.keras_hooks.staleness import note_weights
 from keras_metrics_ext.state.step import Step, within
-
-
-@dataclasses.dataclass
-class Journal:
-    """What a model's steps have shown, for the read at the end of the epoch."""
-
-    was_training: bool | None = None
-    # Whether the last step was Keras's own, which feeds every compiled metric.
-    was_stock: bool = False
-    # The keys behind each vector in the logs.
-    packed: dict[str, list[str]] = dataclasses.field(default_factory=dict)
-    # For a custom step, by phase and by its key, the metric and the key that a value came from.
-    origins: dict[tuple[bool, str], tuple[Any, str]] = dataclasses.field(default_factory=dict)
-    # Each explains a NaN that a step could not, without waiting for its device.
-    if_loss_is_nan: set[Callable[[], None]] = dataclasses.field(default_factory=set)
-
-
-journals: weakref.WeakKeyDictionary[Any, Journal] = weakref.WeakKeyDictionary()
 
 
 def flat_items(logs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -72,6 +54,13 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
         for explain in journal.if_loss_is_nan:
             explain()
     entries = compiled.ours_in(model)
+    for accumulator, layout in journal.layouts.items():
+        accumulator.layout = layout
+    if journal.narrowing:
+        journal.narrowing.blame(model, entries)
+    if journal.has_lost_mask and journal.was_training:
+        masks.blame(entries)
+    note_weights(model, [entry.metric for entry in entries], bool(journal.was_training))
     fed = {id(entry.metric) for entry in entries if entry.group and journal.was_stock}
     with within(Step(model, journal.was_training, is_over=True, fed=fed)) as step:
         final = model.get_metrics_result()

@@ -5,15 +5,35 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import keras
+
+from keras_metrics_ext.classification.keras_strings import IN_PLACE_OF_KERAS
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.composite import own_copy
+from keras_metrics_ext.core.declared import PACKAGE
+from keras_metrics_ext.core.strings import meaning_of, nearest_names
 from keras_metrics_ext.keras_hooks import patching
 
 # The strings that mean our metrics in `compile`.
 our_strings: dict[str, registry.MetricFunction] = {}
 
 
+def is_our_string(given: Any) -> bool:
+    """Whether `compile` takes it for one of ours wherever it stands."""
+    if not isinstance(given, str):
+        return False
+    return given in our_strings or (given not in registry.strings and bool(meaning_of(given)))
+
+
 def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
-    found = get(identifier)
+    if is_our_string(identifier):
+        return own_copy(identifier)
+    try:
+        found = get(identifier)
+    except ValueError as error:
+        if isinstance(identifier, str) and (lead := nearest_names(identifier)):
+            raise ValueError(f"{error}. {lead}") from None
+        raise
     if isinstance(found, functools.partial) and registry.is_function(found.func):
         function: Any = found.func
         raise ValueError(
@@ -23,14 +43,26 @@ def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
     return registry.instantiate(found) if registry.is_function(found) else found
 
 
-def _deserialize(deserialize: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
-    try:
-        return deserialize(config, *args, **kwargs)
-    except TypeError:
-        # For a string in an .h5 file, older releases find only what our module exports.
-        if isinstance(config, str) and config in registry.strings:
-            return registry.strings[config]
-        raise
+def names_ours(given: Any) -> bool:
+    """A string of ours, or what a saved file calls one of our classes or functions."""
+    return is_our_string(given) or (isinstance(given, str) and given.startswith(f"{PACKAGE}>"))
+
+
+def _read_h5(read: Callable[..., Any], config: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+    """An .h5 file's strings must reach `compile` as strings, to mean what they meant."""
+    from keras.src.legacy.saving import saving_utils
+
+    saved = keras.tree.flatten([config.get("metrics"), config.get("weighted_metrics")])
+    if not any(map(names_ours, saved)):
+        return read(config, *args, **kwargs)
+    deserialize = saving_utils._deserialize_metric
+
+    def unless_a_string(each: Any) -> Any:
+        is_kept = is_our_string(each) or (isinstance(each, str) and each in IN_PLACE_OF_KERAS)
+        return each if is_kept else deserialize(each)
+
+    with patching.shadowed(saving_utils, "_deserialize_metric", unless_a_string):
+        return read(config, *args, **kwargs)
 
 
 def _needs_arguments(cls: type) -> bool:
@@ -44,12 +76,14 @@ def _needs_arguments(cls: type) -> bool:
 
 def plan() -> list[patching.Patch]:
     from keras.src import metrics
+    from keras.src.legacy.saving import saving_utils
 
+    patching.require(saving_utils, "_deserialize_metric")
     known = metrics.ALL_OBJECTS_DICT
     free = [key for key in registry.strings if key not in known or _needs_arguments(known[key])]
     return [
         patching.around(metrics, "get", _resolve),
-        patching.around(metrics, "deserialize", _deserialize),
+        patching.around(saving_utils, "compile_args_from_training_config", _read_h5),
         *(patching.Patch(known, key, registry.strings[key]) for key in free),
         *(patching.Patch(our_strings, key, registry.strings[key]) for key in free),
     ]

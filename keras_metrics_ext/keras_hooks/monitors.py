@@ -11,18 +11,14 @@ import keras
 
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
-from keras_metrics_ext.core.notices import mark_outdated
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.keras_hooks import compiled, patching
+from keras_metrics_ext.keras_hooks.journal import journals
 
 # For each model, the metrics that callbacks log beside the compiled ones, each with its prefix.
 logged_by_callbacks: weakref.WeakKeyDictionary[Any, dict[Any, str]] = weakref.WeakKeyDictionary()
 # What such a callback logs in an epoch that it skips; told from other NaNs by identity.
 NOT_EVALUATED = float("nan")
-
-
-def _ours_in(model: Any) -> list[compiled.Compiled]:
-    return [*compiled.ours_in(model), *map(compiled.alone, logged_by_callbacks.get(model, ()))]
 
 
 def _monitored(callback: Any) -> Key | None:
@@ -52,19 +48,18 @@ def _unless_skipped(
     is_skipped = (logs or {}).get(callback.monitor) is NOT_EVALUATED
     if not is_skipped or isinstance(callback, keras.callbacks.ModelCheckpoint):
         on_epoch_end(callback, epoch, logs)
-    callback._last_epoch = epoch
 
 
-def _after_restoring(on_train_end: Callable[..., None], stopping: Any, logs: Any = None) -> None:
+def _keeping_the_trained_weights(
+    on_train_end: Callable[..., None], stopping: Any, logs: Any = None
+) -> None:
+    """With no best epoch, Keras would put back the first one's weights."""
+    has_best = stopping.best is not None and math.isfinite(stopping.best)
+    if not has_best and _monitored(stopping):
+        stopping.best_weights = None
     on_train_end(stopping, logs)
-    is_restored = stopping.restore_best_weights and stopping.best_weights is not None
-    if is_restored and stopping.best_epoch != getattr(stopping, "_last_epoch", None):
-        reason = (
-            f"describes the last epoch, but the model now has the weights of epoch "
-            f"{stopping.best_epoch + 1}. Evaluate the model again first."
-        )
-        for entry in _ours_in(stopping.model):
-            mark_outdated(entry.metric, reason)
+    if journal := journals.get(stopping.model):
+        journal.is_fitting = False  # For the callbacks after it, the weights may have changed.
 
 
 def _with_all_columns(
@@ -138,7 +133,7 @@ def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
         return
     if isinstance(callback, keras.callbacks.EarlyStopping):
-        patching.around_method(callback, "on_train_end", _after_restoring)
+        patching.around_method(callback, "on_train_end", _keeping_the_trained_weights)
     if isinstance(callback, logger):
         patching.around_method(callback, "on_epoch_end", _with_all_columns)
     elif guesses_by_spelling(type(callback)):

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 # On a replacement, the function that it stands for.
@@ -50,12 +50,20 @@ def require(owner: Any, *names: str) -> None:
 
 
 @contextlib.contextmanager
-def shadowed(model: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
-    """Give one model another method for a while."""
-    own = {name: vars(model)[name]} if name in vars(model) else {}
-    vars(model)[name] = method
+def for_a_while(patches: Sequence[Patch]) -> Iterator[None]:
+    """Give single objects other methods."""
+    own = [vars(owner).get(name) for owner, name, _ in patches]
+    for owner, name, method in patches:
+        vars(owner)[name] = method
     try:
         yield
     finally:
-        del vars(model)[name]
-        vars(model).update(own)
+        for (owner, name, _), method in zip(patches, own, strict=True):
+            del vars(owner)[name]
+            vars(owner).update({name: method} if method else {})
+
+
+def shadowed(
+    owner: Any, name: str, method: Callable[..., Any]
+) -> contextlib.AbstractContextManager[None]:
+    return for_a_while([Patch(owner, name, method)])

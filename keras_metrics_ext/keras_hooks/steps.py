@@ -3,19 +3,29 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.keras_hooks import compiled, logs, order, patching, status, xla
-from keras_metrics_ext.keras_hooks.logs import Journal, flat_items, journals
+from keras_metrics_ext.keras_hooks import (
+    compiled,
+    logs,
+    masks,
+    order,
+    outputs,
+    patching,
+    status,
+    xla,
+)
+from keras_metrics_ext.keras_hooks.journal import Journal, journals
+from keras_metrics_ext.keras_hooks.logs import flat_items
 from keras_metrics_ext.state.step import Step, current_step, within
 
 
-def _logs_in(outputs: Any) -> Any:
-    return outputs[0] if isinstance(outputs, tuple) else outputs  # JAX adds the state.
+def _logs_in(returned: Any) -> Any:
+    return returned[0] if isinstance(returned, tuple) else returned  # JAX adds the state.
 
 
 def _weights_in(model: Any, args: tuple[Any, ...]) -> list[tuple[Any, Any]]:
@@ -26,30 +36,40 @@ def _weights_in(model: Any, args: tuple[Any, ...]) -> list[tuple[Any, Any]]:
     return list(zip(variables, [*args[0][0], *args[0][1]], strict=False))
 
 
-def is_stock(model: Any, phase: str) -> bool:
-    """Whether only Keras's own code sees the logs of this phase's step."""
-    methods = (f"{phase}_step", "compute_metrics", "get_metrics_result")
-    return all(getattr(type(model), name) is getattr(keras.Model, name) for name in methods) and (
-        vars(model).keys().isdisjoint(methods)
+def _has_keras_own(model: Any, methods: Iterable[str]) -> bool:
+    return all(
+        getattr(type(model), name, None) is getattr(keras.Model, name, None)
+        and name not in vars(model)
+        for name in methods
     )
 
 
-def _as_step(
-    function: Callable[..., Any], model: Any, training: bool, packs: bool, is_traced: bool = False
-) -> Any:
-    journal = journals.setdefault(model, Journal())
+def is_stock(model: Any, phase: str) -> bool:
+    """Whether only Keras's own code sees the logs of this phase's step."""
+    return _has_keras_own(model, (f"{phase}_step", "compute_metrics", "get_metrics_result"))
+
+
+def _feeds_loss_and_metrics_alike(model: Any, phase: str) -> bool:
+    methods = (f"{phase}_step", "compute_metrics", "compute_loss", "compute_loss_and_updates")
+    return _has_keras_own(model, methods)
+
+
+def _as_step(function: Callable[..., Any], model: Any, like: Step, is_traced: bool = False) -> Any:
+    journal = journals[model]
+    training = bool(like.training)
 
     def step_function(*args: Any, **kwargs: Any) -> Any:
         weights = _weights_in(model, args) if is_traced else ()
-        step = Step(model, training, weights=weights, packed=journal.packed if packs else None)
-        step.if_loss_is_nan = journal.if_loss_is_nan
+        step = dataclasses.replace(like, weights=weights, outputs=[], masks=[], issued={})
         with within(step):
-            outputs = function(*args, **kwargs)
-        if step.issued and isinstance(logged := _logs_in(outputs), dict):
+            returned = function(*args, **kwargs)
+        if step.masks and masks.is_out_of_reach(step, args):
+            journal.has_lost_mask = True
+        if step.issued and isinstance(logged := _logs_in(returned), dict):
             for key, value in flat_items(logged):
                 if id(value) in step.issued:
                     journal.origins[training, key] = step.issued[id(value)][1:]
-        return outputs
+        return returned
 
     return step_function
 
@@ -68,40 +88,52 @@ def _make_function(
     if "order" in status.installed:
         order.attach_to(model)
     packs = is_stock(model, phase)
+    journal = journals.setdefault(model, Journal())
+    like = Step(
+        model,
+        training,
+        is_stock=_feeds_loss_and_metrics_alike(model, phase),
+        layouts=journal.layouts,
+        if_loss_is_nan=journal.if_loss_is_nan,
+        packed=journal.packed if packs else None,
+    )
+    watchers = masks.watchers_of_masks(model) if training and "masks" in status.installed else []
+    if not like.is_stock and "losses" in status.installed:
+        watchers += outputs.watchers_of_the_loss(model)
     # What is traced is wrapped too: replicas run in threads of their own, and only inside a trace
     # can a value in the logs be told by its identity.
     step = getattr(model, step_name)
     if keras.backend.backend() != "torch":
-        step = _as_step(step, model, training, packs, is_traced=True)
+        step = _as_step(step, model, like, is_traced=True)
     with patching.shadowed(model, step_name, step), xla.off_if_it_cannot_run(model, training):
         made = make(model, *args, **kwargs)
     if getattr(model, name) is before:
         return made
-    run = _as_step(getattr(model, name), model, training, packs)
-    journal = journals[model]
+    run = _as_step(getattr(model, name), model, like)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         journal.was_training = training
         journal.was_stock = packs
-        outputs = run(*args, **kwargs)
+        with patching.for_a_while(watchers):
+            returned = run(*args, **kwargs)
         if journal.packed and packs:
-            logs.unpack(_logs_in(outputs), journal.packed)
-        return outputs
+            logs.unpack(_logs_in(returned), journal.packed)
+        return returned
 
     setattr(model, name, function)
     return made and function
 
 
 def _compute_metrics(
-    compute: Callable[..., Any], model: Any, x: Any, *args: Any, **kwargs: Any
+    compute: Callable[..., Any], model: Any, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
 ) -> Any:
     if not compiled.holds_ours(model._compile_metrics):
-        return compute(model, x, *args, **kwargs)
-    return device.run(_compute_in_step, compute, model, x, args, kwargs)
+        return compute(model, x, y, y_pred, sample_weight)
+    return device.run(_compute_in_step, compute, model, x, y, y_pred, sample_weight)
 
 
 def _compute_in_step(
-    compute: Callable[..., Any], model: Any, x: Any, args: Any, kwargs: Any
+    compute: Callable[..., Any], model: Any, x: Any, y: Any, y_pred: Any, sample_weight: Any
 ) -> Any:
     outer = current_step()
     # An outer model's step may call an inner model's `compute_metrics`.
@@ -109,8 +141,11 @@ def _compute_in_step(
         outer if outer and outer.model is model else Step(model, outer.training if outer else None)
     )
     owner = compiled.token_of(model._compile_metrics)
-    with within(dataclasses.replace(outer, x=x, calls={}, owner=owner)):
-        return compute(model, x, *args, **kwargs)
+    step = dataclasses.replace(outer, x=x, calls={}, owner=owner, outputs=list(outer.outputs))
+    if "losses" in status.installed:
+        outputs.note(step, y, y_pred, sample_weight, is_of_loss=step.is_stock)
+    with within(step):
+        return compute(model, x, y, y_pred, sample_weight)
 
 
 def plan() -> list[patching.Patch]:

@@ -18,6 +18,7 @@ from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
 from keras_metrics_ext.keras_hooks import monitors, status, steps
 from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
+from keras_metrics_ext.keras_hooks.losses import convention_of_loss
 from keras_metrics_ext.wrappers.bootstrap import Bootstrap
 from keras_metrics_ext.wrappers.prepared import ValidationOnly
 
@@ -78,6 +79,18 @@ def _without_masks(metric: Metric, model: Any) -> Iterator[str]:
         )
 
 
+def _without_losses(metric: Metric, model: Any) -> Iterator[str]:
+    said = list(map(convention_of_loss, keras.tree.flatten(getattr(model, "loss", None))))
+    leaves = leaves_of(metric)
+    if any(each.scale for each in said) and any(
+        getattr(m, "from_logits", 0) is None for m in leaves
+    ):
+        yield "does not know that the loss takes logits or margins. Pass `from_logits=True`"
+    is_padded = any(each.ignore_class is not None for each in said)
+    if is_padded and any(getattr(leaf, "ignore_class", 0) is None for leaf in leaves):
+        yield "does not know which class the loss leaves out. Pass `ignore_class=`"
+
+
 def _without_monitors(metric: Metric, model: Any) -> Iterator[str]:
     if monitors.guesses_by_spelling(keras.callbacks.ModelCheckpoint):
         yield "has no direction that this Keras's callbacks can find. Give them `mode=`"
@@ -88,6 +101,7 @@ _CONSEQUENCES = {
     "steps": _without_steps,
     "order": _without_order,
     "masks": _without_masks,
+    "losses": _without_losses,
     "monitors": _without_monitors,
 }
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
 from keras_metrics_ext.backend.types import NAN, Shape
-from keras_metrics_ext.inputs.batch import Batch, Call, Reader
+from keras_metrics_ext.inputs.batch import Batch, Reader
+from keras_metrics_ext.inputs.call import Call
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Adaptation:
 @on_host()
 def checked_batch(reader: Reader, y_true: Any, y_pred: Any, sample_weight: Any) -> Batch:
     """A layer must not learn from bad values, so they raise."""
-    batch = Call(y_true, y_pred, sample_weight, device.mask_of(y_pred)).read(reader, None)
+    batch = reader.batch_of(Call.of(y_true, y_pred, sample_weight), None)
     for fault, count in batch.faults.items():
         if count:
             raise ValueError(f"`adapt` {fault.describe(float(count))}")

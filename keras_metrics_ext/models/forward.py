@@ -8,12 +8,12 @@ import numpy as np
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.inputs.gathered import is_one_prediction, with_mask
+from keras_metrics_ext.inputs.gathered import as_output, is_one_prediction
 from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
 from keras_metrics_ext.models.batches import ModelBatch, as_arrays
 
 
-class _WithMasks(keras.Model):
+class _ModelOutputs(keras.Model):
     """Gives a model's outputs, and beside them their masks by their places."""
 
     def __init__(self, model: keras.Model) -> None:
@@ -67,7 +67,7 @@ class Forward:
         self._masking = None
         if predict is None and may_make_a_mask(model):
             is_stock = type(model).predict_step is keras.Model.predict_step
-            self._masking = _WithMasks(model) if is_stock else None
+            self._masking = _ModelOutputs(model) if is_stock else None
 
     def _inputs(self, x: Any) -> Any:
         if hasattr(x, "columns"):
@@ -87,12 +87,12 @@ class Forward:
         if self._predict:
             outputs = self._predict(self._model, x)
             mask = device.mask_of(outputs)
-            return with_mask(as_arrays(outputs), None if mask is None else as_arrays(mask))
+            return as_output(as_arrays(outputs), None if mask is None else as_arrays(mask))
         if self._masking is None:
             return self._model.predict_on_batch(self._inputs(x))
         found = self._masking.predict_on_batch(self._inputs(x))
         outputs = enumerate(keras.tree.flatten(found["outputs"]))
-        masked = [with_mask(output, found["masks"].get(str(i))) for i, output in outputs]
+        masked = [as_output(output, found["masks"].get(str(i))) for i, output in outputs]
         return keras.tree.pack_sequence_as(found["outputs"], masked)
 
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.core.types import Column
-from keras_metrics_ext.inputs.gathered import WithMask, joined_batches
+from keras_metrics_ext.inputs.gathered import ModelOutput, joined_batches
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import Forward, one_output
@@ -17,7 +17,7 @@ def _as_text(column: Any) -> Any:
     """TensorFlow holds strings as bytes."""
     if isinstance(column, Mapping):
         return {key: _as_text(value) for key, value in column.items()}
-    if column is None or isinstance(column, WithMask | np.ma.MaskedArray):
+    if column is None or isinstance(column, ModelOutput | np.ma.MaskedArray):
         return column
     try:
         values = np.asarray(column)

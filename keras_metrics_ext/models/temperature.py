@@ -16,7 +16,7 @@ from keras_metrics_ext.core.types import Task
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.inputs.gathered import with_mask
+from keras_metrics_ext.inputs.gathered import as_output
 from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
 
 _WIDEST = 100.0
@@ -107,7 +107,7 @@ class Temperature(AdaptedLayer):
         logits = device.to_numpy(self._logits(given)).astype("float64")
 
         def scored(keys: list[str], log_temperature: float) -> dict[str, float]:
-            cooled = with_mask(logits / math.exp(log_temperature), device.mask_of(y_pred))
+            cooled = as_output(logits / math.exp(log_temperature), device.mask_of(y_pred))
             return evaluate(keys, y_true, cooled, sample_weight, from_logits=True, **options)
 
         reach = math.log(_WIDEST)

@@ -28,7 +28,7 @@ from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.inputs.gathered import with_mask
+from keras_metrics_ext.inputs.gathered import as_output
 from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
 from keras_metrics_ext.wrappers.collection import Collection
@@ -165,7 +165,7 @@ class Threshold(AdaptedLayer):
             What the thresholds changed on this data, which is optimistic.
         """
         with on_host():
-            scores = with_mask(as_tensor(y_pred).astype("float32"), device.mask_of(y_pred))
+            scores = as_output(as_tensor(y_pred).astype("float32"), device.mask_of(y_pred))
         batch = self._read(y_true, scores, sample_weight)
         if not self.built:
             self.build((None, *scores.shape[1:]))

@@ -52,7 +52,7 @@ class RegressionReader(Reader):
         return self._checked(inputs, rank, y_true, y_pred)
 
     def _checked(self, inputs: Inputs, rank: int, y_true: Tensor, y_pred: Tensor) -> Batch:
-        known = both(self.kept(inputs, y_true), inputs.entry_mask(rank))
+        known = both(self.kept(inputs, y_true), inputs.known_entries(rank))
         reducer, known, faults = inputs.weigh_entries(rank, known)
         faults[BAD_TARGET] = reducer.count_outside(y_true, only=known)
         faults[BAD_PREDICTION] = reducer.count_outside(y_pred, only=known)

@@ -30,7 +30,6 @@ class _Explained(_MomentMetric):
         FLAG,
         "Whether constant targets score 1 if they are met and 0 if not, or NaN and -inf.",
         default=True,
-        later=True,
     )
 
     def explained(self, residual: Tensor, moments: Moments) -> Tensor:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
@@ -15,7 +14,8 @@ from keras_metrics_ext.evaluation.compare import Pairing
 from keras_metrics_ext.evaluation.comparison import Comparison
 from keras_metrics_ext.evaluation.evaluate import evaluate, state_view_of
 from keras_metrics_ext.evaluation.resampling import Data, Resampler, Scored
-from keras_metrics_ext.inputs.batch import Batch, Call
+from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.intervals.explanations import explain_missing
@@ -101,7 +101,7 @@ class Review:
         """Each model's labels, predictions and weights that count, as the metric reads them."""
         statistic = statistics_of(metric)[0]
         for name, y_pred in self.models.items():
-            call = Call(self.y_true, y_pred, self.sample_weight, device.mask_of(y_pred), self.x)
+            call = Call.of(self.y_true, y_pred, self.sample_weight, self.x)
             batches = [cast(Batch, statistic.read(piece, None)) for piece in pieces_of(call)]
             if any(count for batch in batches for count in batch.faults.values()):
                 continue

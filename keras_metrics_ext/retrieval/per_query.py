@@ -18,7 +18,8 @@ from keras_metrics_ext.core.reading import apply_formula, keys_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.row_metric import RowMetric
 from keras_metrics_ext.core.types import Argument, MetricLike
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.side_columns import (
     id_column,
@@ -114,7 +115,7 @@ class PerQuery(RowMetric, Composite):
             call = Call(y_true, y_pred, mask=weights > 0)
         else:
             call = Call(y_true[..., None], y_pred[..., None], weights)
-        batch = call.read(statistics_of(self.metric)[0].reader, None)
+        batch = statistics_of(self.metric)[0].reader.batch_of(call, None)
         values = in_columns(apply_formula(self.metric, *views_by_example(self.metric, batch)))
         for fault, count in batch.faults.items():
             if count:

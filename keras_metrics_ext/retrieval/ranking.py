@@ -62,7 +62,6 @@ class RankingMetric(DataMetric):
         "Whether `y_pred` is the retrieved ids, best first, and `y_true` the relevant ids. Both "
         "are padded with -1.",
         default=False,
-        later=True,
     )
 
     def score(self, ties: Ties, batch: Batch, k: Cut) -> Tensor:
@@ -115,7 +114,6 @@ class NDCG(RankingMetric):
         one_of("linear", "exponential"),
         'An item gains its relevance r ("linear"), or 2^r - 1 ("exponential").',
         default="linear",
-        later=True,
     )
 
     def scores(self, batch: Batch) -> list[Tensor]:

@@ -32,6 +32,7 @@ class ListReader(Reader):
     """`y_pred` becomes `(N, items)`; `y_true` relevance of that shape, or `(N,)` ids."""
 
     field = "ranking"
+    reads_classes = True
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
@@ -48,7 +49,7 @@ class ListReader(Reader):
             )
         items = ops.shape(inputs.y_pred)[rank]
         scores = ops.reshape(inputs.y_pred, (-1, items))
-        known = inputs.entry_mask(rank)
+        known = inputs.known_entries(rank)
         if by_item:
             y_true = ops.reshape(as_float(inputs.y_true), (-1, items))
             known = both(known, self.kept(inputs, y_true))

@@ -12,5 +12,6 @@ BAD_SPACING = InvalidInput(
 )
 SEMANTIC_MAP = ConventionHint(
     "got maps in which one id covers several separate regions, as a class does. Give each "
-    "object its own id, for example with `scipy.ndimage.label`."
+    "object its own id, for example with `scipy.ndimage.label`.",
+    may_be_meant=True,
 )

@@ -1,21 +1,15 @@
-"""The state behind one metric object: an accumulator for each distinct statistic."""
+"""What adds up one statistic's batches, in variables or just in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import backend, device, on_host, ops
+from keras_metrics_ext.backend import backend, device, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
-from keras_metrics_ext.inputs.containers import belong_on_host
-from keras_metrics_ext.inputs.faults import Findings, add_findings, findings_of
-from keras_metrics_ext.inputs.pieces import is_uneven, pieces_of
-from keras_metrics_ext.inputs.sample_info import describe_sample
+from keras_metrics_ext.inputs.faults import Findings, add_findings
 from keras_metrics_ext.state.findings import FindingsTally
 from keras_metrics_ext.state.statistic import Allocate, SharedBuffer, SharingStore, Statistic
-from keras_metrics_ext.state.step import current_step
 from keras_metrics_ext.state.view import Snapshot
 
 
@@ -112,122 +106,3 @@ class OneShotAccumulator:
         self._summaries.append((1, snapshot.summary))
         while len(self._summaries) > 1 and self._summaries[-2][0] == self._summaries[-1][0]:
             self._merge_last_two()
-
-
-class State:
-    """Accumulators are created at the first batch. With no `allocate`, they have no variables."""
-
-    def __init__(self, name: str, allocate: Allocate | None = None) -> None:
-        self.accumulators: dict[Statistic, Any] = {}
-        # For what other metrics of the same output keep too.
-        self.shared: dict[Statistic, SharedBuffer] = {}
-        # What the readers want the user to know, until it has been said.
-        self.ambiguities: set[str] = set()
-        # Why the state no longer describes the model, until it is reset.
-        self.outdated: str | None = None
-        self._name = name
-        self._allocate = allocate
-        self._is_in_graph = device.is_tracing()
-
-    @property
-    def variables(self) -> list[keras.Variable]:
-        return [
-            variable
-            for accumulator in self.accumulators.values()
-            for variable in accumulator.variables
-        ]
-
-    def a_value(self) -> Tensor:
-        """One of its tensors, to tell where and how they are all held."""
-        accumulator = next(iter(self.accumulators.values()), None)
-        return accumulator.findings.variable.value if isinstance(accumulator, Accumulator) else None
-
-    def is_concrete(self) -> bool:
-        return not device.is_tracing() and device.is_concrete(self.a_value())
-
-    def suits_host(self) -> bool:
-        return device.suits_host(self.a_value())
-
-    def takes_on_host(self, call: Call) -> bool:
-        is_at_hand = belong_on_host(call.y_true, call.y_pred, call.sample_weight, call.mask)
-        return is_at_hand and self.is_concrete()
-
-    def _accumulator(self, statistic: Statistic, snapshot: Snapshot) -> Any:
-        if (accumulator := self.accumulators.get(statistic)) is None:
-            try:
-                accumulator = self._allocate and Accumulator(statistic, snapshot, self._allocate)
-            except ValueError as error:
-                # A graph may create variables only once, so a metric that each trace makes anew
-                # does without: it lives for one step.
-                if not (device.is_tracing() and "singleton" in str(error) and self._is_in_graph):
-                    raise
-            accumulator = self.accumulators[statistic] = accumulator or OneShotAccumulator(
-                statistic, snapshot
-            )
-        return accumulator
-
-    def _shared_buffer_for(self, statistic: Statistic, call: Call) -> SharedBuffer | None:
-        shared = self.shared.get(statistic) if self.shared else None
-        return shared if shared and shared.owner is call.owner else None
-
-    def _check(self, accumulator: Any, layout: Layout) -> None:
-        if accumulator and accumulator.layout != layout:
-            raise ValueError(
-                f"`{self._name}` holds state for {accumulator.layout}, and now got {layout}. Use a new "
-                "metric for each output and each kind of data."
-            )
-
-    def _summarized(
-        self, statistic: Statistic, batch: Batch, accumulator: Any, call: Call
-    ) -> Snapshot:
-        layout = statistic.layout(batch)
-        self._check(accumulator, layout)
-        if batch.ambiguity:
-            self.ambiguities.add(batch.ambiguity)
-        if statistic.stands_in and not self._allocate:
-            return Snapshot(layout, None)
-        key = (statistic, layout.flat_rank, backend.is_host)
-        examples = sample_info = None
-        if statistic.numbers_examples:
-            before = accumulator.examples() if accumulator else 0
-            batch = batch.changed(reducer=batch.reducer.changed(examples_before=before))
-            examples = ops.sum(batch.reducer.live_examples())
-            sample_info = describe_sample(batch.reducer, call.training)
-        elif key in call.done:
-            return call.done[key]
-        summary = statistic.summarize(batch)
-        findings = findings_of(statistic.faults(batch), batch.hints)
-        call.done[key] = Snapshot(layout, summary, findings, examples, sample_info)
-        return call.done[key]
-
-    def update(self, statistics: Sequence[Statistic], call: Call) -> None:
-        if not backend.is_host or current_step():
-            return self._add(statistics, call)
-        first, *others = pieces_of(call)
-        try:
-            self._add(statistics, first)
-        except ValueError:
-            if not others or is_uneven(call):
-                raise
-            others = [call]  # So that the refusal shows the user's own shapes.
-        while others:
-            self._add(statistics, others.pop(0))
-
-    def _add(self, statistics: Iterable[Statistic], call: Call) -> None:
-        # Summarize first, so that a refusal leaves the state as it was.
-        snapshots = []
-        for statistic in dict.fromkeys(statistics):
-            accumulator = self.accumulators.get(statistic)
-            if batch := statistic.read(call, accumulator and accumulator.layout):
-                snapshots.append((statistic, self._summarized(statistic, batch, accumulator, call)))
-        for statistic, snapshot in snapshots:
-            self._accumulator(statistic, snapshot).add(
-                snapshot, self._shared_buffer_for(statistic, call)
-            )
-
-    @on_host()
-    def absorb(self, snapshots: Mapping[Statistic, Snapshot]) -> None:
-        for statistic, snapshot in snapshots.items():
-            self._check(self.accumulators.get(statistic), snapshot.layout)
-        for statistic, snapshot in snapshots.items():
-            self._accumulator(statistic, snapshot).absorb(snapshot)

@@ -8,7 +8,8 @@ import numpy as np
 
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.axes import Axes, Groups
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import BAD_GROUP_ID, Faults
 from keras_metrics_ext.inputs.grouping import Grouping
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store

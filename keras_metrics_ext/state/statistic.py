@@ -9,7 +9,8 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import Faults
 
 # Makes a zeroed variable from a shape and a dtype.
@@ -82,7 +83,7 @@ class Statistic(abc.ABC):
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
         """The batch to summarize; None to leave this call out."""
-        return call.read(self.reader, earlier)
+        return self.reader.batch_of(call, earlier)
 
     def view(self, layout: Layout, summary: Any) -> Any:
         """The summary in the form that formulas take."""

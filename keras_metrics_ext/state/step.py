@@ -5,12 +5,23 @@ import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
+
+
+class Output(NamedTuple):
+    """The tensors that a loss got for one of a model's outputs, and what it says of them."""
+
+    y_true: Any
+    y_pred: Any
+    sample_weight: Any
+    convention: Convention
 
 
 @dataclasses.dataclass
@@ -28,8 +39,13 @@ class Step:
     owner: object = None
     # On JAX, the model's variables beside their values in this step.
     weights: Sequence[tuple[Any, Any]] = ()
-    # By the id of an output, its mask, where JAX would have lost it.
-    masks: dict[int, Any] | None = None
+    # Whether the step is Keras's own, whose metrics get the very tensors that its loss gets.
+    is_stock: bool = False
+    outputs: list[Output] = dataclasses.field(default_factory=list)
+    # On JAX, outputs beside their masks, which do not survive a gradient.
+    masks: list[tuple[Any, Any]] = dataclasses.field(default_factory=list)
+    # How each accumulator's batches were read, for when the step runs again as a graph.
+    layouts: dict[Any, Layout] = dataclasses.field(default_factory=dict)
     # What to call if the epoch's loss turns out NaN; None if nobody will look.
     if_loss_is_nan: set[Callable[[], None]] | None = None
     # Where only Keras's own code sees the logs: the keys behind each vector in them.
@@ -78,16 +94,33 @@ def layers_named(model: Any, name: str) -> list[Any]:
     return [layer for layer in layers_of(model) if layer.name == name]
 
 
+def _with_what_the_loss_got(call: Call, outputs: list[Output]) -> Call:
+    y_true, y_pred = map(device.primal_of, (call.y_true, call.y_pred))
+    by_prediction = [each for each in outputs if each.y_pred is y_pred]
+    by_label = [each for each in (*by_prediction, *outputs) if each.y_true is y_true]
+    if by_prediction:
+        call.convention = by_prediction[0].convention.of_predictions()
+    if by_label:
+        call.convention = call.convention.with_labels_of(by_label[0].convention)
+    if call.convention == UNKNOWN:
+        call.convention = UNKNOWN
+    if call.sample_weight is None and (found := by_label or by_prediction):
+        call.loss_weights = found[0].sample_weight
+    return call
+
+
 def call_of(y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Call:
     """These arguments with what the step knows of them, and any work already done on them."""
     step = current_step()
     if step is None:
-        return Call(y_true, y_pred, sample_weight, device.mask_of(y_pred), x)
+        return Call.of(y_true, y_pred, sample_weight, x)
     calls = {} if step.calls is None else step.calls
     key = (id(y_true), id(y_pred), id(sample_weight), id(x))
     if key not in calls:
-        mask = (step.masks or {}).get(id(y_pred))
-        mask = device.mask_of(y_pred) if mask is None else mask
-        x = step.x if x is None else x
-        calls[key] = Call(y_true, y_pred, sample_weight, mask, x, step.training, owner=step.owner)
+        call = Call.of(y_true, y_pred, sample_weight, step.x if x is None else x)
+        call.training = step.training
+        call.owner = step.owner
+        for output, mask in step.masks:
+            call.mask = mask if output is device.primal_of(y_pred) else call.mask
+        calls[key] = _with_what_the_loss_got(call, step.outputs)
     return calls[key]

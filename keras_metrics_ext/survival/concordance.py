@@ -56,7 +56,6 @@ class ConcordanceIndex(RowMetric, DataMetric):
         one_of("risk", "time"),
         'Whether a higher `y_pred` means an earlier event ("risk") or a later one ("time").',
         default="risk",
-        later=True,
     )
 
     def declare(self) -> tuple[Statistic, ...]:

@@ -59,21 +59,18 @@ class TokenMetric(HoldsCode, DataMetric):
         integer(),
         "The predictions' own padding. `ignore_class` and -1 pad them too.",
         default=None,
-        later=True,
     )
     special_ids: Argument[Iterable[int] | None, tuple[int, ...] | None] = argument(
-        list_of(integer(), "a list of token ids"),
+        list_of(integer(), "a list of token ids", may_be_empty=True),
         "Ids that are not text, such as a start token, to drop from both sides. If `end_id` is "
         "among them, it ends nothing at the first position.",
         default=None,
-        later=True,
     )
     teacher_forced: bool | None = argument(
         FLAG,
         "Whether the model was fed the labels, so that what it predicts past a label's end is left "
-        "out. If None, it counts, with a warning where that looks wrong.",
+        "out. If None, it counts, and there is no value where that looks wrong.",
         default=None,
-        later=True,
     )
 
     detokenize: Callable[[np.ndarray], Any] | None = argument(
@@ -81,7 +78,6 @@ class TokenMetric(HoldsCode, DataMetric):
         "`detokenize(ids)` gives one sequence's text from its ids, padding removed. The score is "
         "then that of the text.",
         default=None,
-        later=True,
     )
 
     def check(self) -> None:
@@ -149,7 +145,7 @@ class TokenMetric(HoldsCode, DataMetric):
             self.ctc_blank,
             self.end_id,
             self.pad_id,
-            self.special_ids or (),
+            self.special_ids,
             self.teacher_forced,
         )
         return (SumStatistic.of(self, reader, self._terms),)
@@ -178,7 +174,6 @@ class ErrorRate(TokenMetric):
         one_of("word", "character"),
         "What text is split into. On ids it changes nothing.",
         default="word",
-        later=True,
     )
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
@@ -231,7 +226,6 @@ class BLEU(TokenMetric):
         one_of("13a", "intl", "zh", "char", "none"),
         "Which of sacreBLEU's tokenizers splits text.",
         default="13a",
-        later=True,
     )
 
     def text_terms(self, references: list[str], text: str) -> list[float]:

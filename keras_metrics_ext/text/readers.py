@@ -4,13 +4,15 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.conventions import NO_PADDING, Convention
 from keras_metrics_ext.inputs.faults import BAD_PREDICTION, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
@@ -50,14 +52,26 @@ class TokenReader(Reader):
     """Both become `Tokens`, and each sequence is one position."""
 
     field = "sequences"
+    reads_classes = True
     for_text = "Text is scored outside a compiled step: use `Evaluator`, or ids with `detokenize=`."
 
     ctc_blank: int | None
     end_id: int | None
     pad_id: int | None
-    special_ids: tuple[int, ...]
     # None if the user has not said.
+    special_ids: tuple[int, ...] | None
+    # Likewise.
     teacher_forced: bool | None
+    # Whether the user has said that no id is padding.
+    counts_zeros: bool = False
+
+    def told(self, convention: Convention) -> Self:
+        is_open = self.ctc_blank is None and self.teacher_forced is None
+        return dataclasses.replace(
+            super().told(convention),
+            ctc_blank=convention.ctc_blank if is_open else self.ctc_blank,
+            counts_zeros=self.ignore_class == NO_PADDING,
+        )
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         """A side that is strings becomes `Texts`."""
@@ -105,6 +119,10 @@ class TokenReader(Reader):
         # A CTC head's frames are not the labels' positions, even if they are as many.
         is_aligned = bool(self.teacher_forced) or (blank is None and true[1] == pred[1])
         labels = _Side(label_ids, unmasked if is_aligned else None)
+        if inputs.unpadded is not None and fits_column(inputs.unpadded.shape, true[:2]):
+            weighed = ops.reshape(inputs.unpadded, ops.shape(label_ids))
+            labels = _Side(label_ids, both(labels.unmasked, weighed))
+            unmasked = labels.unmasked if is_aligned else unmasked
         if self.teacher_forced:
             unmasked = self._taught(inputs, labels)
         guesses = _Side(guessed_ids, unmasked)
@@ -152,7 +170,7 @@ class TokenReader(Reader):
         if self.end_id is None:
             return ops.zeros_like(side.ids, "bool")
         is_end: Tensor = both(side.ids == float(self.end_id), side.unmasked)
-        if self.end_id not in self.special_ids:
+        if self.end_id not in (self.special_ids or ()):
             return is_end
         # Some models start with their end token.
         return ops.concatenate([ops.zeros_like(is_end[:, :1]), is_end[:, 1:]], axis=1)
@@ -172,7 +190,7 @@ class TokenReader(Reader):
         kept = self._unpadded(inputs, side)
         if self.end_id is not None:
             kept = kept & (_count_so_far(self._ends(side)) == 0)
-        dropped = self.special_ids if blank is None else (*self.special_ids, blank)
+        dropped = (*(self.special_ids or ()), *(() if blank is None else (blank,)))
         return kept & ~_is_among(side.ids, dropped) if dropped else kept
 
     def _votes(
@@ -180,12 +198,13 @@ class TokenReader(Reader):
     ) -> Hints:
         """Each sequence's vote on the conventions that the arguments leave open."""
         votes = {}
-        if self.ignore_class is None and self.end_id is None:
+        if self.ignore_class is None and self.end_id is None and not self.counts_zeros:
             votes[PADDED_LABELS] = token_votes.padded_labels(true)
         if self.teacher_forced or self.ctc_blank is not None:
             return votes
-        votes[START_TOKEN] = token_votes.start_token(true, predicted)
-        if self.end_id is not None:
+        if self.special_ids is None:
+            votes[START_TOKEN] = token_votes.start_token(true, predicted)
+        if self.end_id is not None and self.special_ids != ():
             not_text = (-1, self.end_id, self.ignore_class, self.pad_id)
             is_text = ~_is_among(guessed_ids, (x for x in not_text if x is not None))
             votes[STARTS_WITH_END] = token_votes.starts_with_end(predicted, is_text)

@@ -54,7 +54,6 @@ class EntityMetric(Averaged):
         FLAG,
         "Whether only well-formed spans are entities, as in seqeval's strict mode.",
         default=False,
-        later=True,
     )
 
     def check(self) -> None:

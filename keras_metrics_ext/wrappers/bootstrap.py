@@ -75,13 +75,11 @@ class Bootstrap(Wrapper):
         COLUMN,
         "A side column of ids, such as patients. Rows with one id are resampled together.",
         default=None,
-        later=True,
     )
     block: int | None = argument(
         integer(1, 2**30),
         "So many consecutive rows are resampled together, for a series in order.",
         default=None,
-        later=True,
     )
 
     def check(self) -> None:

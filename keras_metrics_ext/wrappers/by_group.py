@@ -26,7 +26,7 @@ from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.inputs.grouping import Grouping, may_be_names_or_places
+from keras_metrics_ext.inputs.grouping import Grouping
 from keras_metrics_ext.intervals.estimates import Estimate, NoInterval
 from keras_metrics_ext.intervals.extremes import Gap, Members, Worst
 from keras_metrics_ext.state.along import Grouped, wraps
@@ -122,18 +122,6 @@ class GroupedWrapper(Wrapper):
         leading = (*state_view.leading, len(self.group_names))
         return state_view.through(fetch, leading=leading, groups=self.group_names)
 
-    def _review_names(self, state_view: StateView) -> None:
-        if state_view.snapshot(self._statistics[0]) is None:
-            return
-        for names in filter(may_be_names_or_places, self._grouping.groups):
-            message = (
-                f"`{self.name}` takes the numbers in its column for places in `groups`, from 0, so "
-                f"the id 0 is the group `{names[0]}`. If the column holds the groups' own numbers, "
-                "list every number from 0 on, as `range` does: empty groups are skipped. If it "
-                "holds places, give names that are no numbers."
-            )
-            warn_once(self, names, message, UserWarning)
-
     def _in_groups(self, state_view: StateView) -> list[Result]:
         """The member's results with the groups along a last axis, and NaN for an empty group."""
         results = results_of(self.metric, self._by_group(state_view))
@@ -197,7 +185,6 @@ class ByGroup(GroupedWrapper):
                 whole.split(["gap"], gaps, Role.ACROSS_GROUPS, limits=None, direction="min")
             )
             if state_view.is_final:
-                self._review_names(state_view)
                 self._review_gaps(results[-1].keys, apart.value)
         return distinct(self.name, results)
 

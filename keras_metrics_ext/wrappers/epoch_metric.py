@@ -11,10 +11,19 @@ import numpy as np
 
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.core import references
-from keras_metrics_ext.core.arguments import CALLABLE, DIRECTION, argument, integer, refusal
+from keras_metrics_ext.core.arguments import (
+    ABOUT_IGNORE_CLASS,
+    CALLABLE,
+    DIRECTION,
+    IGNORE_CLASS,
+    argument,
+    refusal,
+)
+from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.row_metric import ABOUT_MAX_SAMPLES, MAX_SAMPLES, RowMetric
+from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.rows import RowReader
@@ -63,9 +72,7 @@ class EpochMetric(RowMetric):
     _undefined_when = "its function returned that"
 
     _: KW_ONLY
-    ignore_class: int | None = argument(
-        integer(), "Positions whose `y_true` is this value are left out.", default=None
-    )
+    ignore_class: IgnoreClass = argument(IGNORE_CLASS, ABOUT_IGNORE_CLASS, default=None)
     max_samples: int | None = argument(MAX_SAMPLES, ABOUT_MAX_SAMPLES, default=None)
     fn: Callable[..., Any] = argument(CALLABLE, "From scikit-learn, SciPy, NumPy or `keras.ops`.")
     direction: Direction = argument(
@@ -79,7 +86,7 @@ class EpochMetric(RowMetric):
         direction: Direction = None,
         max_samples: int | None = None,
         *,
-        ignore_class: int | None = None,
+        ignore_class: IgnoreClass = None,
         dtype: str | None = None,
         **fn_kwargs: Any,
     ) -> None:
@@ -146,9 +153,17 @@ class EpochMetric(RowMetric):
         except (AttributeError, TypeError):
             allowed = "numbers, strings, lists and dicts for the model to be saved"
             raise refusal("fn_kwargs", allowed, self.fn_kwargs) from None
-        return own | {"fn": references.reference_to(self.fn), "fn_kwargs": fn_kwargs}
+        return own | {
+            "fn": references.reference_to(self.fn),
+            "fn_kwargs": fn_kwargs,
+            FORMAT_KEY: FORMAT,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        own = {name: value for name, value in config.items() if name not in ("fn", "fn_kwargs")}
+        own = {
+            name: value
+            for name, value in migrated(config).items()
+            if name not in ("fn", "fn_kwargs")
+        }
         return cls(references.resolve(config["fn"]), **own, **config["fn_kwargs"])

@@ -10,9 +10,11 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, NAN
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader, require_host
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader, require_host
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import fits
 from keras_metrics_ext.wrappers.users_code import one_number
 
@@ -25,7 +27,7 @@ class ScoringReader(Reader):
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         require_host("A NumPy function")
-        inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, None, -1)
+        inputs = Inputs(call.y_true, call.y_pred, call.changed(mask=None), -1)
         if not fits(inputs.true_shape[:1], inputs.pred_shape[:1]):
             raise inputs.misfit("`y_true` and `y_pred` must hold the same number of examples.")
         reducer, faults = inputs.weigh(1)
@@ -35,7 +37,16 @@ class ScoringReader(Reader):
             inputs.y_pred if not inputs.predictions_are_integers else inputs.raw_pred,
             live,
         ]
-        tensors += [] if call.mask is None else [backend.to_tensor(call.mask)]
+        mask = None if call.mask is None else ops.cast(backend.to_tensor(call.mask), "bool")
+        if len(inputs.true_shape) == 2:  # A map must keep its shape for the function.
+            is_fitting = inputs.unpadded is not None and fits(
+                inputs.unpadded.shape, inputs.true_shape
+            )
+            mask = both(
+                mask,
+                both(self.kept(inputs, inputs.y_true), inputs.unpadded if is_fitting else None),
+            )
+        tensors += [] if mask is None else [mask]
         scores = ops.reshape(backend.call_host(self._scores, tensors, reducer.shape), (-1, 1))
         faults[BAD_TERM] = reducer.count_outside(scores, only=scores == scores)
         return Batch(Layout("examples", 1), None, scores, reducer, faults)

@@ -80,7 +80,6 @@ class _Parity(DecisionMetric, GroupedWrapper):
             value = extremes_of(ratio_of(rates))[0]
         results = [Result(self.name, value, self.direction)]
         if state_view.is_final and not state_view.refusals(self._statistics[0]):
-            self._review_names(state_view)
             warn_if_empty(self, state_view)
             self._review(results, state_view)
         return results

@@ -17,7 +17,9 @@ from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.core.strings import meaning_of
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 from keras_metrics_ext.state.view import StateView
@@ -142,10 +144,13 @@ def refuse_foreign(metric: Metric) -> None:
 
 
 def _any_metric(given: Any) -> Metric:
-    is_ours = registry.is_function(given) or (isinstance(given, str) and given in registry.strings)
+    is_ours = registry.is_function(given) or (isinstance(given, str) and meaning_of(given))
     if not is_ours and not isinstance(given, keras.metrics.Metric):
         name = given if isinstance(given, str) else None
-        given = keras.metrics.get(given)
+        try:
+            given = keras.metrics.get(given)
+        except ValueError:
+            return own_copy(given)  # It refuses, with the nearest names.
         if not isinstance(given, keras.metrics.Metric):
             given = keras.metrics.MeanMetricWrapper(given, name=given.__name__)
         given.name = name or given.name

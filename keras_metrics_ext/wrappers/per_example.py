@@ -35,7 +35,8 @@ from keras_metrics_ext.core.types import (
     Argument,
     MetricLike,
 )
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, require_host
+from keras_metrics_ext.inputs.batch import Batch, Layout, require_host
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import Faults
 from keras_metrics_ext.inputs.shapes import mean_of_defined
 from keras_metrics_ext.regression.outputs import RegressionMetric
@@ -53,7 +54,7 @@ class _ExampleSums(SumStatistic):
     inner: Statistic | None = None
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
-        return self.inner.read(call, earlier) if self.inner else call.read(self.reader, earlier)
+        return self.inner.read(call, earlier) if self.inner else self.reader.batch_of(call, earlier)
 
     def layout(self, batch: Batch) -> Layout:
         return self.inner.layout(batch) if self.inner else batch.layout

@@ -19,7 +19,7 @@ from keras_metrics_ext.core.types import (
     Argument,
     MetricLike,
 )
-from keras_metrics_ext.inputs.batch import Call
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import is_tensor, spread_mask
 from keras_metrics_ext.state.along import Prepared
 from keras_metrics_ext.state.statistic import Statistic
@@ -79,7 +79,10 @@ class _Transform:
         if self not in call.done:
             y_true = _applied(self.y_true, call.y_true, call.x)
             y_pred = _applied(self.y_pred, call.y_pred, call.x)
-            call.done[self] = dataclasses.replace(call, y_true=y_true, y_pred=y_pred)
+            # The loss speaks of the tensors that it gets, and of nothing made from them.
+            convention = call.convention.of_labels() if self.y_pred else call.convention
+            convention = convention.of_predictions() if self.y_true else convention
+            call.done[self] = call.changed(y_true=y_true, y_pred=y_pred, convention=convention)
         return call.done[self]
 
 

@@ -12,7 +12,8 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Direction, Tensor
 from keras_metrics_ext.core.metric import DataMetric, Metric, reader_for
 from keras_metrics_ext.core.sums import identity_of
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout
+from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.rows import RowReader
 from keras_metrics_ext.inputs.shapes import as_float, fits
@@ -36,7 +37,7 @@ class NamedSums(Summed):
     terms: Callable[[Batch], dict[str, Tensor]] = dataclasses.field(compare=False)
 
     def read(self, call: Call, earlier: Layout | None) -> Batch:
-        batch = call.read(self.reader, earlier)
+        batch = self.reader.batch_of(call, earlier)
         terms = self.terms(batch)
         columns = ops.concatenate(list(terms.values()), axis=1)
         faults = batch.faults | {BAD_TERM: batch.reducer.count_outside(ops.sum(columns, axis=1))}

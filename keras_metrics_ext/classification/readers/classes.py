@@ -2,14 +2,21 @@
 
 import dataclasses
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
-from keras_metrics_ext.classification.faults import BAD_BINARY_LABEL, BAD_CLASS_LABEL, NOT_ONE_HOT
-from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.classification.faults import (
+    BAD_BINARY_LABEL,
+    BAD_CLASS_LABEL,
+    NO_NEGATIVES_LEFT,
+    NO_POSITIVES_LEFT,
+    NOT_ONE_HOT,
+)
+from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout, Link, Reader
 from keras_metrics_ext.inputs.containers import FOR_CLASSES
-from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.inputs.conventions import Convention
+from keras_metrics_ext.inputs.faults import VETO, Faults, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
@@ -45,10 +52,16 @@ class ClassReader(Reader):
 
     task: str | None
     num_classes: int | None
-    from_logits: bool
+    from_logits: bool | None
 
     field = "classes"
     for_text = FOR_CLASSES
+    reads_classes = True
+
+    def told(self, convention: Convention) -> Self:
+        task = self.task or (None if self.num_classes else convention.task)
+        from_logits = convention.from_logits if self.from_logits is None else self.from_logits
+        return dataclasses.replace(super().told(convention), task=task, from_logits=from_logits)
 
     @property
     def thresholded(self) -> bool:
@@ -90,12 +103,12 @@ class ClassReader(Reader):
     def _form_of_rows(self, inputs: Inputs) -> Form:
         true = inputs.true_shape
         *leading, width = inputs.pred_shape
+        dense = fits(true, inputs.pred_shape) and (width is not None or true[-1] is None)
         if width is None:
-            raise inputs.misfit(
-                'The last axis of `y_pred` has no static size. Pass `task="binary"` or '
-                "`num_classes=` if it is an axis of positions, or set it with `tf.ensure_shape`."
-            )
-        dense = fits(true, inputs.pred_shape)
+            is_surely_classes = not dense or inputs.convention.are_exclusive
+            if not is_surely_classes or self.task not in (None, "multiclass") or self.thresholded:
+                raise inputs.misfit(NO_STATIC_WIDTH)
+            width = self.num_classes or ANY_WIDTH
         if not dense and not fits_column(true, tuple(leading)):
             raise inputs.misfit(
                 "`y_true` must have the shape of `y_pred` (one-hot or multi-label), or that shape "
@@ -120,9 +133,12 @@ class ClassReader(Reader):
 
     def read(self, inputs: Inputs) -> Batch:
         form = self.form(inputs)
-        columns = inputs.pred_shape[-1] if form.holds is Holds.ROW else 1
+        form = form._replace(layout=form.layout.changed(link=self.link(inputs.convention, form)))
+        columns = ops.shape(inputs.y_pred)[-1] if form.holds is Holds.ROW else 1
         y_pred = ops.reshape(inputs.y_pred, (-1, columns))
         labels = as_float(inputs.y_true)
+        if inputs.convention.has_signed_labels and self.ignore_class != -1:
+            labels = ops.where(labels == -1, 0.0, labels)
         if form.layout.kind == "multilabel" or form.holds is Holds.SCORE:
             batch = self._flags(inputs, form, ops.reshape(labels, (-1, columns)), y_pred)
         else:
@@ -137,13 +153,27 @@ class ClassReader(Reader):
                 batch.y_true = ops.expand_dims(batch.y_true > 0, 1)
                 batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
         batch.ambiguity = self._ambiguity(inputs, form)
+        if inputs.padding is not None and form.layout.num_classes == 2:
+            batch.hints = _emptied_classes(batch, inputs.padding)
         return self.predictions(batch, form, inputs)
+
+    def link(self, convention: Convention, form: Form) -> Link:
+        """A sigmoid or a softmax that is in sight outweighs whatever is said."""
+        is_row_of_classes = form.holds is Holds.ROW and form.layout.kind != "multilabel"
+        if convention.ends_in or self.from_logits is False:
+            return None
+        if self.from_logits:
+            return "softmax" if is_row_of_classes else "sigmoid"
+        if convention.scale == "logits":
+            return "softmax" if is_row_of_classes and convention.are_exclusive else "sigmoid"
+        return "margin" if convention.scale else None
 
     def _ambiguity(self, inputs: Inputs, form: Form) -> str | None:
         """A threshold makes the last axis labels, which a map's width would pass for."""
         shape = inputs.pred_shape
         is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None
-        if not is_implied or len(shape) < 3 or self.num_classes:
+        is_said = self.num_classes or inputs.convention.fallback_task == "multilabel"
+        if not is_implied or len(shape) < 3 or is_said:
             return None
         width = form.layout.width
         if len(shape) > 3 and (width <= 4 or all(width < (size or INF) for size in shape[1:-1])):
@@ -159,7 +189,7 @@ class ClassReader(Reader):
         raise NotImplementedError
 
     def _flags(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
-        known = both(self.kept(inputs, labels), inputs.entry_mask(form.rank))
+        known = both(self.kept(inputs, labels), inputs.known_entries(form.rank))
         reducer, known, faults = inputs.weigh_entries(form.rank, known)
         known = None if labels.shape[1] == 1 else known
         faults[BAD_BINARY_LABEL] = reducer.count_outside(labels, 0.0, 1.0, known)
@@ -169,25 +199,44 @@ class ClassReader(Reader):
     def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         labels = ops.reshape(labels, (-1,))
         reducer, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
-        ids, is_astray = checked_ids(labels, form.layout.num_classes)
+        ids, is_astray = checked_ids(labels, class_count(form, y_pred))
         faults[BAD_CLASS_LABEL] = reducer.count(is_astray)
         return Batch(form.layout, ids, y_pred, reducer, faults)
 
     def _one_hot_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
-        count = form.layout.num_classes
+        count = class_count(form, y_pred)
         rows = ops.reshape(labels, (-1, count))
         ids, top = backend.row_argmax(rows)
         ids = ops.clip(ids, 0, count - 1)
         lowest = ops.min(rows, axis=1)
         keep = both(inputs.present(lowest), top == top if self.ignore_nan else None)
         if self.ignore_class is not None:
-            is_class = self.ignore_class in range(count)
+            is_class = 0 <= self.ignore_class < (form.layout.num_classes or INF)
             named = ids != self.ignore_class if is_class else top != float(self.ignore_class)
             # `one_hot` turns an id that is out of range into a row of zeros.
             keep = both(keep, named & (top != 0))
         reducer, faults = inputs.weigh(form.rank, keep)
         faults[NOT_ONE_HOT] = reducer.count(~(sums_to_one(rows) & (lowest >= 0)))
-        return Batch(form.layout, ids, y_pred, reducer, faults, soft_labels=rows)
+        batch = Batch(form.layout, ids, y_pred, reducer, faults, soft_labels=rows)
+        if inputs.convention.fallback_task and self.task is None:
+            batch.contrary_rows = faults[NOT_ONE_HOT]
+        return batch
+
+
+def class_count(form: Form, y_pred: Tensor) -> Any:
+    return form.layout.num_classes or ops.shape(y_pred)[1]
+
+
+def _emptied_classes(batch: Batch, padding: Tensor) -> Hints:
+    """Evidence that weights of 0 stand for a whole class, as in `class_weight`, not for padding."""
+    if batch.layout.kind == "multilabel":
+        return {}
+    is_positive = ops.reshape(ops.cast(batch.y_true, "bool"), (-1,))
+    sides = {NO_POSITIVES_LEFT: is_positive, NO_NEGATIVES_LEFT: ~is_positive}
+    return {
+        hint: as_float(ops.any(side & padding)) - VETO * as_float(batch.reducer.count(side) > 0)
+        for hint, side in sides.items()
+    }
 
 
 def sums_to_one(rows: Tensor) -> Tensor:

@@ -8,23 +8,25 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.classification.faults import BAD_PREDICTED_CLASS
 from keras_metrics_ext.classification.readers.classes import (
+    BINARY,
     ClassReader,
     Form,
     Holds,
+    class_count,
     with_predictions,
 )
 from keras_metrics_ext.classification.readers.scores import checked_scores
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import BAD_PREDICTION
 from keras_metrics_ext.inputs.ids import class_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 
 
-def cut_points(thresholds: object, from_logits: bool, dtype: str) -> np.ndarray:
+def cut_points(thresholds: object, are_logits: bool, dtype: str) -> np.ndarray:
     """Thresholds, which are probabilities, on the scale and in the dtype of `y_pred`."""
     points = np.asarray(thresholds, "float64")
-    if from_logits:
+    if are_logits:
         with np.errstate(divide="ignore"):
             points = np.log(points / (1 - points))
     return points.astype(dtype)
@@ -41,7 +43,7 @@ class DecisionReader(ClassReader):
         return self.threshold is not None
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        count = form.layout.width
+        count = form.layout.width or class_count(form, batch.y_pred)
         outside = batch.reducer.count_outside
         if form.holds is Holds.CLASS_ID:
             values = batch.y_pred[:, 0]
@@ -56,12 +58,17 @@ class DecisionReader(ClassReader):
             ids, witness = backend.row_choices(batch.y_pred)
             faults = {BAD_PREDICTION: outside(witness, -INF, INF)}
             return with_predictions(batch, ops.clip(ids, 0, count - 1), faults)
-        scores, faults = checked_scores(batch, form, self.from_logits)
-        return with_predictions(batch, backend.exceeds(scores, self._cut(inputs, count)), faults)
+        is_arg_max = form.holds is Holds.ROW and form.layout == BINARY and self.threshold is None
+        batch = checked_scores(batch, form, inputs, self.from_logits, not is_arg_max)
+        return batch.changed(y_pred=backend.exceeds(batch.y_pred, self._cut(inputs, batch.layout)))
 
-    def _cut(self, inputs: Inputs, count: int) -> object:
+    def _cut(self, inputs: Inputs, layout: Layout) -> object:
+        count = layout.width
         threshold = 0.5 if self.threshold is None else self.threshold
-        points = cut_points(threshold, self.from_logits, backend.dtype_of(inputs.y_pred))
+        # A margin has no probability, so a threshold for it is a margin too.
+        is_margin = layout.link == "margin" and self.threshold is not None
+        dtype = backend.dtype_of(inputs.y_pred)
+        points = cut_points(threshold, layout.are_logits and not is_margin, dtype)
         if points.ndim == 0:
             return float(points)
         if len(points) != count:

@@ -4,7 +4,7 @@ import dataclasses
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
-from keras_metrics_ext.classification.faults import NOT_DISTRIBUTION, NOT_PROBABILITY
+from keras_metrics_ext.classification.faults import LOOK_SQUASHED, NOT_DISTRIBUTION, NOT_PROBABILITY
 from keras_metrics_ext.classification.readers.classes import (
     BINARY,
     ClassReader,
@@ -14,30 +14,55 @@ from keras_metrics_ext.classification.readers.classes import (
     with_predictions,
 )
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import BAD_PREDICTION, Faults
+from keras_metrics_ext.inputs.faults import BAD_PREDICTION, VETO, Faults, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits
 
 
-def checked_scores(batch: Batch, form: Form, from_logits: bool) -> tuple[Tensor, Faults]:
-    """One score per stored class, as it came (probability or logit), and the bad ones."""
+def _scale_hints(batch: Batch, inputs: Inputs, from_logits: bool | None) -> Hints:
+    """For a metric whose value hangs on whether its scores are logits."""
+    convention = inputs.convention
+    if from_logits and convention.ends_in:
+        raise ValueError(
+            f"The model ends in a {convention.ends_in}, so its outputs are probabilities. Leave "
+            "`from_logits` out. Received: from_logits=True"
+        )
+    if from_logits is not None or not convention.may_be_squashed:
+        return {}
+    outside = batch.reducer.count_outside(batch.y_pred, 0.0, 1.0, batch.known)
+    has_rows = as_float(ops.any(batch.reducer.live_examples() > 0))
+    return {LOOK_SQUASHED: has_rows - (0.0 if outside is None else VETO * as_float(outside > 0))}
+
+
+def checked_scores(
+    batch: Batch, form: Form, inputs: Inputs, from_logits: bool | None, scale_matters: bool = True
+) -> Batch:
+    """With one score per stored class, as it came (probability or logit)."""
+    if scale_matters:
+        batch = batch.changed(hints=batch.hints | _scale_hints(batch, inputs, from_logits))
     scores = batch.y_pred
+    link = batch.layout.link
     outside = batch.reducer.count_outside
     two_units = form.layout == BINARY and form.holds is Holds.ROW
-    if not from_logits:
+    if link is None:
         faults: Faults = {NOT_PROBABILITY: outside(scores, 0.0, 1.0, batch.known)}
-        return (scores[:, 1:] if two_units else scores), faults
+        return with_predictions(batch, scores[:, 1:] if two_units else scores, faults)
     if two_units:
-        scores = scores[:, 1:] - scores[:, :1]
-    if form.layout.kind == "multiclass":
+        scores = scores[:, 1:] if link == "sigmoid" else scores[:, 1:] - scores[:, :1]
+        batch = batch.changed(layout=batch.layout.changed(link=link.replace("softmax", "sigmoid")))
+    elif link == "softmax":
         # A softmax needs a finite maximum in each row.
-        return scores, {BAD_PREDICTION: outside(backend.row_max(scores))}
-    return scores, {BAD_PREDICTION: outside(scores, -INF, INF, batch.known)}
+        return with_predictions(batch, scores, {BAD_PREDICTION: outside(backend.row_max(scores))})
+    elif link == "sigmoid" and inputs.convention.are_exclusive and scores.shape[1] != 1:
+        # Each of a softmax's classes is scored as a label of its own.
+        scores = log_odds(scores, batch.layout.changed(link="softmax"))
+    faults = {BAD_PREDICTION: outside(scores, -INF, INF, batch.known)}
+    return with_predictions(batch, scores, faults)
 
 
 @dataclasses.dataclass(frozen=True)
 class ScoreReader(ClassReader):
-    """`y_pred` becomes `(N, K)` probabilities, or logits with `from_logits`."""
+    """`y_pred` becomes `(N, K)` probabilities, or logits if the layout has a link."""
 
     def form(self, inputs: Inputs) -> Form:
         form = super().form(inputs)
@@ -46,7 +71,7 @@ class ScoreReader(ClassReader):
         return form
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        return with_predictions(batch, *checked_scores(batch, form, self.from_logits))
+        return checked_scores(batch, form, inputs, self.from_logits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +83,10 @@ class AnyScaleReader(ScoreReader):
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
         if form.holds is Holds.ROW and form.layout.kind != "multilabel":
-            return super().predictions(batch, form, inputs)
+            is_softmax = form.layout.num_classes > 2 and form.layout.link in (None, "softmax")
+            return checked_scores(batch, form, inputs, self.from_logits, is_softmax)
+        if batch.layout.are_logits:
+            return checked_scores(batch, form, inputs, self.from_logits, False)
         bad = batch.reducer.count_outside(batch.y_pred, -INF, INF, batch.known)
         return with_predictions(batch, batch.y_pred, {BAD_PREDICTION: bad})
 
@@ -68,14 +96,21 @@ class ProbabilityReader(ScoreReader):
     """Scores whose size matters and not only their order, so that each row must sum to 1."""
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        checked = super().predictions(batch, form, inputs)
-        if form.holds is Holds.ROW and form.layout.kind != "multilabel" and not self.from_logits:
-            # Rows with NaN or a logit in them have been counted.
-            is_in_range = (backend.row_max(batch.y_pred) <= 1) & (
-                ops.min(batch.y_pred, axis=1) >= 0
+        link = batch.layout.link
+        if link == "margin":
+            raise ValueError(
+                "This metric needs probabilities, and a hinge loss trains margins. Score decisions "
+                'or order, as "f1" and "roc_auc" do, or pass `from_logits=True` to take the '
+                "margins for logits."
             )
-            astray = is_in_range & ~sums_to_one(batch.y_pred)
-            checked.faults[NOT_DISTRIBUTION] = batch.reducer.count(astray)
+        checked = super().predictions(batch, form, inputs)
+        if form.holds is Holds.ROW and form.layout.kind != "multilabel" and link != "softmax":
+            rows = probabilities(batch)
+            # Rows with NaN or a logit in them have been counted.
+            is_in_range = (backend.row_max(rows) <= 1) & (ops.min(rows, axis=1) >= 0)
+            checked.faults[NOT_DISTRIBUTION] = batch.reducer.count(is_in_range & ~sums_to_one(rows))
+            if link and form.layout.kind == "multiclass":
+                return checked.changed(y_pred=rows, layout=batch.layout.changed(link=None))
         return checked
 
 
@@ -126,19 +161,19 @@ class CutReader(ScoreReader):
         return form
 
 
-def probabilities(batch: Batch, from_logits: bool) -> Tensor:
-    if not from_logits:
+def probabilities(batch: Batch) -> Tensor:
+    if not batch.layout.are_logits:
         return batch.y_pred
     logits = as_float(batch.y_pred)
-    return ops.softmax(logits, axis=1) if batch.layout.kind == "multiclass" else ops.sigmoid(logits)
+    return ops.softmax(logits, axis=1) if batch.layout.link == "softmax" else ops.sigmoid(logits)
 
 
-def log_odds(scores: Tensor, layout: Layout, from_logits: bool) -> Tensor:
+def log_odds(scores: Tensor, layout: Layout) -> Tensor:
     """Each class against the rest, without the saturation of a float32 probability."""
     scores = as_float(scores)
-    if not from_logits:
+    if not layout.are_logits:
         return ops.log(scores / (1.0 - scores))
-    if layout.kind != "multiclass":
+    if layout.link != "softmax":
         return scores
     shifted = ops.maximum(scores - ops.max(scores, axis=1, keepdims=True), -FLOAT_MAX)
     odds = ops.exp(shifted)
@@ -153,7 +188,7 @@ def targets(batch: Batch) -> Tensor:
     """The labels as `(N, K)` flags."""
     if batch.layout.kind != "multiclass":
         return batch.y_true
-    return ops.expand_dims(batch.y_true, 1) == ops.arange(batch.layout.width, dtype="int32")
+    return ops.expand_dims(batch.y_true, 1) == ops.arange(ops.shape(batch.y_pred)[1], dtype="int32")
 
 
 def soft_targets(batch: Batch) -> Tensor:

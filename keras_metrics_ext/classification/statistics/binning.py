@@ -28,7 +28,7 @@ _LOWEST_LOGIT = -104.0
 def _continued(scores: Tensor, layout: Layout) -> Tensor:
     """The logits of probabilities, and beyond them, in their order, the scores that are none."""
     chances = ops.clip(scores, 0.0, 1.0)
-    logits = ops.clip(log_odds(chances, layout, False), _LOWEST_LOGIT, _HIGHEST_LOGIT)
+    logits = ops.clip(log_odds(chances, layout), _LOWEST_LOGIT, _HIGHEST_LOGIT)
     excess = scores - chances
     return logits + ops.minimum(_HIGHEST_LOGIT * excess, -_LOWEST_LOGIT * excess)
 
@@ -49,10 +49,10 @@ class HistogramStatistic(Summed):
 
     def binned(self, batch: Batch, bins: int) -> tuple[Tensor, int]:
         """Each score's bin, 0 for the highest, and how many there are."""
-        if isinstance(self.reader, AnyScaleReader) and not self.reader.from_logits:
+        if isinstance(self.reader, AnyScaleReader) and not batch.layout.are_logits:
             logits = _continued(as_float(batch.y_pred), batch.layout)
         else:
-            logits = log_odds(batch.y_pred, batch.layout, self.reader.from_logits)
+            logits = log_odds(batch.y_pred, batch.layout)
         logits = ops.clip(logits, -1e6, 1e6)
         squashed = logits / (ops.abs(logits) + KNEE)
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
@@ -98,7 +98,7 @@ class CutStatistic(HistogramStatistic):
 
     def binned(self, batch: Batch, bins: int) -> tuple[Tensor, int]:
         dtype = backend.dtype_of(batch.y_pred)
-        cuts = cut_points(thresholds(bins), self.reader.from_logits, dtype)
+        cuts = cut_points(thresholds(bins), batch.layout.are_logits, dtype)
         # The last bin holds what no threshold calls positive.
         return backend.rank_among(batch.y_pred, cuts), len(cuts) + 1
 

@@ -11,7 +11,7 @@ from keras_metrics_ext.classification.readers.scores import ScoreReader, probabi
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.ids import class_ids
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.state.kept_rows import KeepsRows, weight_block
+from keras_metrics_ext.state.kept_rows import KeepsRows, KeptRows, weight_block
 from keras_metrics_ext.state.rows import Rows
 from keras_metrics_ext.state.stores import Summed
 
@@ -39,22 +39,22 @@ class Reliability(NamedTuple):
         )
 
 
-def confidence_and_outcome(batch: Batch, from_logits: bool) -> tuple[Tensor, Tensor]:
+def confidence_and_outcome(batch: Batch) -> tuple[Tensor, Tensor]:
     """The probability of a positive, or of the top label, and how far it came true: `(N, K)`."""
-    confidence = probabilities(batch, from_logits)
+    confidence = probabilities(batch)
     if batch.layout.kind != "multiclass" or batch.layout.width == 2:
         start = int(batch.layout.kind == "multiclass")
         return confidence[:, start:], soft_targets(batch)[:, start:]
     predicted, confidence = (ops.expand_dims(x, 1) for x in backend.row_argmax(confidence))
     if batch.soft_labels is None:
         return confidence, as_float(predicted == ops.expand_dims(batch.y_true, 1))
-    predicted = ops.clip(predicted, 0, batch.layout.width - 1)
+    predicted = ops.clip(predicted, 0, ops.shape(batch.y_pred)[1] - 1)
     return confidence, ops.take_along_axis(batch.soft_labels, predicted, axis=1)
 
 
 def _of_the_top_label(layout: Layout) -> Layout:
     """Of more than two classes only the top one is kept, so their number may vary."""
-    return layout.changed(width=1) if layout.kind == "multiclass" and layout.width > 2 else layout
+    return layout.changed(width=1) if layout.kind == "multiclass" and layout.width != 2 else layout
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +67,7 @@ class CalibrationStatistic(Summed):
 
     def summarize(self, batch: Batch) -> Tensor:
         batch.reducer.axes.check_size(3 * self.num_bins, "num_bins")
-        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
+        confidence, outcome = confidence_and_outcome(batch)
         # Bins are closed on the right, as in scikit-learn.
         ids = class_ids(ops.ceil(confidence * float(self.num_bins)) - 1.0, self.num_bins)
         sums = [
@@ -96,7 +96,7 @@ class ConfidenceRows(KeepsRows):
         return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1, 1]
 
     def summarize(self, batch: Batch) -> Rows:
-        confidence, outcome = confidence_and_outcome(batch, self.reader.from_logits)
+        confidence, outcome = confidence_and_outcome(batch)
         weights = batch.reducer.weighted(ops.ones_like(outcome), batch.known)
         return Rows.of(batch.reducer, confidence, outcome, weights)
 
@@ -107,3 +107,6 @@ class LogitRows(ConfidenceRows):
 
     def summarize(self, batch: Batch) -> Rows:
         return Rows.of(batch.reducer, batch.y_pred, soft_targets(batch), weight_block(batch))
+
+    def view(self, layout: Layout, summary: Rows) -> KeptRows:
+        return KeptRows(layout, summary)

@@ -8,6 +8,7 @@ import numpy as np
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import take_columns
 from keras_metrics_ext.state.stores import Summed
@@ -114,6 +115,11 @@ class Counts:
         return self.tp / (self.tp + fp_price * self.fp + fn_price * self.fn)
 
     def select(self, classes: tuple[int, ...] | None) -> "Counts":
+        if self.layout.is_folded:
+            raise ValueError(
+                "The number of classes varied from batch to batch, so no class has counts of its "
+                'own. Use accuracy, or average="micro".'
+            )
         if self.layout.kind == "binary":
             return self if classes == (1,) else self._both_classes.select(classes)
         if classes is None:
@@ -157,9 +163,32 @@ def mistakes(batch: Batch) -> Tensor:
     return wrong if batch.layout.kind == "multiclass" else ops.any(both(wrong, batch.known), axis=1)
 
 
+# Any number would do, but two classes have a positive one.
+_FOLDED_WIDTH = 3
+
+
+def _folded(batch: Batch, width: int) -> Batch:
+    """As decisions among so many classes, which are right and wrong where these are."""
+    y_true = batch.y_true % width
+    y_pred = (y_true + ops.cast(mistakes(batch), "int32")) % width
+    layout = batch.layout.changed(width=width, is_folded=True)
+    return batch.changed(layout=layout, y_true=y_true, y_pred=y_pred)
+
+
 @dataclasses.dataclass(frozen=True)
 class CountStatistic(Summed):
     """Summarizes decisions as `(..., cells, classes)`."""
+
+    # Whether the formula needs only how many decisions are right, so that the classes may vary.
+    pools: bool = dataclasses.field(default=False, compare=False)
+
+    def read(self, call: Call, earlier: Layout | None) -> Batch:
+        batch = self.reader.batch_of(call, earlier)
+        if not self.pools or batch.layout.kind != "multiclass":
+            return batch
+        if earlier is None or earlier.kind != "multiclass":
+            return batch if batch.layout.width else _folded(batch, _FOLDED_WIDTH)
+        return batch if batch.layout == earlier else _folded(batch, earlier.width)
 
     def summarize(self, batch: Batch) -> Tensor:
         reducer = batch.reducer

@@ -147,7 +147,8 @@ class Histogram:
         """On the host: the first class's curve, with a point for each bin that holds anything."""
         used, scores = self.used()
         tp, fp = (np.append(0, x[0][used]) for x in (self.tp, self.fp))
-        thresholds = as_probabilities(scores) if self.are_logits else scores
+        is_squashed = self.are_logits and self.layout.link != "margin"
+        thresholds = as_probabilities(scores) if is_squashed else scores
         thresholds = np.append(thresholds.max(initial=1), thresholds)
         return Curve(thresholds, tp, fp, tp[-1] - tp, fp[-1] - fp)
 

@@ -138,19 +138,20 @@ def _ranked(layout: Layout, scores: Tensor, labels: Tensor, ids: Any, are_logits
 class KeptScores(NamedTuple):
     layout: Layout
     rows: Rows
-    from_logits: bool
 
     def ranked(self, blocks: tuple[Tensor, ...]) -> Ranked:
         if blocks[0].shape[-2] == 0:  # One row that weighs nothing stands for none.
             blocks = tuple(ops.zeros((*x.shape[:-2], 1, x.shape[-1]), "float32") for x in blocks)
         ids = ops.arange(self.layout.width, dtype="int32")
-        return _ranked(self.layout, self._comparable(blocks[0]), blocks[1], ids, self.from_logits)
+        return _ranked(
+            self.layout, self._comparable(blocks[0]), blocks[1], ids, self.layout.are_logits
+        )
 
     def _comparable(self, scores: Tensor) -> Tensor:
         """Logits of a softmax rank the rows only once each is set against the rest of its row."""
-        if not (self.from_logits and self.layout.kind == "multiclass"):
+        if self.layout.link != "softmax":
             return scores
-        flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout, True)
+        flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout)
         return ops.reshape(flat, ops.shape(scores))
 
     def by_parts(self) -> _ManyClasses | None:
@@ -159,14 +160,14 @@ class KeptScores(NamedTuple):
         is_plain = backend.is_host and not self.rows.axes and len(scores.shape) == 2
         if not (is_plain and self.layout.width > 2 and scores.size > _SCORES_AT_A_TIME):
             return None
-        if self.from_logits and self.layout.kind == "multiclass":
+        if self.layout.link == "softmax":
             given = scores
             scores = np.empty(given.shape)
             step = max(_SCORES_AT_A_TIME // self.layout.width, 1)
             for start in range(0, len(given), step):
                 scores[start : start + step] = self._comparable(given[start : start + step])
         classes = np.arange(self.layout.width)
-        return _ManyClasses(self.layout, scores, labels, self.from_logits, classes)
+        return _ManyClasses(self.layout, scores, labels, self.layout.are_logits, classes)
 
     def class_totals(self) -> list[np.ndarray]:
         """On the host, the weight of each class's positives, and that of its negatives."""
@@ -220,4 +221,4 @@ class ScoreStatistic(KeepsRows):
         return Rows.of(batch.reducer, batch.y_pred, labels)
 
     def view(self, layout: Layout, summary: Rows) -> KeptScores:
-        return KeptScores(layout, summary, self.reader.from_logits)
+        return KeptScores(layout, summary)

@@ -9,7 +9,8 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, NAN, Tensor
-from keras_metrics_ext.inputs.batch import Batch, Call, Layout, Reader
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.ids import checked_ids
@@ -88,7 +89,7 @@ class CatalogReader(Reader):
     finds_ties: bool
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
-        inputs = Inputs(call.y_true, call.y_pred, call.sample_weight, call.mask, -1)
+        inputs = Inputs(call.y_true, call.y_pred, call, -1)
         table = ops.stop_gradient(self.table.read())
         true = inputs.true_shape
         pred = inputs.pred_shape

@@ -1,0 +1,69 @@
+"""The strings that name our metrics: keys, scikit-learn's scorers, and cut-offs as in "ndcg@10"."""
+
+import dataclasses
+import difflib
+import re
+from typing import Any
+
+from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.registry import MetricFunction
+
+# By a scorer's name: our string, and the arguments that it stands for.
+_SCORERS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{
+        f"{key}_{average}": (key, {"average": average})
+        for key in ("f1", "precision", "recall", "jaccard")
+        for average in ("macro", "micro", "weighted", "samples")
+    },
+    **{
+        f"roc_auc_{pairing}{ending}": ("roc_auc", {"multi_class": pairing, "average": average})
+        for pairing in ("ovr", "ovo")
+        for ending, average in (("", "macro"), ("_weighted", "weighted"))
+    },
+    "matthews_corrcoef": ("mcc", {}),
+    "d2_absolute_error_score": ("d2_absolute_error", {}),
+    "d2_brier_score": ("d2_brier", {}),
+    "d2_log_loss_score": ("d2_log_loss", {}),
+}
+_BEFORE_A_CUT_OFF = {"map": "mean_ap", "precision": "precision_at_k", "recall": "recall_at_k"}
+# What other libraries call our metrics, where spelling would give no lead.
+_OTHER_NAMES = {
+    "auroc": "roc_auc",
+    "aucroc": "roc_auc",
+    "prauc": "average_precision",
+    "aucpr": "average_precision",
+    "auprc": "average_precision",
+    "ap": "average_precision",
+    "f1score": "f1",
+    "fscore": "f1",
+    "fmeasure": "f1",
+    "cohenkappa": "kappa",
+    "matthews": "mcc",
+    "sensitivity": "recall",
+    "miou": "iou",
+    "map": "mean_ap",
+    "rsquared": "r2",
+}
+
+
+def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
+    """The function that a string names, and the arguments that it sets."""
+    key, options = _SCORERS.get(text, (text, {}))
+    key, at, cut_off = key.partition("@")
+    function = registry.strings.get(_BEFORE_A_CUT_OFF.get(key, key) if at else key)
+    if function is None or not at:
+        return (function, options) if function else None
+    takes_k = any(field.name == "k" for field in dataclasses.fields(function.metric_class))
+    if not (takes_k and (cut_off.isdecimal() or cut_off == "r")):
+        return None
+    return function, {"k": int(cut_off) if cut_off.isdecimal() else cut_off}
+
+
+def nearest_names(text: str) -> str:
+    """A sentence with a lead for a string that names no metric; empty if there is none."""
+    plain = text.lower().removeprefix("neg_")
+    squeezed = re.sub(r"[^a-z0-9]", "", plain)
+    known = [*registry.strings, *_SCORERS]
+    found = [_OTHER_NAMES.get(squeezed), *difflib.get_close_matches(plain, known, 3)]
+    names = [f'"{name}"' for name in dict.fromkeys(found) if name in known]
+    return f"Did you mean {' or '.join(names[:3])}?" if names else ""

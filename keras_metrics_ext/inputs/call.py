@@ -1,0 +1,44 @@
+"""What a metric was called with."""
+
+import dataclasses
+import functools
+from typing import Any, Self
+
+from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
+from keras_metrics_ext.inputs.gathered import convention_of
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    """The arguments, what is known beside them, and the work that other metrics can reuse."""
+
+    y_true: Any
+    y_pred: Any
+    sample_weight: Any = None
+    mask: Tensor | None = None
+    x: Any = None
+    convention: Convention = UNKNOWN
+    # The weights that the loss got, if the metric gets none. Their zeros are padding.
+    loss_weights: Tensor | None = None
+    # None outside Keras's own steps.
+    training: bool | None = None
+    # Whether gradients towards `y_pred` are wanted.
+    differentiable: bool = False
+    # Stands for the compiled lists that hand this call to each of their metrics, if any do.
+    owner: object = None
+    done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> Self:
+        """With the mask and the convention that `y_pred` carries."""
+        return cls(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, convention_of(y_pred))
+
+    def changed(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    @functools.cached_property
+    def fallen_back(self) -> Self:
+        """As it is read once a label row has turned out not to be one-hot."""
+        return self.changed(convention=self.convention.fallen_back())

@@ -1,0 +1,55 @@
+"""What a model says of one of its outputs, so that the user need not say it again."""
+
+import dataclasses
+from typing import Literal
+
+# For `ignore_class`: every class counts, and every row of weight 0.
+NO_PADDING = "none"
+
+
+@dataclasses.dataclass(frozen=True)
+class Convention:
+    """With no field set, nothing is known, as of a bare array. A metric's own argument wins."""
+
+    # Of the predictions:
+
+    # What the loss takes them for, unless they are seen to be probabilities.
+    scale: Literal["logits", "margins"] | None = None
+    # The model's last function, if it is seen to be one of these.
+    ends_in: Literal["sigmoid", "softmax"] | None = None
+    # Whether the model's end is out of sight, so that supposed logits may be probabilities.
+    may_be_squashed: bool = False
+    # Whether the loss sets the units against each other, as a softmax does; None if unknown.
+    are_exclusive: bool | None = None
+    axis: int | None = None
+    ctc_blank: int | None = None
+    task: Literal["binary", "multilabel"] | None = None
+    # The task from the first label row on that is not one-hot.
+    fallback_task: Literal["binary", "multilabel"] | None = None
+    # The user's word for this model, where several models differ.
+    from_logits: bool | None = None
+
+    # Of the labels:
+
+    ignore_class: int | None = None
+    # Whether a negative may be written as -1.
+    has_signed_labels: bool = False
+
+    def with_labels_of(self, other: "Convention") -> "Convention":
+        return dataclasses.replace(
+            self, ignore_class=other.ignore_class, has_signed_labels=other.has_signed_labels
+        )
+
+    def of_labels(self) -> "Convention":
+        """What still holds after the predictions were changed."""
+        return UNKNOWN.with_labels_of(self)
+
+    def of_predictions(self) -> "Convention":
+        """What still holds after the labels were changed."""
+        return self.with_labels_of(UNKNOWN)
+
+    def fallen_back(self) -> "Convention":
+        return dataclasses.replace(self, task=self.fallback_task or self.task, fallback_task=None)
+
+
+UNKNOWN = Convention()
