@@ -61,7 +61,10 @@ def read_table(arguments: argparse.Namespace) -> pd.DataFrame:
     except OSError as error:
         sys.exit(f"error: {error}")
     except (ValueError, LookupError, csv.Error) as error:
-        sys.exit(f"error: {str(error).strip()} (check --separator and --encoding)")
+        sys.exit(
+            f"error: {str(error).strip()} (the first line must name the columns, with no title or "
+            "notes above it; check --separator and --encoding too)"
+        )
     table = table.rename(columns=lambda name: name.strip().lower()).fillna("")
     for column in (*arguments.text, arguments.label):
         if list(table.columns).count(column) != 1:

@@ -139,9 +139,10 @@ from keras_metrics_ext.detection.mean_ap import (
     mask_map,
 )
 from keras_metrics_ext.drawing.page import Page
-from keras_metrics_ext.evaluation.compare import Runs, compare
+from keras_metrics_ext.evaluation.compare import compare
 from keras_metrics_ext.evaluation.comparison import Comparison
 from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.evaluation.runs import Runs
 from keras_metrics_ext.image.distributions import FrechetDistance, KernelDistance, fid, kid
 from keras_metrics_ext.image.quality import PSNR, SSIM, psnr, ssim
 from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning

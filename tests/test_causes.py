@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.inputs import gathered
+from keras_metrics_ext.inputs.annotated import annotated
 from tests.support.cases import CASES, ONE_EACH
 from tests.support.data import ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import assert_close, number
@@ -25,7 +25,7 @@ def values(result):
 def test_every_path_gives_one_number(case):
     """`test_compiled_steps` adds a model's steps and `Evaluator`, on the same data."""
     y_true, y_pred = case.arrays
-    masked = gathered.with_mask(y_pred, KEPT)
+    masked = annotated(y_pred, mask=KEPT)
     expected = case.expected(np.repeat(np.arange(N), REPEATS * KEPT))
     found = kme.Predictions(y_true, masked, REPEATS)
     wrapped = kme.ValidationOnly(kme.Transformed(kme.Collection([case.metric()])))

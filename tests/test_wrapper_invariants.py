@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.evaluation.resampling import Data, Resampler
+from keras_metrics_ext.core.arrays import Data
+from keras_metrics_ext.evaluation.resampling import Resampler
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on

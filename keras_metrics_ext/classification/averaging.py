@@ -143,6 +143,16 @@ class Averaged(DataMetric):
     def default_name(self) -> str:
         return f"{self.average}_{self.key}" if self.average in self.averages else self.key
 
+    def _hangs_on_class_order(self, count: int) -> bool:
+        if self.class_id is not None or self.labels or getattr(self, "weights", None):
+            return True
+        return count <= 2 and self.average in ("auto", "binary") and not self.is_symmetric
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether two classes can trade places."""
+        return False
+
     @property
     def has_parts(self) -> bool:
         return self.average is None

@@ -197,6 +197,10 @@ class OverallMetric(CountMetric):
     def overall(self, counts: Counts) -> Tensor:
         raise NotImplementedError
 
+    @property
+    def is_symmetric(self) -> bool:
+        return self.average == "auto"
+
     def formula(self, view: Counts | Sums) -> Tensor | Parts:
         if self.picks_classes or isinstance(view, Sums) or view.layout.kind != "multiclass":
             return super().formula(view)

@@ -1,14 +1,13 @@
 """Metrics as arguments of other metrics."""
 
 import abc
-import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule, UnknownName
-from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.copies import copy_of, taken_by, with_defaults
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.member_configs import loaded_member, saved_member
@@ -27,11 +26,6 @@ def overrides_keras_methods(metric: Metric) -> bool:
     return any(getattr(type(metric), name) is not getattr(Metric, name) for name in methods)
 
 
-def taken_by(cls: Any, shared: dict[str, Any]) -> dict[str, Any]:
-    names = {field.name for field in dataclasses.fields(cls)}
-    return {name: value for name, value in shared.items() if name in names}
-
-
 def own_copy(given: Any, **shared: Any) -> Metric:
     """A new metric from any spelling, with the `shared` arguments that it takes and has not set."""
     if isinstance(given, str):
@@ -46,17 +40,7 @@ def own_copy(given: Any, **shared: Any) -> Metric:
         given = given(**taken_by(given, shared))
     if not isinstance(given, Metric) or overrides_keras_methods(given):
         raise ValueError
-    if shared and isinstance(given, Composite) and not isinstance(given, DataMetric):
-        return given._rewrapped(lambda member: own_copy(member, **shared))
-    defaults = {field.name: field.default for field in dataclasses.fields(given)}
-    unset = (
-        name
-        for name in taken_by(given, shared)
-        if getattr(given, name) is defaults[name] or getattr(given, name) == defaults[name]
-    )
-    changes = {name: shared[name] for name in unset}
-    is_named = given.name != given.default_name()
-    return copy_of(given, **changes, name=given.name if is_named or not changes else None)
+    return with_defaults(given, shared)
 
 
 MEMBER = Rule(
@@ -95,6 +79,11 @@ class Composite(Metric):
         options = {name: value for name, value in kwargs.items() if name != "metric"}
         make: Any = cls
         return cast(Composite, member)._rewrapped(lambda inner: make(inner, *args[1:], **options))
+
+    def _with_defaults(self, shared: Mapping[str, Any]) -> Self:
+        if not shared or isinstance(self, DataMetric):
+            return super()._with_defaults(shared)
+        return self._rewrapped(lambda member: with_defaults(member, shared))
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
         """A copy with `wrap(member)` in place of each member."""

@@ -1,5 +1,7 @@
 """Copying a metric, and moving its state to another. No constructor of a subclass runs."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import keras
@@ -54,3 +56,13 @@ def restore(cls: type[M], attributes: dict[str, Any], snapshots: list[Snapshot |
 def copy_of(metric: M, /, **changes: Any) -> M:
     """A copy with no state, and with some arguments changed."""
     return restore(type(metric), attributes_of(metric) | changes, [])
+
+
+def taken_by(cls: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
+    names = {field.name for field in dataclasses.fields(cls)}
+    return {name: value for name, value in shared.items() if name in names}
+
+
+def with_defaults(metric: M, shared: Mapping[str, Any]) -> M:
+    """A copy, with the `shared` arguments that it or its members take and have not set."""
+    return metric._with_defaults(shared)

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
@@ -10,12 +11,15 @@ import numpy as np
 
 from keras_metrics_ext.backend import device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.core.arrays import Data, prepared, summarized
 from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_of_ambiguities, warn_once
+from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import explained_results, read_state
+from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.tables import as_table
 from keras_metrics_ext.state.step import call_of
 from keras_metrics_ext.state.view import Snapshot, StateView
 
@@ -25,17 +29,17 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     _warn_if_averaged_per_batch(metric)
     if metric._beyond_the_function:
         warn_once(metric, "function", metric._beyond_the_function, UserWarning)
+    if _needs_the_gate(y_true, y_pred):
+        metric, data, (y_pred,), _ = prepared(metric, Data(y_true, sample_weight), [y_pred])
+        y_true, sample_weight, _ = data
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
     call = call_of(y_true, y_pred, sample_weight, x)
     call = call.changed(training=None, differentiable=is_differentiable)
     is_at_hand = belong_on_host(y_true, y_pred, sample_weight, call.mask) and not is_differentiable
-    state = State(metric.name)
     with on_host(is_at_hand):
-        state.update(metric._statistics, call)
-        snapshots = state.snapshots()
+        snapshots = summarized(metric, call)
         if not is_at_hand:
             snapshots = {s: snapshot.with_faults_in_summary(s) for s, snapshot in snapshots.items()}
-    warn_of_ambiguities(metric, state)
 
     tensors = [x for snapshot in snapshots.values() for x in _tensors_in(snapshot)]
     is_concrete = all(map(device.is_concrete, tensors))
@@ -55,6 +59,20 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     if metric._is_smooth or not is_tensor(y_pred):
         return value
     return device.on_gradient(value, y_pred, lambda: _warn_of_no_gradient(metric))
+
+
+def _needs_the_gate(y_true: Any, y_pred: Any) -> bool:
+    """The backend's tensors stay as they are, for a trace or a gradient, beside plain numbers."""
+    parts = (y.values() if isinstance(y, Mapping) else [y] for y in (y_true, y_pred))
+    tensors = [x for part in parts for x in part if is_tensor(x)]
+    if not all(map(device.is_concrete, tensors)):
+        return False
+    if not tensors or any(device.is_ragged(x) or "string" in str(x.dtype) for x in tensors):
+        return True
+    labels = np.zeros(0) if is_tensor(y_true) else as_array(y_true)
+    is_plain = isinstance(labels, np.ndarray) and labels.dtype.kind in "fiub"
+    is_named = notes_of(labels).heading.categories or as_table(y_pred) is not None
+    return not is_plain or bool(is_named)
 
 
 def _tensors_in(snapshot: Snapshot) -> list[Tensor]:

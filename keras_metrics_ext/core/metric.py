@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self, TypeVar
 
@@ -28,10 +28,12 @@ from keras_metrics_ext.core.copies import (
     copy_of,
     exported_state,
     restore,
+    taken_by,
 )
-from keras_metrics_ext.core.family import state_to_change
+from keras_metrics_ext.core.family import leaves_of, state_to_change
 from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
+from keras_metrics_ext.core.labels import encoded, given_names, with_matching_columns
 from keras_metrics_ext.core.notices import (
     warn_if_empty,
     warn_if_not_finite,
@@ -43,11 +45,28 @@ from keras_metrics_ext.core.resamples import Estimates, ResampledMetric, Resampl
 from keras_metrics_ext.core.results import current_result
 from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Layout, Reader
+from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.gate import as_array, holds_names, lined_up
 from keras_metrics_ext.state.state import State
-from keras_metrics_ext.state.step import call_of
+from keras_metrics_ext.state.step import call_of, current_step
 from keras_metrics_ext.state.view import StateView
 
 R = TypeVar("R", bound=Reader)
+
+
+def _as_batch(metric: AbstractMetric, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+    """Through the gate. One batch cannot give words their order, so they need `class_names`."""
+    y_pred = as_array(y_pred)
+    y_true = y_true if is_tensor(y_true) else lined_up(as_array(y_true), y_pred)
+    (y_pred,) = with_matching_columns(y_true, [y_pred])
+    leaves = [leaf for leaf in leaves_of(metric) if leaf._statistics[0].reader.takes_words]
+    names = given_names(leaves)
+    true_words, predicted_words = (
+        isinstance(y, np.ndarray) and holds_names(y) for y in (y_true, y_pred)
+    )
+    if leaves and not predicted_words and (names or not true_words):
+        y_true, (y_pred,), _ = encoded(y_true, [y_pred], names, lambda count: True)
+    return y_true, y_pred
 
 
 class Metric(AbstractMetric):
@@ -106,6 +125,16 @@ class Metric(AbstractMetric):
             )
         self.dtype = "float32"
 
+    def _with_defaults(self, shared: Mapping[str, Any]) -> Self:
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
+        changes = {
+            name: value
+            for name, value in taken_by(self, shared).items()
+            if getattr(self, name) is defaults[name] or getattr(self, name) == defaults[name]
+        }
+        is_named = self.name != self.default_name()
+        return copy_of(self, **changes, name=self.name if is_named or not changes else None)
+
     def _allocate(self, shape: tuple[int, ...], dtype: str) -> keras.Variable:
         if fault := device.replica_fault():
             raise ValueError(f"`{self.name}` cannot be right here: {fault}")
@@ -125,6 +154,8 @@ class Metric(AbstractMetric):
         for listener in events.on_batch:
             listener(self)
         state = state_to_change(self)
+        if not (is_tensor(y_pred) or isinstance(y_pred, Mapping) or current_step()):
+            y_true, y_pred = _as_batch(self, y_true, y_pred)
         call = call_of(y_true, y_pred, sample_weight, x)
         with on_host(state.takes_on_host(call)):
             state.update(self._statistics, call)

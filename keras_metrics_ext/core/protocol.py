@@ -1,9 +1,9 @@
 """What a metric defines. core/metric.py does the rest, and gives Keras's interface."""
 
 import abc
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -95,6 +95,10 @@ class AbstractMetric(Declared):
         """`formula`, for a base class that must step in before or after a user's."""
         return self.formula(*views)
 
+    def _hangs_on_class_order(self, count: int) -> bool:
+        """Whether its value would change if so many classes were numbered in another order."""
+        return False
+
     def _method(self, layout: Layout) -> Method:
         """The kind of interval that suits this metric."""
         return JackknifeT(self._limits)
@@ -126,3 +130,7 @@ class AbstractMetric(Declared):
     @abc.abstractmethod
     def _estimates(self, resamples: Resamples) -> Estimates:
         """Every key's value with its intervals."""
+
+    @abc.abstractmethod
+    def _with_defaults(self, shared: Mapping[str, Any]) -> Self:
+        """A copy, with the `shared` arguments that it takes and has not set."""

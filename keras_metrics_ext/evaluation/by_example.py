@@ -11,6 +11,7 @@ from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.classification.averaging import ClassMetric
 from keras_metrics_ext.classification.best_threshold import BestThreshold
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.arrays import Data
 from keras_metrics_ext.core.composite import Composite, Transparent, Wrapper, rewrapped
 from keras_metrics_ext.core.examples import each_apart
 from keras_metrics_ext.core.family import has_value_for_one, leaves_of, statistics_of
@@ -19,7 +20,6 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_findings, warn_once
 from keras_metrics_ext.core.reading import results_of
 from keras_metrics_ext.core.sums import Terms
-from keras_metrics_ext.evaluation.resampling import Data
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import add_findings, findings_of
@@ -104,7 +104,7 @@ def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.n
         found = (values_by_example(member, data, y_pred) for member in metric.members)
         return {key: values for each in found for key, values in each.items()}
     metric = _for_each_example(metric)
-    call = Call.of(data.y_true, y_pred, data.sample_weight, data.x)
+    call = data.call(y_pred)
     state_views = [
         _state_view_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)
     ]

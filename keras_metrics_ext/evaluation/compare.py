@@ -2,53 +2,30 @@
 
 import functools
 import math
-import numbers
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 
 from keras_metrics_ext.core.arguments import NOT_NEGATIVE, checked, optional, refusal
+from keras_metrics_ext.core.arrays import Data, prepared
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.evaluation.comparison import Comparison
-from keras_metrics_ext.evaluation.evaluate import prepared, split_names
-from keras_metrics_ext.evaluation.labels import named_key
-from keras_metrics_ext.evaluation.options import MetricOptions, with_options
-from keras_metrics_ext.evaluation.resampling import Data, Resampler, Scored
+from keras_metrics_ext.evaluation.options import (
+    MetricOptions,
+    split_names,
+    told_by_model,
+    with_options,
+)
+from keras_metrics_ext.evaluation.resampling import Resampler, Scored
+from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.evaluation.values import named_key
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.intervals.estimates import AcrossRuns, Estimate
 from keras_metrics_ext.intervals.explanations import explain_missing
-
-
-class Runs:
-    """The predictions of several training runs of one recipe, for one side of `compare`.
-
-    The verdict is then about the recipe: it covers the luck of training as well as of the data.
-
-    Args:
-        predictions: Those of two or more runs, each of the same examples in the same order.
-    """
-
-    def __init__(self, predictions: Iterable[Any]) -> None:
-        if isinstance(predictions, Mapping):
-            predictions = predictions.values()
-        self.predictions = tuple(predictions)
-        if len(self.predictions) < 2:
-            raise ValueError(
-                "`Runs` needs two or more runs to see how they vary. Pass one model's predictions "
-                f"as they are. Received: {len(self.predictions)}"
-            )
-        if any(isinstance(run, numbers.Number) for run in self.predictions):
-            raise ValueError(
-                "`Runs` takes a list of runs, each with a prediction for each example. Received: "
-                "a list of numbers"
-            )
-
-    def __repr__(self) -> str:
-        return f"<Runs of {len(self.predictions)} models>"
 
 
 class Pairing:
@@ -167,14 +144,19 @@ def compare(
         margin: How much worse b may be, in the metric's units, for the outcome "no_worse".
         cluster: A side column of ids, such as patients. Rows with one id are resampled together.
         block: So many consecutive rows are resampled together, for a series in order.
-        **shared: Arguments for the metric, or those inside it, such as `from_logits=True`.
+        **shared: Arguments for the metric, or those inside it, such as `from_logits=True`;
+            that one may be a dict with the keys "a" and "b".
     """
     margin = checked("margin", optional(NOT_NEGATIVE), margin)
+    given, shared = told_by_model({"a": a, "b": b}, shared)
+    a, b = given.values()
     runs = [side.predictions if isinstance(side, Runs) else (side,) for side in (a, b)]
     names, options = split_names(shared)
-    metric, data = prepared(with_options(metric, options), y_true, runs[0] + runs[1], names)
+    metric, data, predictions, said = prepared(
+        with_options(metric, options), Data(y_true, sample_weight, x), runs[0] + runs[1], names
+    )
     resampler = Resampler(
-        Data(data.y_true, sample_weight, x),
+        data,
         metric,
         confidence=confidence,
         replicates=replicates,
@@ -184,10 +166,10 @@ def compare(
     )
     member = resampler.bootstrap.metric
     name = key or member.name
-    name = named_key(name, data.options.get("class_names", ()), keys_of(member)) or name
+    name = named_key(name, said.get("class_names", ()), keys_of(member)) or name
     if find_key(name, keys_of(member)) is None:
         raise _refuse_key(key, keys_of(member))
-    scored = list(map(resampler.score, data.predictions))
+    scored = list(map(resampler.score, predictions))
     sides = scored[: len(runs[0])], scored[len(runs[0]) :]
     first = sides[0][0]
     for model in (*sides[0], *sides[1]):

@@ -1,12 +1,17 @@
 """Arguments that are given once, for each metric that takes them."""
 
+import dataclasses
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
-from keras_metrics_ext.core.arguments import checked
+from keras_metrics_ext.core.arguments import FLAG, checked, optional, refusal
 from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import Average, IgnoreClass, Task
+from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.inputs.annotated import annotated, notes_of
+from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.wrappers.collection import Collection
 
 
@@ -52,10 +57,45 @@ class MetricOptions(SharedOptions, total=False):
 
 def as_collection(metrics: Any, **shared: Any) -> Collection:
     is_one = isinstance(metrics, str) or callable(metrics)
-    return Collection([metrics] if is_one else metrics, **shared)
+    try:
+        return Collection([metrics] if is_one else metrics, **shared)
+    except ValueError as error:  # The user wrote no `Collection`.
+        own = "metric" if is_one else "metrics"
+        message = re.sub(r"\bmembers(?=[`=])", own, str(error))
+        raise type(error)(message.replace("Collection has no", "No metric here has the")) from None
 
 
 def with_options(metric: Any, shared: Mapping[str, Any]) -> Metric:
     """A copy of one metric. An option that nothing in it takes is refused."""
-    own = checked("metric", MEMBER, metric) if not shared else as_collection([metric], **shared)
+    own = checked("metric", MEMBER, metric) if not shared else as_collection(metric, **shared)
     return own.members[0] if shared else own
+
+
+def split_names(shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """`class_names` serves to read words too, so it needs no metric that takes it."""
+    return shared.get("class_names"), {k: v for k, v in shared.items() if k != "class_names"}
+
+
+def told_by_model(
+    models: Mapping[Any, Any], shared: Mapping[str, Any]
+) -> tuple[dict[Any, Any], Any]:
+    """A `from_logits` that is a dict by model goes onto each one's predictions, or its runs'."""
+    flags = shared.get("from_logits")
+    if not isinstance(flags, Mapping):
+        return dict(models), shared
+    if not flags.keys() <= models.keys():
+        raise refusal("from_logits", f"by the names of the models, {list(models)}", flags)
+
+    def told(y_pred: Any, flag: Any) -> Any:
+        if isinstance(y_pred, Runs):
+            return Runs(told(run, flag) for run in y_pred.predictions)
+        y_pred = as_array(y_pred)
+        flag = checked("from_logits", optional(FLAG), flag)
+        return annotated(
+            y_pred, convention=dataclasses.replace(notes_of(y_pred).convention, from_logits=flag)
+        )
+
+    others = {name: value for name, value in shared.items() if name != "from_logits"}
+    return {
+        name: told(y, flags[name]) if name in flags else y for name, y in models.items()
+    }, others

@@ -5,33 +5,25 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.arguments import checked
+from keras_metrics_ext.core.arrays import Data, state_view_of
 from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
-from keras_metrics_ext.evaluation.evaluate import state_view_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.pieces import length_of
-from keras_metrics_ext.inputs.side_columns import as_ids, side_column
+from keras_metrics_ext.inputs.side_columns import id_values
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.intervals.estimates import Estimate
 from keras_metrics_ext.wrappers.bootstrap import Bootstrap
-
-
-class Data(NamedTuple):
-    """What all models are scored against."""
-
-    y_true: Any
-    sample_weight: Any = None
-    x: Any = None
 
 
 class _OfKnownData(Bootstrap):
@@ -50,7 +42,7 @@ class Scored:
     def __init__(self, bootstrap: Bootstrap, data: Data, y_pred: Any) -> None:
         self.y_pred = y_pred
         self._metric = bootstrap.metric
-        state_view = state_view_of(bootstrap, data.y_true, y_pred, data.sample_weight, data.x)
+        state_view = state_view_of(bootstrap, data, y_pred)
         # Resamples are drawn later, by when the user may have reused the arrays.
         snapshots = {s: copy.deepcopy(state_view.snapshot(s)) for s in statistics_of(bootstrap)}
         state_view = state_view.through(snapshots.get)
@@ -82,7 +74,7 @@ class Resampler:
         self._unit_of_row = np.arange(length_of(data.y_true)) // (units.block or 1)
         ids = None
         if units.cluster is not None:
-            column = np.asarray(as_ids(side_column(data.x, units.cluster))).reshape(-1)
+            column = np.asarray(id_values(data.x, units.cluster)).reshape(-1)
             ids, self._unit_of_row = np.unique(column, return_inverse=True)
         count = self._unit_of_row.max(initial=0) + 1
         units = dataclasses.replace(units, known_ids=ids)

@@ -101,6 +101,8 @@ class Reader:
     field: ClassVar[str | None] = None
     # Whether the axis that a loss names for its classes is this reader's too.
     reads_classes: ClassVar[bool] = False
+    # Whether labels may be words, outside a model.
+    takes_words: ClassVar[bool] = False
     # What to do with input that holds text.
     for_text: ClassVar[str] = FOR_NUMBERS
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
-from keras_metrics_ext.inputs.gathered import convention_of
 
 
 @dataclasses.dataclass(eq=False)
@@ -33,7 +33,8 @@ class Call:
     @classmethod
     def of(cls, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> Self:
         """With the mask and the convention that `y_pred` carries."""
-        return cls(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, convention_of(y_pred))
+        convention = notes_of(y_pred).convention
+        return cls(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, convention)
 
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)

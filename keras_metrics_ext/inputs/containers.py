@@ -1,4 +1,4 @@
-"""Whatever users hold their numbers in, as tensors."""
+"""Numbers as the tensors of the backend in use."""
 
 import itertools
 import math
@@ -10,13 +10,11 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, device
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.annotated import Uneven
+from keras_metrics_ext.inputs.gate import as_array
 
 _RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
 _DICT = "is a dict. Pass the one array in it that should be scored."
-FOR_CLASSES = (
-    "`kme.evaluate` reads classes as words. For a model, encode them as numbers first, for example "
-    "with `keras.layers.StringLookup`, and pass the names as `class_names=`."
-)
 FOR_NUMBERS = "Convert it to numbers first, for example with `pandas.to_numeric`."
 
 
@@ -51,26 +49,20 @@ def belong_on_host(*values: Any) -> bool:
     return is_mixed and not device.has_float64
 
 
-def _as_array(value: Any) -> np.ndarray:
-    if isinstance(value, Mapping):
+def _as_numbers(value: Any) -> np.ndarray:
+    array = as_array(value)
+    if isinstance(array, Mapping):
         raise Unreadable(_DICT)
-    if hasattr(value, "to_numpy") and hasattr(value, "isna") and value.isna().to_numpy().any():
-        value = value.astype(object).where(value.notna(), np.nan)  # pandas has its own NA.
-    try:
-        array = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
-    except ValueError:
-        raise Unreadable(_RAGGED) from None
+    if isinstance(array, Uneven):
+        raise Unreadable(_RAGGED)
+    array = np.asarray(array.toarray() if hasattr(array, "toarray") else array)
     if array.dtype.kind in "SUMmc":
         raise HoldsText
     if array.dtype != object:
         return array
-    items = array.ravel().tolist()
-    if any(np.ndim(item) for item in items):
-        raise Unreadable(_RAGGED)
-    if not all(hasattr(item, "__float__") for item in items):
+    if not all(hasattr(item, "__float__") for item in array.flat):
         raise HoldsText
-    is_whole = all(isinstance(item, int | np.integer) and abs(int(item)) < 2**63 for item in items)
-    return array.astype("int64" if is_whole else "float64")
+    return array.astype("float64")
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -82,7 +74,7 @@ def as_tensor(value: Any) -> Tensor:
     if device.is_ragged(value):
         raise Unreadable(_RAGGED)
     if not is_tensor(value):
-        value = _as_array(value)
+        value = _as_numbers(value)
     elif "string" in str(value.dtype):
         raise HoldsText
     elif device.has_unknown_rank(value):

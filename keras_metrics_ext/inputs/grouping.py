@@ -10,13 +10,9 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.gate import holds_names, is_missing_value
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.inputs.side_columns import (
-    holds_names,
-    is_missing_value,
-    one_for_each_example,
-    side_column,
-)
+from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
 
 
 def _places_of_names(values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

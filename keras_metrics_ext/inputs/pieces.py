@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend.types import NAN
+from keras_metrics_ext.inputs.annotated import Uneven
 from keras_metrics_ext.inputs.call import Call
-from keras_metrics_ext.inputs.gathered import Uneven
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 
 # How many numbers of the predictions are worked on at a time.
 _PIECE = 2**20
@@ -51,13 +53,14 @@ def rows_of(data: Any, rows: slice, count: int) -> Any:
         and all(np.ndim(part) and length_of(part) == count for part in data)
     ):
         return type(data)(rows_of(part, rows, count) for part in data)  # A model's several inputs.
-    if not (is_list or isinstance(data, Uneven) or len(getattr(data, "shape", ()))):
+    if not (is_list or hasattr(data, "__len__") and getattr(data, "shape", None) != ()):
         return data
     if length_of(data) != count:
         raise ValueError(
             f"All inputs must hold the same number of examples. Received: {count} and "
             f"{length_of(data)}"
         )
+    data = data.tocsr() if hasattr(data, "tocsr") else data
     return getattr(data, "iloc", data)[rows]
 
 
@@ -87,3 +90,14 @@ def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:
         return [_piece(call, slice(*ends), count) for ends in itertools.pairwise(bounds)]
     except (ValueError, TypeError, IndexError, StopIteration):
         return [call]  # Its reader will broadcast it, or say what is wrong with it.
+
+
+@on_host()
+def sample_of(data: Any, role: str) -> np.ndarray:
+    """An array with at least two axes, to tell the task by. What is masked is NaN."""
+    data = data.batches[0] if isinstance(data, Uneven) else data
+    try:
+        array = as_tensor(np.ma.filled(data.astype(float), NAN) if np.ma.is_masked(data) else data)
+    except Unreadable as fault:
+        raise ValueError(f"`{role}` {fault}") from None
+    return array[:, None] if array.ndim == 1 else array

@@ -1,19 +1,19 @@
 """Columns of the model's inputs that say which group or query an example belongs to."""
 
 import hashlib
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import HoldsText, Unreadable, as_tensor, is_tensor
 from keras_metrics_ext.inputs.faults import BAD_GROUP_ID, INEXACT_ID, Faults
-from keras_metrics_ext.inputs.gathered import Uneven
+from keras_metrics_ext.inputs.gate import as_array, is_missing_value
 from keras_metrics_ext.inputs.shapes import fits_column
+from keras_metrics_ext.inputs.tables import column_names
 
 _HOW = (
     "In `fit` and `evaluate` it is read from the model's inputs, unless our hooks are off or "
@@ -21,29 +21,23 @@ _HOW = (
 )
 
 
-def _spelt_as_its_categories(column: Any) -> Any:
-    """Beside a missing value, pandas would turn the band (0, 50] into (0.0, 50.0]."""
-    categories = getattr(getattr(column, "dtype", None), "categories", None)
-    if categories is None or not hasattr(categories, "left"):
-        return column
-    names = np.array([*map(str, categories), None], object)
-    return names[np.asarray(getattr(column, "cat", column).codes)]
-
-
 def side_column(x: Any, by: str | int) -> Any:
-    """The column as the user holds it."""
+    """The column as a tensor, or as an array."""
     if x is None:
         raise ValueError(f"This metric needs the column {by!r}. {_HOW} Received: x=None")
     if isinstance(x, list | tuple) and len(x) == 1 and hasattr(x[0], "shape"):
         x = x[0]
-    has_keys = isinstance(x, Mapping) or hasattr(x, "columns")
-    if has_keys and by in x:
-        return _spelt_as_its_categories(x[by])
+    names = column_names(x)
+    if names is not None and by in names:
+        return x[by] if is_tensor(x[by]) else as_array(x[by])
     if isinstance(by, int) and not isinstance(x, Mapping) and not _is_several_inputs(x):
-        table = x if is_tensor(x) else np.asarray(x, None if hasattr(x, "shape") else object)
+        if names is not None and -len(names) <= by < len(names):
+            return as_array(x[names[by]])
+        table: Any = x if is_tensor(x) or hasattr(x, "shape") else np.array(x, object)
         if len(table.shape) == 2 and -table.shape[1] <= by < table.shape[1]:
-            return table[:, by]
-    came = f"the keys {list(x)}" if has_keys else f"shape {getattr(x, 'shape', type(x).__name__)}"
+            column = table.tocsr()[:, [by]].toarray()[:, 0] if hasattr(x, "tocsr") else table[:, by]
+            return column if is_tensor(column) else as_array(column)
+    came = f"the keys {names}" if names else f"shape {getattr(x, 'shape', type(x).__name__)}"
     raise ValueError(
         f"`x` has no column {by!r}. `by` must be a key of a dict `x`, or a column number of a 2-D "
         f"`x`. Received: x with {came}"
@@ -70,13 +64,21 @@ def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
     return ops.reshape(ops.stop_gradient(values), (-1,))
 
 
-def as_ids(column: Any) -> Any:
-    """Names as whole numbers; any other column as it is."""
-    if is_tensor(column):
-        return column
-    values = np.asarray(column)
-    if not holds_names(values):
-        return column
+def id_values(x: Any, by: str | int) -> Any:
+    """A column of queries or clusters, with names and dates as whole numbers."""
+    values = side_column(x, by)
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "SUOMm":
+        return values
+    values = np.asarray(values)
+    is_dates = values.dtype.kind in "Mm"
+    missing = np.sum(np.isnat(values)) if is_dates else sum(map(is_missing_value, values.flat))
+    if missing:
+        raise ValueError(
+            f"The column {by!r} must give every row an id. Drop the rows that have none, or give "
+            f"each an id of its own. Received: {missing:,} missing"
+        )
+    if is_dates:
+        values = values.astype(f"{values.dtype.char}8[us]").view("int64")
     names, places = np.unique(values.astype(str), return_inverse=True)
     digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
     return np.frombuffer(digests, "int64")[places]
@@ -84,7 +86,7 @@ def as_ids(column: Any) -> Any:
 
 def id_column(batch: Batch, by: str | int) -> Tensor:
     """Each example's query or cluster: any whole number, or outside a model a name."""
-    return one_for_each_example(as_ids(side_column(batch.x, by)), by, batch)
+    return one_for_each_example(id_values(batch.x, by), by, batch)
 
 
 def exact_below(dtype: str) -> float:
@@ -103,24 +105,8 @@ def id_faults(ids: Tensor, batch: Batch) -> Faults:
     }
 
 
-def is_missing_value(value: Any) -> bool:
-    """None, NaN, or one of pandas's markers."""
-    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
-
-
-def holds_names(values: np.ndarray) -> bool:
-    """Whether any value is text, or another object that is no number, such as an interval."""
-    return values.dtype.kind in "SUO" and any(
-        not isinstance(value, numbers.Number | np.bool_) and not is_missing_value(value)
-        for value in values.flat
-    )
-
-
 def side_columns(x: Any) -> dict[Any, Any]:
     """Those of a dict or a table that have one value for each example, as arrays."""
-    names = x if isinstance(x, Mapping) else getattr(x, "columns", ())
-    columns = {
-        name: side_column(x, name) for name in names if not isinstance(x[name], Mapping | Uneven)
-    }
-    arrays = {k: device.to_numpy(v) if is_tensor(v) else np.asarray(v) for k, v in columns.items()}
+    columns = {name: as_array(x[name]) for name in column_names(x) or ()}
+    arrays = {name: np.asarray(c) for name, c in columns.items() if isinstance(c, np.ndarray)}
     return {name: array.ravel() for name, array in arrays.items() if array.size == len(array)}

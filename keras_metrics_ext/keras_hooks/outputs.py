@@ -82,6 +82,18 @@ def conventions_of(model: Any, y_pred: Any) -> list[Convention]:
     return known[shapes]
 
 
+def convention_of_labels(model: Any, output: str | int | None) -> Convention:
+    """What an output's loss says of its labels, for predictions that the model did not give."""
+    loss = model.loss if getattr(model, "_compile_loss", None) else None
+    names = list(getattr(model, "output_names", None) or ())
+    if isinstance(loss, Mapping | list | tuple):
+        keys = list(loss) if isinstance(loss, Mapping) else names
+        losses = list(loss.values()) if isinstance(loss, Mapping) else list(loss)
+        place = keys.index(output) if output in keys else 0 if len(losses) == 1 else output
+        loss = losses[place] if isinstance(place, int) and place < len(losses) else None
+    return convention_of_loss(loss).of_labels()
+
+
 def note(step: Step, y: Any, y_pred: Any, sample_weight: Any, is_of_loss: bool = True) -> None:
     """Let the step's metrics know these tensors again, as the loss's or just for their weights."""
     model = step.model

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, cast
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.arguments import checked, integer, optional
 from keras_metrics_ext.core.fingerprints import fingerprint
-from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.pieces import in_batches, length_of
+from keras_metrics_ext.inputs.tables import column_names, row_names
+from keras_metrics_ext.keras_hooks.data_sets import batches_of
 
 _ENDLESS = "Pass `steps=`, or data that ends"
 # Data of unknown length is taken to have no end after so many batches,
@@ -28,20 +29,27 @@ class ModelBatch(NamedTuple):
     sample_weight: Any
 
 
+def _is_several(data: Any) -> bool:
+    """Whether it lists a model's several inputs or outputs, and not one's rows."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    return isinstance(data[0], Mapping) or len(getattr(data[0], "shape", ())) > 0
+
+
 def as_arrays(data: Any) -> Any:
-    """Tensors, and the lists that a `DataLoader` makes of strings, as arrays in their structure."""
+    """A model's one or several outputs, labels or weights, each through the gate."""
     if isinstance(data, Mapping):
         return {key: as_arrays(value) for key, value in data.items()}
-    if hasattr(data, "numpy") and not isinstance(data, keras.Variable):
-        # It may be of another framework than the backend.
-        return (data.detach().cpu() if hasattr(data, "detach") else data).numpy()
-    if is_tensor(data):
-        return device.to_numpy(data)
-    if not isinstance(data, list | tuple) or not data:
-        return data
-    if all(isinstance(item, str | bytes | numbers.Number) for item in data):
-        return np.asarray(data)
-    return [as_arrays(item) for item in data]
+    return list(map(as_arrays, data)) if _is_several(data) else as_array(data)
+
+
+def _as_inputs(x: Any) -> Any:
+    """In their own structure. A table stays one, since a function may want it."""
+    if isinstance(x, Mapping):
+        return {key: _as_inputs(value) for key, value in x.items()}
+    if _is_several(x):
+        return (tuple if isinstance(x, tuple) else list)(map(_as_inputs, x))
+    return x if column_names(x) else as_array(x)
 
 
 def _count_of(data: Any) -> float | None:
@@ -70,23 +78,26 @@ class Batches:
                 "`data` must be `(x, y)`, `(x, y, sample_weight)`, or a data set of such batches. "
                 f"Received: a {type(data).__name__}"
             )
+        # The rows' own names, if they have any.
+        self.index = row_names(data[1], data[0]) if is_arrays else None
+        if is_arrays:
+            y = data[1] if _first_array(data[1]) is not data[1] else as_array(data[1])
+            self._data = data = (_as_inputs(data[0]), as_arrays(y), *map(as_arrays, data[2:]))
         count = -(-length_of(_first_array(data[1])) // batch_size) if is_arrays else _count_of(data)
         if count == INF and steps is None:
             raise ValueError(f"`data` never ends. {_ENDLESS}, such as that before `.repeat()`.")
         # None if unknown.
         self.count = int(min(count or INF, steps)) if steps else cast(int | None, count)
 
-    def _given(self) -> Iterable[Any]:
+    def _given(self) -> Iterable[ModelBatch]:
         data = self._data
         if isinstance(data, tuple):
             batches = in_batches(self._batch_size, _first_array(data[1]), *data)
-            return (tuple(batch[1:]) for batch in batches if self.count)
-        if isinstance(data, keras.utils.PyDataset):
-            return map(data.__getitem__, range(self.count or 0))
-        return data.as_numpy_iterator() if hasattr(data, "as_numpy_iterator") else data
+            return (ModelBatch(*(*batch[1:], None)[:3]) for batch in batches if self.count)
+        return map(_unpacked, batches_of(data))
 
     def __iter__(self) -> Iterator[ModelBatch]:
-        batches = map(_unpacked, itertools.islice(self._given(), self._steps))
+        batches = itertools.islice(self._given(), self._steps)
         return _refusing_no_end(batches) if self.count is None else batches
 
 
@@ -102,7 +113,8 @@ def _unpacked(batch: Any) -> ModelBatch:
             "Each batch must be `(x, y)` or `(x, y, sample_weight)`; give arrays as one such "
             f"tuple. Received: a {type(batch).__name__} as a batch"
         )
-    x, y, weights = map(as_arrays, (*batch, None)[:3])
+    x = _as_inputs(batch[0])
+    y, weights = map(as_arrays, (*batch, None)[1:3])
     if isinstance(y, numbers.Number | str | bytes) or getattr(y, "ndim", 1) == 0:
         raise ValueError("The data gives single examples. Batch it, as in `data.batch(32)`.")
     return ModelBatch(x, y, weights)

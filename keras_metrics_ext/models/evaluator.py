@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from keras_metrics_ext.core.arguments import (
     CALLABLE,
     Rule,
@@ -25,8 +23,9 @@ from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.keras_hooks import status
 from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
 from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
+from keras_metrics_ext.keras_hooks.staleness import note_weights
 from keras_metrics_ext.models.batches import Batches, ModelBatch
-from keras_metrics_ext.models.forward import Forward, one_output
+from keras_metrics_ext.models.forward import Forward
 from keras_metrics_ext.wrappers.collection import Collection
 from keras_metrics_ext.wrappers.foreign import ANY_METRIC
 from keras_metrics_ext.wrappers.prepared import Transformed
@@ -46,7 +45,8 @@ class Evaluator(AddsLogs):
             `evaluator.metrics["clean"]["f1"]`.
         data: `(x, y)` or `(x, y, sample_weight)` as arrays, or a `tf.data.Dataset`, a `PyDataset`,
             a `DataLoader` or a list of such batches. A dict of them by name logs `val_clean_f1`.
-        predict: `predict(x)` gives a batch's predictions; by default the model does.
+        predict: `predict(x)` or `predict(model, x)` gives a batch's predictions; by default the
+            model does.
         every: Score every so many epochs. The others log NaN, which callbacks pass over.
         batch_size: For `data` that is arrays.
         output: Which of a model's several outputs to score, by name or place.
@@ -57,7 +57,7 @@ class Evaluator(AddsLogs):
         self,
         metrics: Iterable[MetricLike],
         data: Any,
-        predict: Callable[[Any], Any] | None = None,
+        predict: Callable[..., Any] | None = None,
         every: int = 1,
         batch_size: int = 32,
         *,
@@ -78,7 +78,6 @@ class Evaluator(AddsLogs):
         by_name = {name: Collection(members) for name in self._data_sets()}
         self.metrics: Any = by_name if isinstance(data, Mapping) else by_name[None]
         self._collections = by_name
-        self._forward: Forward | None = None
         # A transform may pick from several outputs itself.
         self._transforms = any(isinstance(member, Transformed) for member in members)
 
@@ -100,37 +99,31 @@ class Evaluator(AddsLogs):
         if self.every > 1 and (reason := status.missing.get("monitors")):
             message = f"As {reason}, callbacks count the epochs that `Evaluator` skips as bad ones."
             warnings.warn(message, stacklevel=2)
-        self._forward = None
         known = logged_by_callbacks.setdefault(model, {})
         known.update({metrics: _prefix(name) for name, metrics in self._collections.items()})
 
-    def _predicted(self, batch: ModelBatch) -> tuple[Any, Any, Any]:
-        if self.predict:
-            outputs = self.predict(batch.x)
-            if self.output is None:
-                return batch.y, outputs, batch.sample_weight
-        else:
-            self._forward = self._forward or Forward(self.model)
-            outputs = self._forward(batch.x)
-        if self.output is None and not isinstance(outputs, np.ndarray) and self._transforms:
-            return batch.y, outputs, batch.sample_weight
-        return one_output(batch, outputs, self.output, self.model)
+    def _feed(self, metrics: Collection, batches: Iterable[ModelBatch]) -> bool:
+        """It says whether there was any batch."""
+        keeps_all = self._transforms or self.predict is not None
+        forward = Forward(
+            self.model, self.predict, self.output, keeps_all=keeps_all, gets_model=False
+        )
+        batch = None
+        for batch in batches:
+            metrics.update_state(*forward(batch), x=batch.x)
+        return batch is not None
 
     def _scores(self, metrics: Collection, batches: Iterable[ModelBatch]) -> dict[str, float]:
         metrics.reset_state()
-        is_empty = True
-        for batch in batches:
-            metrics.update_state(*self._predicted(batch), x=batch.x)
-            is_empty = False
-        if is_empty:
+        if not self._feed(metrics, batches):
             raise ValueError("`Evaluator` got no batches: its `data` is empty.")
+        note_weights(self.model, [metrics])
         return final_values(metrics)
 
     def _skipped(self, metrics: Collection, batches: Batches) -> dict[str, float]:
         """History needs each key in each epoch, and a first batch tells the names of classes."""
         if not has_state(metrics) and any(UNNAMED in key for key in keys_of(metrics)):
-            for batch in itertools.islice(batches, 1):
-                metrics.update_state(*self._predicted(batch), x=batch.x)
+            self._feed(metrics, itertools.islice(batches, 1))
             metrics.reset_state()
         return dict.fromkeys(metrics.result(), NOT_EVALUATED)
 

@@ -1,15 +1,27 @@
-"""One batch through a model, with the mask that `predict_on_batch` would drop."""
+"""Batches through a model or a `predict` function, to the one output that is scored."""
 
+import contextlib
+import functools
+import inspect
 from collections.abc import Callable, Container, Mapping
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.classification.readers.decisions import DecisionReader
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.inputs.gathered import as_output, is_one_prediction
-from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
+from keras_metrics_ext.core.arrays import Data
+from keras_metrics_ext.core.family import state_of
+from keras_metrics_ext.inputs.annotated import annotated, is_one_prediction, notes_of
+from keras_metrics_ext.inputs.conventions import Convention
+from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.pieces import pieces_of
+from keras_metrics_ext.inputs.tables import as_table, column_names
+from keras_metrics_ext.keras_hooks import compiled
+from keras_metrics_ext.keras_hooks.outputs import convention_of_labels, conventions_of
+from keras_metrics_ext.keras_hooks.predict_step import predictor_of
 from keras_metrics_ext.models.batches import ModelBatch, as_arrays
 
 
@@ -42,66 +54,121 @@ def _input_names(model: Any) -> list[str] | None:
 
 
 def holds_text(column: Any) -> bool:
-    return isinstance(column, np.ndarray) and column.dtype.kind in "SUO"
+    return getattr(as_array(column), "dtype", np.dtype("f")).kind in "SUOMm"
+
+
+def _as_model_input(x: Any) -> Any:
+    """With floats in Keras's own precision, as its adapter for arrays makes them."""
+    if isinstance(x, Mapping):
+        return {key: _as_model_input(value) for key, value in x.items()}
+    x = as_array(x)
+    x = x.toarray() if hasattr(x, "toarray") else x
+    if not isinstance(x, np.ndarray):
+        return x
+    return np.asarray(x, keras.config.floatx() if x.dtype == "float64" else None)
+
+
+def _takes_the_model(predict: Callable[..., Any], by_default: bool) -> bool:
+    """Whether it is `predict(model, x)`, and not `predict(x)`."""
+    if isinstance(predict, keras.layers.Layer):
+        return False
+    try:
+        parameters = inspect.signature(predict).parameters.values()
+    except (TypeError, ValueError):
+        return by_default
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    needed = sum(p.kind in positional and p.default is p.empty for p in parameters)
+    if needed > 2:
+        raise refusal("predict", "a function of `x`, or of `model` and `x`", predict)
+    return needed == 2 if needed else by_default
 
 
 class Forward:
-    """Calls a model, or `predict(model, x)`, and gives the outputs as NumPy arrays.
+    """One pass of a model or of `predict` over some batches. Its outputs carry the model's word.
 
     Args:
         model: It is given only the columns of a dict `x` that it can take.
         predict: It is given all of `x`.
+        output: Which of several outputs is scored; None if there is one, or `keeps_all`.
         side_columns: Those that a model whose inputs are unknown does not get, if they are text.
+        keeps_all: Whether several outputs may be handed on as they are.
+        gets_model: Whether `predict` gets the model, where its signature does not tell.
     """
 
     def __init__(
         self,
         model: Any,
-        predict: Callable[[Any, Any], Any] | None = None,
+        predict: Callable[..., Any] | None = None,
+        output: str | int | None = None,
         side_columns: Container[Any] = (),
+        keeps_all: bool = False,
+        gets_model: bool = True,
     ) -> None:
         self._model = model
-        self._predict = predict
+        self._output = output
         self._side_columns = side_columns
+        self._keeps_all = keeps_all and output is None
         self._names = _input_names(model)
-        self._masking = None
-        if predict is None and may_make_a_mask(model):
-            is_stock = type(model).predict_step is keras.Model.predict_step
-            self._masking = _ModelOutputs(model) if is_stock else None
+        self._predict = predict
+        if predict and _takes_the_model(predict, gets_model):
+            self._predict = functools.partial(predict, model)
+        self._predictor = None if predict else predictor_of(model)
+        self._conventions: dict[Any, list[Convention]] = {}
 
     def _inputs(self, x: Any) -> Any:
-        if hasattr(x, "columns"):
-            is_by_name = self._names and set(self._names) <= set(x.columns)
-            x = {name: x[name] for name in x.columns} if is_by_name else x.to_numpy()
-        if not isinstance(x, Mapping):
-            return x.to_numpy() if hasattr(x, "to_numpy") else x
-        x = {key: np.asarray(v) if hasattr(v, "to_numpy") else v for key, v in x.items()}
-        if self._names and set(self._names) <= set(x):
-            is_dict = isinstance(self._model.input, Mapping)
-            chosen = {name: x[name] for name in self._names}
+        if isinstance(x, list | tuple):
+            return type(x)(map(_as_model_input, x))
+        names = column_names(x)
+        if names is None:
+            return _as_model_input(x)
+        if self._names and set(self._names) <= set(names):
             inputs = self._model.input
+            chosen = {name: _as_model_input(x[name]) for name in self._names}
+            is_dict = isinstance(inputs, Mapping)
             return chosen if is_dict else keras.tree.pack_sequence_as(inputs, [*chosen.values()])
-        return {k: v for k, v in x.items() if not (k in self._side_columns and holds_text(v))}
+        # The model never reads a kept column of text.
+        read = [name for name in names if not (name in self._side_columns and holds_text(x[name]))]
+        if not isinstance(x, Mapping):
+            return _as_model_input(as_table(x)[:, list(map(names.index, read))].to_native())
+        if self._names and len(self._names) == len(read) == 1:
+            return _as_model_input(x[read[0]])
+        return {name: _as_model_input(x[name]) for name in read}
 
-    def __call__(self, x: Any) -> Any:
-        if self._predict:
-            outputs = self._predict(self._model, x)
-            mask = device.mask_of(outputs)
-            return as_output(as_arrays(outputs), None if mask is None else as_arrays(mask))
-        if self._masking is None:
-            return self._model.predict_on_batch(self._inputs(x))
-        found = self._masking.predict_on_batch(self._inputs(x))
-        outputs = enumerate(keras.tree.flatten(found["outputs"]))
-        masked = [as_output(output, found["masks"].get(str(i))) for i, output in outputs]
-        return keras.tree.pack_sequence_as(found["outputs"], masked)
+    def _outputs(self, x: Any) -> Any:
+        if self._predictor is None:
+            outputs = as_arrays(cast(Callable[..., Any], self._predict)(x))
+            return annotated(outputs, convention=convention_of_labels(self._model, self._output))
+        outputs, masks = self._predictor(self._inputs(x))
+        flat = keras.tree.flatten(outputs)
+        shapes = tuple(tuple(output.shape[1:]) for output in flat)
+        if shapes not in self._conventions:
+            self._conventions[shapes] = conventions_of(self._model, outputs)
+        arrays = [
+            annotated(as_array(output), mask=as_array(mask), convention=convention)
+            for output, mask, convention in zip(flat, masks, self._conventions[shapes], strict=True)
+        ]
+        return arrays[0] if flat[0] is outputs else keras.tree.pack_sequence_as(outputs, arrays)
+
+    def __call__(self, batch: ModelBatch) -> tuple[Any, Any, Any]:
+        """The labels, the predictions and the weights of the output that is scored."""
+        outputs = self._outputs(batch.x)
+        is_several = isinstance(outputs, list | tuple | Mapping)
+        if is_several and self._keeps_all:
+            return batch.y, outputs, batch.sample_weight
+        return _one_output(batch, outputs, self._output, self._model)
 
 
-def one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model: Any) -> Any:
-    """The labels, the predictions and the weights of the output that is scored."""
+def _one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model: Any) -> Any:
     is_list = isinstance(outputs, list | tuple)
+    named = list(getattr(model, "output_names", None) or ())
     if not (is_list or isinstance(outputs, Mapping) and not is_one_prediction(outputs)):
-        return batch.y, outputs, batch.sample_weight
-    names = list(getattr(model, "output_names", None) or ()) if is_list else list(outputs)
+        # Labels may be in a dict under the one output's name.
+        y, weights = (
+            data[named[0]] if isinstance(data, Mapping) and named and named[0] in data else data
+            for data in (batch.y, batch.sample_weight)
+        )
+        return y, outputs, weights
+    names = named if is_list else list(outputs)
     names = names if len(names) == len(outputs) else list(range(len(outputs)))
     place = 0 if output is None and len(names) == 1 else output
     place = names.index(place) if place in names else place
@@ -115,3 +182,19 @@ def one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model:
         return data[place] if is_several else data
 
     return own(batch.y), own(outputs), own(batch.sample_weight)
+
+
+@on_host()
+def settled(model: Any, data: Data, y_pred: Any) -> Any:
+    """With all labels at hand, whether there are several in a row need not stay open."""
+    convention = notes_of(y_pred).convention
+    if not convention.fallback_task:
+        return y_pred
+    entries = compiled.ours_in(model) if getattr(model, "compiled", False) else []
+    has_one_output = not any(getattr(entry.group, "output_name", None) for entry in entries)
+    falls_back = has_one_output and any(state_of(entry.metric).falls_back() for entry in entries)
+    reader = DecisionReader(None, None, None, None)
+    with contextlib.suppress(ValueError):  # A metric will say what is wrong.
+        batches = (reader.batch_of(piece, None) for piece in pieces_of(data.call(y_pred)))
+        falls_back = falls_back or any(batch.contrary_rows for batch in batches)
+    return annotated(y_pred, convention=convention.fallen_back()) if falls_back else y_pred

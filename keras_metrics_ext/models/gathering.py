@@ -6,35 +6,36 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.types import Column
-from keras_metrics_ext.inputs.gathered import ModelOutput, joined_batches
+from keras_metrics_ext.inputs.annotated import annotated, joined_batches, notes_of
+from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.models.batches import Batches
-from keras_metrics_ext.models.forward import Forward, one_output
+from keras_metrics_ext.models.forward import Forward
 
 
-def _as_text(column: Any) -> Any:
-    """TensorFlow holds strings as bytes."""
-    if isinstance(column, Mapping):
-        return {key: _as_text(value) for key, value in column.items()}
-    if column is None or isinstance(column, ModelOutput | np.ma.MaskedArray):
-        return column
-    try:
-        values = np.asarray(column)
-    except ValueError:  # A text's references, of which each may have another number.
-        values = np.fromiter(column, object)
-    if values.size and isinstance(values.flat[0], bytes):
-        return np.frompyfunc(bytes.decode, 1, 1)(values)
-    # A generator may fill the same array with its next batch.
-    return np.array(values, "float32" if values.dtype.name == "bfloat16" else None)
+def _kept(data: Any) -> Any:
+    """A copy, since a generator may fill the same array with its next batch."""
+    if isinstance(data, Mapping):
+        return {key: _kept(value) for key, value in data.items()}
+    if hasattr(data, "toarray"):
+        return data.toarray()
+    if not isinstance(data, np.ndarray):
+        return data
+    # As objects, or every string would take the room of the longest.
+    values = data.astype(object if data.dtype.kind == "U" else data.dtype)
+    return annotated(values, **notes_of(data)._asdict()) if type(data) is not np.ndarray else values
 
 
 def _bytes_in(data: Any) -> int:
-    return sum(getattr(array, "nbytes", 0) for array in keras.tree.flatten(data))
+    if isinstance(data, dict):
+        return sum(map(_bytes_in, data.values()))
+    return sum(getattr(array, "nbytes", 0) for array in getattr(data, "batches", [data]))
 
 
 def _kept_columns(x: Any, keep: Sequence[Column]) -> dict[Column, Any]:
-    columns = {name: _as_text(side_column(x, name)) for name in keep}
+    columns = {name: _kept(side_column(x, name)) for name in keep}
     return {name: c[:, 0] if c.shape[1:] == (1,) else c for name, c in columns.items()}
 
 
@@ -48,6 +49,27 @@ def _check_size(held: int, expected: float, most: int) -> None:
         )
 
 
+def _refuse_other_labels(first: tuple[Any, ...], scored: Mapping[str, tuple[Any, ...]]) -> None:
+    for name, (y_true, _, weights) in scored.items():
+        is_same = y_true is first[0] and weights is first[2]
+        if not is_same and fingerprint([y_true, weights]) != fingerprint([first[0], first[2]]):
+            raise ValueError(
+                f"The output of {name!r} has other labels or weights than the first model's, so "
+                "the two cannot be compared. Call `predictions` for each model, or pass one `y`."
+            )
+
+
+def _weigh_the_unweighted(found: list[dict[str, Any]]) -> None:
+    """Keras counts each row of a batch with no weights once."""
+    rank = max(
+        np.ndim(batch["sample_weight"]) for batch in found if batch["sample_weight"] is not None
+    )
+    for batch in found:
+        if batch["sample_weight"] is None:
+            shape = getattr(batch["y_true"], "shape", (length_of(batch["y_true"]),))
+            batch["sample_weight"] = np.ones((*shape, 1)[:rank], "float32")
+
+
 def gather(
     models: Mapping[str, Any],
     batches: Batches,
@@ -58,21 +80,21 @@ def gather(
     verbose: int,
 ) -> dict[str, Any]:
     """`y_true`, `y_pred` by model, `sample_weight` and `x`, each for all examples."""
-    forwards = {name: Forward(model, predict, keep) for name, model in models.items()}
+    forwards = {name: Forward(model, predict, output, keep) for name, model in models.items()}
     progress = keras.utils.Progbar(batches.count, verbose=verbose, unit_name="batch")
     found: list[dict[str, Any]] = []
     held = 0
     for batch in batches:
         columns = _kept_columns(batch.x, keep)
-        y_pred = {}
-        for name, model in models.items():
-            y_true, own, weights = one_output(batch, forwards[name](batch.x), output, model)
-            y_pred[name] = _as_text(own)
+        scored = {name: forward(batch) for name, forward in forwards.items()}
+        y_true, _, weights = first = next(iter(scored.values()))
+        _refuse_other_labels(first, scored)
+        y_pred = {name: _kept(own) for name, (_, own, _) in scored.items()}
         found.append(
             {
-                "y_true": _as_text(y_true),
+                "y_true": _kept(y_true),
                 "y_pred": y_pred,
-                "sample_weight": _as_text(weights),
+                "sample_weight": _kept(weights),
                 "x": columns,
             }
         )
@@ -85,4 +107,6 @@ def gather(
     if verbose:
         progress.target = len(found)
         progress.update(len(found), finalize=True)
+    if any(batch["sample_weight"] is not None for batch in found):
+        _weigh_the_unweighted(found)
     return joined_batches(found)

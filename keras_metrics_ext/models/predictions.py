@@ -1,24 +1,33 @@
 """Labels and predictions that are sure to line up, and all that can be asked of them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+import keras
 import numpy as np
 
 from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, optional, refusal
+from keras_metrics_ext.core.arrays import Data, prepared
 from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.types import Column, MetricLike
 from keras_metrics_ext.drawing.page import Page
 from keras_metrics_ext.evaluation.by_example import values_by_example, worst_first
-from keras_metrics_ext.evaluation.compare import Runs, compare
+from keras_metrics_ext.evaluation.compare import compare
 from keras_metrics_ext.evaluation.comparison import Comparison
-from keras_metrics_ext.evaluation.evaluate import evaluate, prepared, split_names
-from keras_metrics_ext.evaluation.options import MetricOptions, as_collection
-from keras_metrics_ext.evaluation.resampling import Data
-from keras_metrics_ext.inputs.gathered import is_one_prediction
+from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.evaluation.options import (
+    MetricOptions,
+    as_collection,
+    split_names,
+    told_by_model,
+)
+from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.inputs.annotated import is_one_prediction
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_columns
+from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.models.batches import Batches
+from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
 from keras_metrics_ext.reporting.report import report
 
@@ -32,6 +41,13 @@ def _is_by_model(y_pred: Any) -> bool:
     return isinstance(y_pred, Mapping) and not is_one_prediction(y_pred)
 
 
+def _first_besides(names: Sequence[Any], taken: Any) -> Any:
+    others = [name for name in names if name not in keras.tree.flatten([taken])]
+    if not others:
+        raise refusal("a", "the name of a model that is not on the other side", taken)
+    return others[0]
+
+
 class Predictions:
     """One or several models' predictions of a data set. `predictions` makes them from models.
 
@@ -41,10 +57,12 @@ class Predictions:
 
     Attributes:
         y_true: The labels or targets.
-        y_pred: The predictions, or a dict of them by the models' names. They carry their mask.
+        y_pred: The predictions, or a dict of them by the models' names. They carry their mask,
+            and what their model's loss says of them.
             If batches differed in length, they and the labels are sequences of examples.
         sample_weight: The weights, or None.
         x: A dict or table of side columns, or None.
+        index: The rows' own names, if they came with a pandas index; or None.
     """
 
     def __init__(self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> None:
@@ -52,6 +70,7 @@ class Predictions:
         self.y_pred = y_pred
         self.sample_weight = sample_weight
         self.x = x
+        self.index = row_names(y_true, x, y_pred)
         lengths = {name: length_of(own) for name, own in self._models.items()}
         if set(lengths.values()) != {len(self)}:
             raise refusal("y_pred", f"a prediction for each of {len(self):,} examples", lengths)
@@ -71,18 +90,19 @@ class Predictions:
     ) -> dict[str, Any]:
         """As `kme.evaluate`; for several models, a dict of its results by name."""
         metrics = metrics if isinstance(metrics, str) or callable(metrics) else list(metrics)
+        models, shared = told_by_model(self._models, shared)
         found = {
             name: evaluate(metrics, self.y_true, y_pred, self.sample_weight, self.x, **shared)
-            for name, y_pred in self._models.items()
+            for name, y_pred in models.items()
         }
         return found if _is_by_model(self.y_pred) else found["model"]
 
-    def _side(self, role: str, names: str | Iterable[str]) -> Any:
+    def _side(self, models: Mapping[Any, Any], role: str, names: Any) -> Any:
         is_one = not isinstance(names, list | tuple)
         chosen = [names] if is_one else list(names)
         if not set(chosen) <= self._models.keys():
             raise refusal(role, f"one of the models {list(self._models)}, or a list of them", names)
-        sides = [self._models[cast(str, name)] for name in chosen]
+        sides = [models[name] for name in chosen]
         return sides[0] if is_one else Runs(sides)
 
     def compare(
@@ -106,11 +126,13 @@ class Predictions:
                 '`compare` needs two models, as in `predictions({"old": old, "new": new}, data)`. '
                 "Received: one"
             )
-        a = next(name for name in names if name != b) if a is None else a
-        b = next(name for name in names[::-1] if name != a) if b is None else b
+        a = _first_besides(names, b) if a is None else a
+        b = _first_besides(names[::-1], a) if b is None else b
+        models, options = told_by_model(self._models, options)
         options = {"sample_weight": self.sample_weight, "x": self.x} | options
-        found = compare(metric, self.y_true, self._side("a", a), self._side("b", b), **options)
-        return found.between(*(x if isinstance(x, str) else "/".join(x) for x in (a, b)))
+        sides = self._side(models, "a", a), self._side(models, "b", b)
+        found = compare(metric, self.y_true, *sides, **options)
+        return found.between(*("/".join(map(str, keras.tree.flatten(x))) for x in (a, b)))
 
     def report(
         self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any
@@ -121,13 +143,13 @@ class Predictions:
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The metrics as a collection, and by model and key each example's value."""
+        models, shared = told_by_model(self._models, shared)
         names, options = split_names(shared)
-        models = self._models
-        collection, found = prepared(
-            as_collection(metrics, **options), self.y_true, list(models.values()), names
+        data = Data(self.y_true, self.sample_weight, self.x)
+        collection, data, predictions, _ = prepared(
+            as_collection(metrics, **options), data, list(models.values()), names
         )
-        data = Data(found.y_true, self.sample_weight, self.x)
-        values = (values_by_example(collection, data, y_pred) for y_pred in found.predictions)
+        values = (values_by_example(collection, data, y_pred) for y_pred in predictions)
         return collection, dict(zip(models, values, strict=True))
 
     def _table(self, values: Mapping[str, Mapping[str, np.ndarray]]) -> "pandas.DataFrame":
@@ -137,15 +159,15 @@ class Predictions:
             if taken := {prefix + key for key in by_key} & columns.keys():
                 raise refusal("metric", "one whose `name=` is no kept column's", sorted(taken))
             columns |= {prefix + key: own for key, own in by_key.items()}
-        return extra("pandas", "tables").DataFrame(columns)
+        return extra("pandas", "tables").DataFrame(columns, self.index)
 
     def by_example(
         self, metric: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
     ) -> "pandas.DataFrame":
         """A row for each example, in the order read: the kept columns, then one for each key.
 
-        A value is NaN where an example has none. With several models, a key starts with the
-        model's name, as in `new/dice`.
+        Rows have the data's own index, or else their places. A value is NaN where an example has
+        none. With several models, a key starts with the model's name, as in `new/dice`.
 
         Args:
             metric: One or several that have a value for one example, such as a loss, an image's
@@ -157,7 +179,7 @@ class Predictions:
     def worst(
         self, metric: MetricLike, n: int = 20, **shared: Unpack[MetricOptions]
     ) -> "pandas.DataFrame":
-        """The `n` worst rows of `by_example` for the last model, with their index.
+        """The `n` worst rows of `by_example` for the last model.
 
         A metric that has only parts, such as one for each class, goes by their mean.
         """
@@ -171,7 +193,7 @@ def predictions(
     model: Any,
     data: Any,
     keep: Column | Iterable[Column] = (),
-    predict: Callable[[Any, Any], Any] | None = None,
+    predict: Callable[..., Any] | None = None,
     output: str | int | None = None,
     *,
     batch_size: int = 32,
@@ -187,7 +209,7 @@ def predictions(
             a `DataLoader` or a generator of such batches.
         keep: Side columns to keep, such as ids and groups: keys of a dict `x`, or column numbers.
             They may be strings, and the model need not read them.
-        predict: `predict(model, x)` decodes or generates a batch's predictions.
+        predict: `predict(model, x)` or `predict(x)` decodes or generates a batch's predictions.
         output: Which of a model's several outputs to keep, by name or place.
         batch_size: For `data` that is arrays.
         steps: How many batches to take; by default all.
@@ -204,5 +226,11 @@ def predictions(
     found = gather(
         models, batches, columns, predict, output, most, 1 if verbose == "auto" else verbose
     )
-    y_pred = found["y_pred"] if isinstance(model, Mapping) else found["y_pred"]["model"]
-    return Predictions(found["y_true"], y_pred, found["sample_weight"], found["x"] or None)
+    data = Data(found["y_true"], found["sample_weight"], found["x"] or None)
+    by_name = {
+        name: settled(models[name], data, y_pred) for name, y_pred in found["y_pred"].items()
+    }
+    y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
+    made = Predictions(data.y_true, y_pred, data.sample_weight, data.x)
+    made.index = None if batches.index is None else batches.index[: len(made)]
+    return made

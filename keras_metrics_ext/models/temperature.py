@@ -2,22 +2,28 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Shape, Tensor
 from keras_metrics_ext.classification.probabilities import LogLoss
 from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.core.formats import migrated
 from keras_metrics_ext.core.registry import saveable
-from keras_metrics_ext.core.types import Task
+from keras_metrics_ext.core.types import IgnoreClass, Task
 from keras_metrics_ext.evaluation.evaluate import evaluate
-from keras_metrics_ext.inputs.containers import as_tensor
+from keras_metrics_ext.inputs.annotated import annotated, notes_of
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.inputs.gathered import as_output
-from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
+from keras_metrics_ext.models.adaptation import (
+    Adaptation,
+    AdaptedLayer,
+    arguments_read,
+    as_scores,
+    checked_batch,
+)
 
 _WIDEST = 100.0
 # The nearest that a float32 probability comes to 0 and to 1 without reaching it.
@@ -37,10 +43,12 @@ class Temperature(AdaptedLayer):
     3.64
 
     Args:
-        from_logits: Whether the inputs are logits, and not probabilities.
+        from_logits: Whether the inputs are logits, and not probabilities; by default as the
+            `predictions` that it is adapted to say.
         task: "multilabel" for several sigmoid outputs, and "binary" for a map of one with no
-            channel axis. Otherwise several outputs are one softmax, along the last axis.
+            channel axis. Otherwise several outputs are one softmax.
         ignore_class: Positions whose `y_true` is this value are left out of `adapt`.
+        axis: That of the classes; by default the loss's, or the last.
         **kwargs: As for any layer.
 
     References:
@@ -49,17 +57,24 @@ class Temperature(AdaptedLayer):
 
     def __init__(
         self,
-        from_logits: bool = False,
+        from_logits: bool | None = None,
         *,
         task: Task | None = None,
-        ignore_class: int | None = None,
+        ignore_class: IgnoreClass = None,
+        axis: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        checked_by = LogLoss(from_logits=from_logits, task=task, ignore_class=ignore_class)
+        checked_by = LogLoss(
+            from_logits=from_logits, task=task, ignore_class=ignore_class, axis=axis
+        )
         self.from_logits = checked_by.from_logits
         self.task = checked_by.task
         self.ignore_class = checked_by.ignore_class
+        self.axis = checked_by.axis
+
+    def _setting(self, name: str) -> Any:
+        return self._read.get(name) if getattr(self, name) is None else getattr(self, name)
 
     def build(self, input_shape: Shape) -> None:
         self._temperature = self._add_numbers("temperature", ())
@@ -70,14 +85,14 @@ class Temperature(AdaptedLayer):
         return float(self._numbers())
 
     def _is_softmax(self, shape: Shape) -> bool:
-        is_two_units = self.task == "binary" and shape[1:] == (2,)
-        return (
-            is_two_units or self.task in (None, "multiclass") and shape[1:][-1:] not in ((), (1,))
-        )
+        task = self._setting("task")
+        if task == "binary":
+            return shape[1:] == (2,)
+        return task != "multilabel" and len(shape) > 1 and shape[self._setting("axis") or -1] != 1
 
     def _logits(self, inputs: Tensor) -> Tensor:
         inputs = keras.ops.cast(inputs, "float32")
-        if self.from_logits:
+        if self._setting("from_logits"):
             return inputs
         logs = keras.ops.log(keras.ops.maximum(inputs, _LEAST_CHANCE))
         if self._is_softmax(tuple(inputs.shape)):
@@ -88,7 +103,7 @@ class Temperature(AdaptedLayer):
         self._check_adapted()
         logits = self._logits(inputs) / self._temperature
         if self._is_softmax(tuple(inputs.shape)):
-            return keras.ops.softmax(logits, axis=-1)
+            return keras.ops.softmax(logits, axis=self._setting("axis") or -1)
         return keras.ops.sigmoid(logits)
 
     def adapt(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Adaptation:
@@ -99,16 +114,23 @@ class Temperature(AdaptedLayer):
         """
         from scipy import optimize
 
-        options: Any = {"task": self.task, "ignore_class": self.ignore_class, "axis": -1}
-        (statistic,) = statistics_of(LogLoss(from_logits=self.from_logits, **options))
-        checked_batch(statistic.reader, y_true, y_pred, sample_weight)
-        with on_host():
-            given = as_tensor(y_pred).astype("float32")
-        logits = device.to_numpy(self._logits(given)).astype("float64")
+        data, given = as_scores(LogLoss(), y_true, y_pred, sample_weight)
+        self._remember(arguments_read(given))
+        options: Any = {"task": self._setting("task"), "axis": self._setting("axis") or -1}
+        options["ignore_class"] = self.ignore_class
+        notes = notes_of(given)
+        # A temperature is how margins become probabilities.
+        from_logits = True if notes.convention.scale == "margins" else self.from_logits
+        (statistic,) = statistics_of(LogLoss(from_logits=from_logits, **options))
+        checked_batch(statistic.reader, data, given)
+        logits = device.to_numpy(self._logits(np.asarray(given))).astype("float64")
 
         def scored(keys: list[str], log_temperature: float) -> dict[str, float]:
-            cooled = as_output(logits / math.exp(log_temperature), device.mask_of(y_pred))
-            return evaluate(keys, y_true, cooled, sample_weight, from_logits=True, **options)
+            cooled = logits / math.exp(log_temperature)
+            cooled = annotated(cooled, mask=notes.mask, convention=notes.convention.of_labels())
+            return evaluate(
+                keys, data.y_true, cooled, data.sample_weight, from_logits=True, **options
+            )
 
         reach = math.log(_WIDEST)
         best = optimize.minimize_scalar(
@@ -125,9 +147,16 @@ class Temperature(AdaptedLayer):
         if not self.built:
             self.build((None, *given.shape[1:]))
         self._temperature.assign(math.exp(best))
+        self._has_numbers = True
         before, after = (scored(["log_loss", "ece"], guess) for guess in (0.0, best))
         return Adaptation(before, after, len(given))
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("from_logits", "task", "ignore_class")}
+        own = {
+            name: getattr(self, name) for name in ("from_logits", "task", "ignore_class", "axis")
+        }
         return super().get_config() | own
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**migrated(config))

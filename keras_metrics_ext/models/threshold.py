@@ -7,8 +7,8 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import device, on_host
-from keras_metrics_ext.backend.types import INF, Shape, Tensor
+from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.backend.types import INF, NAN, Shape, Tensor
 from keras_metrics_ext.classification.accuracy import Accuracy
 from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.best_threshold import BestThreshold
@@ -17,20 +17,28 @@ from keras_metrics_ext.classification.operating_points import OperatingPoint
 from keras_metrics_ext.classification.readers.decisions import cut_points
 from keras_metrics_ext.classification.readers.scores import AnyScaleReader, ScoreReader
 from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.arrays import Data
 from keras_metrics_ext.core.composite import MEMBER
-from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.copies import copy_of, with_defaults
+from keras_metrics_ext.core.formats import migrated
 from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.results import final_values
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.inputs.gathered import as_output
 from keras_metrics_ext.inputs.inputs import channel_axis
-from keras_metrics_ext.models.adaptation import Adaptation, AdaptedLayer, checked_batch
+from keras_metrics_ext.models.adaptation import (
+    Adaptation,
+    AdaptedLayer,
+    arguments_read,
+    as_scores,
+    checked_batch,
+)
 from keras_metrics_ext.wrappers.collection import Collection
 
 _NOT_MULTICLASS = (
@@ -43,7 +51,7 @@ _OF_AN_OPERATING_POINT = ("recall", "precision", "specificity")
 
 @saveable
 class Threshold(AdaptedLayer):
-    """Outputs 1 where a score is above its label's threshold, and 0 elsewhere.
+    """Outputs 1 where a score is above its label's threshold, 0 elsewhere, and NaN for NaN.
 
     It compares in float32 under mixed precision too. It is saved in `.keras`, and exported as
     plain operations, so a server needs nothing of ours.
@@ -54,7 +62,7 @@ class Threshold(AdaptedLayer):
 
     Args:
         metric: A count metric, whose best threshold is taken, or an operating point such as
-            `RecallAtPrecision(0.9)`. It also says how to read the data, as with `from_logits`.
+            `RecallAtPrecision(0.9)`. It says how to read the data, where `predictions` has not.
             With `average="micro"`, all labels share one threshold.
         **kwargs: As for any layer.
     """
@@ -69,7 +77,10 @@ class Threshold(AdaptedLayer):
         if own.task == "multiclass":
             raise ValueError(_NOT_MULTICLASS)
         # Not as an attribute, or Keras would log it with the model's metrics.
-        self._metric = functools.partial(copy_of, own)
+        self._given = functools.partial(copy_of, own)
+
+    def _metric(self, **changes: Any) -> Any:
+        return copy_of(with_defaults(self._given(), self._read), **changes)
 
     def _label_axis(self, shape: Shape) -> int | None:
         """None if all entries are of one label."""
@@ -95,23 +106,25 @@ class Threshold(AdaptedLayer):
             raise refusal("inputs", f"scores of {self._cuts.shape[0]} label(s)", shape)
         later = 0 if axis is None else len(shape) - 1 - axis
         cuts = keras.ops.reshape(self._cuts, (-1, *[1] * later))
-        decisions = keras.ops.cast(keras.ops.cast(inputs, "float32") > cuts, "float32")
-        return keras.ops.where(keras.ops.isnan(cuts), cuts, decisions)
+        scores = keras.ops.cast(inputs, "float32")
+        decisions = keras.ops.cast(scores > cuts, "float32")
+        return keras.ops.where(keras.ops.isnan(scores) | keras.ops.isnan(cuts), NAN, decisions)
 
     @on_host()
-    def _read(self, y_true: Any, scores: np.ndarray, sample_weight: Any) -> Batch:
+    def _batch(self, data: Data, scores: np.ndarray) -> Batch:
         metric = self._metric()
         if (axis := self._label_axis(scores.shape)) is not None and scores.shape[axis] > 1:
-            labels = as_tensor(y_true)
+            labels = as_tensor(data.y_true)
             is_exclusive = labels.shape != scores.shape or all(
                 np.allclose(x.sum(axis), 1, atol=0.02) for x in (labels, scores)
             )
+            is_exclusive = is_exclusive or notes_of(scores).convention.are_exclusive
             if is_exclusive and metric.task is None:
                 raise ValueError(_NOT_MULTICLASS)
         task = metric.task or ("multilabel" if axis and scores.shape[axis] > 1 else None)
         kind = AnyScaleReader if isinstance(metric, OperatingPoint) else ScoreReader
-        reader = reader_for(metric, kind, task, None, metric.from_logits)
-        batch = checked_batch(reader, y_true, scores, sample_weight)
+        reader = reader_for(metric, kind, task, None, self._given().from_logits)
+        batch = checked_batch(reader, data, scores)
         if batch.y_pred.size != scores.size:
             raise ValueError(_NOT_MULTICLASS)
         return batch
@@ -134,7 +147,7 @@ class Threshold(AdaptedLayer):
         metric = copy_of(metric, max_samples=len(labels), num_bins=None)
         metric.update_state(labels, scores, weights)
         is_met = final_values(metric)["value"] > 0
-        return metric.threshold(as_logit=metric.from_logits) if is_met else INF
+        return metric.threshold(as_logit=bool(metric.from_logits)) if is_met else INF
 
     def _cuts_for(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         metric = self._metric()
@@ -164,9 +177,9 @@ class Threshold(AdaptedLayer):
         Returns:
             What the thresholds changed on this data, which is optimistic.
         """
-        with on_host():
-            scores = as_output(as_tensor(y_pred).astype("float32"), device.mask_of(y_pred))
-        batch = self._read(y_true, scores, sample_weight)
+        data, scores = as_scores(self._given(), y_true, y_pred, sample_weight)
+        self._remember(arguments_read(scores))
+        batch = self._batch(data, scores)
         if not self.built:
             self.build((None, *scores.shape[1:]))
         if self._cuts.shape[0] != batch.layout.width:
@@ -175,6 +188,7 @@ class Threshold(AdaptedLayer):
             weights = batch.reducer.weighted(np.ones(batch.y_pred.shape), batch.known)
         cuts = self._cuts_for(batch.y_true, batch.y_pred, weights)
         self._cuts.assign(cuts)
+        self._has_numbers = True
         usual = cut_points(0.5, self._metric().from_logits, "float32")
         before, after = (self._scored(batch, weights, batch.y_pred > x) for x in (usual, cuts))
         return Adaptation(before, after, len(scores))
@@ -190,8 +204,8 @@ class Threshold(AdaptedLayer):
         return evaluate(metric, batch.y_true, decisions, weights[:, 0] if by_row else weights)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"metric": saved_member(self._metric())}
+        return super().get_config() | {"metric": saved_member(self._given())}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"metric": loaded_member(config["metric"])})
+        return cls(**migrated(config) | {"metric": loaded_member(config["metric"])})

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.side_columns import is_missing_value, side_column
+from keras_metrics_ext.core.labels import label_text
+from keras_metrics_ext.inputs.annotated import notes_of
+from keras_metrics_ext.inputs.gate import as_array, is_missing_value
+from keras_metrics_ext.inputs.side_columns import side_column
 
 MOST_GROUPS = 200
 # A column of whole numbers with more distinct values than this is a quantity, and is banded.
@@ -43,8 +44,9 @@ def _bands(values: np.ndarray) -> tuple[list[str], np.ndarray]:
 
 
 def _of_column(column: Any) -> tuple[list[str], np.ndarray]:
-    categories = getattr(getattr(column, "dtype", None), "categories", None)
-    values = np.asarray(device.to_numpy(column) if is_tensor(column) else column).reshape(-1)
+    column = as_array(column)
+    categories = notes_of(column).heading.categories
+    values = np.asarray(column).reshape(-1)
     is_known = (
         values == values
         if values.dtype != object
@@ -57,7 +59,7 @@ def _of_column(column: Any) -> tuple[list[str], np.ndarray]:
         if len(distinct) > (_MOST_CODES if (distinct % 1 == 0).all() else 2 * _BANDS):
             names, places = _bands(known)
     else:
-        texts = [x.decode() if isinstance(x, bytes) else str(x) for x in known.tolist()]
+        texts = [label_text(value, categories or ()) for value in known.tolist()]
         names = sorted(set(texts)) if categories is None else list(map(str, categories))
         places = np.array(list(map({name: i for i, name in enumerate(names)}.get, texts)), int)
     ids = np.full(len(values), len(names))

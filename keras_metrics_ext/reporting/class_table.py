@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.f_scores import F1Score
 from keras_metrics_ext.classification.statistics.counts import CountStatistic
 from keras_metrics_ext.classification.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.arrays import Data, prepared, state_view_of
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.evaluation.evaluate import state_view_of
-from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, is_tensor
+from keras_metrics_ext.inputs.annotated import notes_of
+from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.text.spans import SpanStatistic
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
@@ -148,59 +149,47 @@ class ClassificationReport:
         )
 
 
-@on_host()
-def _as_array(values: Any, role: str) -> np.ndarray:
-    """With at least two axes."""
-    try:
-        array = as_tensor(
-            np.ma.filled(values.astype(float), NAN) if np.ma.is_masked(values) else values
-        )
-    except Unreadable as fault:
-        raise ValueError(f"`{role}` {fault}") from None
-    return array[:, None] if array.ndim == 1 else array
+def _as_decisions(y_true: Any, y_pred: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Whole numbers that are shaped like the labels are decisions, as scikit-learn takes them."""
+    true, pred = sample_of(y_true, "y_true"), sample_of(y_pred, "y_pred")
+    are_scores = options.get("from_logits") or notes_of(y_pred).convention.scale
+    if true.shape != pred.shape or (pred != pred.round())[pred == pred].any() or are_scores:
+        return y_pred, options
+    if pred.shape[-1] > 1:
+        return y_pred, {"task": "multilabel"} | options
+    occurring = np.union1d(true[true == true], pred[pred == pred]).astype(int)
+    count = max(*occurring, 1, *options.get("labels") or ()) + 1
+    options = {"task": "multiclass", "num_classes": int(count), **options}
+    given = options.get("class_names")
+    if given is not None and len(given) == len(occurring):
+        options.setdefault("labels", occurring[occurring >= 0])
+    elif given is not None:
+        options["num_classes"] = max(options["num_classes"], len(given))
+    return pred.astype("int64") if np.isfinite(pred).all() else pred, options
 
 
 @on_host()
-def _of_arrays(
-    y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]
-) -> tuple[Metric, Any]:
-    if "target_names" in options:
-        options["class_names"] = options.pop("target_names")
-    true, pred = (
-        x if is_tensor(x) or hasattr(x, "toarray") else np.asanyarray(x) for x in (y_true, y_pred)
+def _of_arrays(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric, Any]:
+    names = options.pop("class_names", None)
+    shown = options.pop("target_names", None)
+    labels = options.pop("labels", None)
+    y_true = as_array(data.y_true)
+    if shown is not None and {*map(str, np.ravel(y_true))} - {"None"} <= {*map(str, shown)}:
+        names, shown = shown, None  # They are the labels themselves, and no new names for them.
+    _, data, (y_pred,), said = prepared(
+        F1Score(average=None), data._replace(y_true=y_true), [y_pred], names
     )
-    if (
-        isinstance(true, np.ndarray)
-        and true.dtype.kind in "SUO"
-        and isinstance(true.flat[0], str | bytes)
-    ):
-        names, ids = np.unique(np.append(true, pred).astype(str), return_inverse=True)
-        names = names.tolist()
-        true, pred = np.split(ids, [true.size])
-        if options.get("labels") is not None:
-            options["labels"] = [names.index(label) for label in options["labels"]]
-        options.setdefault("class_names", names)
-    true = _as_array(true, "y_true")
-    pred = _as_array(pred, "y_pred")
-    if true.shape == pred.shape and (pred == pred.round()).all() and not options.get("from_logits"):
-        # Decisions, as scikit-learn takes them.
-        if pred.shape[-1] > 1:
-            options.setdefault("task", "multilabel")
-        else:
-            count = max(true.max(), pred.max(), 1, *options.get("labels") or ()) + 1
-            options = {"task": "multiclass", "num_classes": int(count), **options}
-            occurring = np.union1d(true, pred).astype(int)
-            given = options.get("class_names")
-            if given is not None and len(given) == len(occurring):
-                options.setdefault("labels", occurring[occurring >= 0])
-            elif given is not None:
-                options["num_classes"] = max(options["num_classes"], len(given))
-            pred = pred.astype("int64")
+    if labels is not None:
+        known = said.get("class_names", []) if data.y_true is not y_true else []
+        options["labels"] = [known.index(str(x)) if str(x) in known else x for x in labels]
+    options = said | options | ({} if shown is None else {"class_names": shown})
+    if "task" not in said:
+        y_pred, options = _as_decisions(data.y_true, y_pred, options)
     metric = F1Score(**options)
-    state_view = state_view_of(metric, true, pred, sample_weight, None)
+    state_view = state_view_of(metric, data, y_pred)
     (statistic,) = statistics_of(metric)
-    for fault, bad in state_view.refusals(statistic).items():
-        raise ValueError(f"`classification_report` {fault.describe(bad)}")
+    for finding, total in state_view.refusals(statistic).items():
+        raise ValueError(f"`classification_report` has no table: {finding.describe(total)}")
     return metric, state_view.view(statistic)
 
 
@@ -235,4 +224,4 @@ def classification_report(
     if len(pair) != 2 or callable(metric):
         allowed = "an object that counts by class, such as F1Score(), or `y_true` before `y_pred`"
         raise refusal("metric", allowed, metric)
-    return ClassificationReport(*_of_arrays(pair[0], pair[1], sample_weight, options), digits)
+    return ClassificationReport(*_of_arrays(Data(pair[0], sample_weight), pair[1], options), digits)

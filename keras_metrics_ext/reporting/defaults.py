@@ -7,8 +7,9 @@ from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.image.windows import RADIUS
+from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.reporting.tasks import CLASS_TASKS, sample_of
+from keras_metrics_ext.reporting.tasks import CLASS_TASKS
 from keras_metrics_ext.text.strings import texts_in
 from keras_metrics_ext.wrappers.collection import Collection
 from keras_metrics_ext.wrappers.per_example import PerExample

@@ -10,18 +10,17 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.classification.counting import THRESHOLD
 from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.arrays import Data, as_numbers
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.declared import refuse_unknown
-from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import Column, MetricLike
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.evaluation.labels import encoded
-from keras_metrics_ext.evaluation.options import SharedOptions
-from keras_metrics_ext.evaluation.resampling import Data
-from keras_metrics_ext.inputs.gathered import is_one_prediction
+from keras_metrics_ext.evaluation.options import SharedOptions, told_by_model
+from keras_metrics_ext.inputs.annotated import is_one_prediction
+from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.inputs import channel_axis
-from keras_metrics_ext.inputs.pieces import length_of, numbers_in
+from keras_metrics_ext.inputs.pieces import length_of, numbers_in, sample_of
 from keras_metrics_ext.reporting.banding import groups_of
 from keras_metrics_ext.reporting.defaults import WORDS, default_metrics
 from keras_metrics_ext.reporting.review import Review
@@ -39,7 +38,6 @@ from keras_metrics_ext.reporting.tasks import (
     field_of,
     holds_class_ids,
     is_running_text,
-    sample_of,
     task_of,
 )
 from keras_metrics_ext.wrappers.collection import Collection, configured
@@ -146,13 +144,15 @@ def _reviewed(
         else Collection([configured(metric, shared) for metric in _listed(metrics)])
     )
     field = field_of(given.members) if given else None
-    y_true = data.y_true
+    models, shared = told_by_model(models, shared)
+    models = {name: as_array(y_pred) for name, y_pred in models.items()}
+    y_true = lined_up(as_array(data.y_true), next(iter(models.values())))
     first = next(iter(models.values()))
     if not task and not field and is_running_text(y_true, first):
         task = "sequences"
     if (task or field or "classes") in (*CLASS_TASKS, "classes", "masks", "regression"):
-        leaves = None if task != "regression" and not given else leaves_of(given) if given else []
-        found = encoded(leaves, y_true, list(models.values()), shared.get("class_names"))
+        probe = given or own_copy("mae" if task == "regression" else "f1")
+        found = as_numbers(probe, y_true, list(models.values()), shared.get("class_names"))
         y_true = found.y_true
         models = dict(zip(models, found.predictions, strict=True))
         shared = found.options | shared
@@ -162,7 +162,9 @@ def _reviewed(
         shared, count = _as_classes(task, y_true, models, shared)
     else:
         shared.pop("task", None)
-    review = Review(y_true, models, data.sample_weight, data.x, task, shared, thresholds, count, {})
+    review = Review(
+        y_true, models, as_array(data.sample_weight), data.x, task, shared, thresholds, count, {}
+    )
     chosen = given.members if given else default_metrics(review)
     return review, [own_copy(metric, **shared) for metric in chosen]
 

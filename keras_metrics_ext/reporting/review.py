@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from keras_metrics_ext.core.arrays import Data, state_view_of
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.evaluation.compare import Pairing
 from keras_metrics_ext.evaluation.comparison import Comparison
-from keras_metrics_ext.evaluation.evaluate import evaluate, state_view_of
-from keras_metrics_ext.evaluation.resampling import Data, Resampler, Scored
+from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.evaluation.resampling import Resampler, Scored
 from keras_metrics_ext.inputs.batch import Batch
-from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.intervals.explanations import explain_missing
@@ -93,7 +93,7 @@ class Review:
         for name, y_pred in self.models.items():
             metric = self.metric_for(name, given)
             statistics = statistics_of(metric)
-            state_view = state_view_of(metric, self.y_true, y_pred, self.sample_weight, self.x)
+            state_view = state_view_of(metric, self.data, y_pred)
             if not state_view.refusals(statistics[0]) and state_view.has_data(statistics[-1]):
                 yield name, metric, list(map(state_view.view, statistics))
 
@@ -101,7 +101,7 @@ class Review:
         """Each model's labels, predictions and weights that count, as the metric reads them."""
         statistic = statistics_of(metric)[0]
         for name, y_pred in self.models.items():
-            call = Call.of(self.y_true, y_pred, self.sample_weight, self.x)
+            call = self.data.call(y_pred)
             batches = [cast(Batch, statistic.read(piece, None)) for piece in pieces_of(call)]
             if any(count for batch in batches for count in batch.faults.values()):
                 continue

@@ -6,14 +6,11 @@ from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
-from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.core.arguments import one_of
 from keras_metrics_ext.core.family import members_of, statistics_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
-from keras_metrics_ext.inputs.gathered import Uneven
 from keras_metrics_ext.inputs.inputs import channel_axis
+from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.inputs.shapes import without_unit_axis
 from keras_metrics_ext.retrieval.catalog import Catalog
 from keras_metrics_ext.retrieval.per_query import PerQuery
@@ -40,17 +37,6 @@ TASK = one_of(*get_args(ReportTask), None)
 CLASS_TASKS = ("binary", "multiclass", "multilabel")
 # An axis this long may be a side of an image.
 _SIDE = 8
-
-
-@on_host()
-def sample_of(data: Any, role: str) -> np.ndarray:
-    """An array with at least two axes, to tell the task by. What is masked is NaN."""
-    data = data.batches[0] if isinstance(data, Uneven) else data
-    try:
-        array = as_tensor(np.ma.filled(data.astype(float), NAN) if np.ma.is_masked(data) else data)
-    except Unreadable as fault:
-        raise ValueError(f"`{role}` {fault}") from None
-    return array[:, None] if array.ndim == 1 else array
 
 
 def _field_of(metric: Metric) -> str | None:

@@ -6,20 +6,12 @@ import numpy as np
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.side_columns import is_missing_value
+from keras_metrics_ext.inputs.gate import as_array, first_leaf, is_missing_value
 
 
 class Texts(NamedTuple):
     # For each example, its one text or its several references.
     items: list[list[str]]
-
-
-def _first_leaf(data: Any) -> Any:
-    while isinstance(data, list | tuple) or isinstance(data, np.ndarray) and data.ndim:
-        if not len(data):
-            return None
-        data = next((item for item in data[:8] if item is not None), None)
-    return data
 
 
 def _strings(item: Any, role: str) -> list[str]:
@@ -35,12 +27,10 @@ def _strings(item: Any, role: str) -> list[str]:
 
 def texts_in(data: Any, role: str) -> Texts | None:
     """None if `data` is not text."""
-    if is_tensor(data):
-        if "string" not in str(data.dtype) or not device.is_concrete(data):
-            return None
-        data = data.numpy()
-    data = data.to_numpy() if hasattr(data, "to_numpy") else data
-    if not isinstance(_first_leaf(data), str | bytes):
+    if is_tensor(data) and ("string" not in str(data.dtype) or not device.is_concrete(data)):
+        return None
+    data = as_array(data)
+    if not isinstance(first_leaf(data), str | bytes):
         return None
     if isinstance(data, str | bytes):
         raise ValueError(

@@ -14,6 +14,7 @@ class SequenceReader(DecisionReader):
     """Decisions at the positions of sequences, where the second axis is never classes."""
 
     field = "tags"
+    takes_words = False
 
     def form(self, inputs: Inputs) -> Form:
         if len(inputs.pred_shape) > 2:

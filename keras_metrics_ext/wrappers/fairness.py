@@ -9,7 +9,7 @@ from keras_metrics_ext.classification.counting import CountMetric, DecisionMetri
 from keras_metrics_ext.classification.f_scores import Recall
 from keras_metrics_ext.classification.rates import FalsePositiveRate, PredictedPositiveRate
 from keras_metrics_ext.core.arguments import argument, integer, one_of
-from keras_metrics_ext.core.composite import taken_by
+from keras_metrics_ext.core.copies import taken_by
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.notices import warn_if_empty
 from keras_metrics_ext.core.reading import estimates_of

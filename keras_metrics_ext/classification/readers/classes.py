@@ -14,13 +14,18 @@ from keras_metrics_ext.classification.faults import (
     NOT_ONE_HOT,
 )
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout, Link, Reader
-from keras_metrics_ext.inputs.containers import FOR_CLASSES
 from keras_metrics_ext.inputs.conventions import Convention
 from keras_metrics_ext.inputs.faults import VETO, Faults, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits, fits_column, without_unit_axis
+
+FOR_CLASSES = (
+    "Our functions and `kme.evaluate` read classes as words. For a model, encode them as "
+    "numbers first, for example with `keras.layers.StringLookup`, and pass the names as "
+    "`class_names=`."
+)
 
 BINARY = Layout("binary", 1)
 # Soft rows in bfloat16 miss a sum of 1 by up to 0.4%.
@@ -56,7 +61,7 @@ class ClassReader(Reader):
 
     field = "classes"
     for_text = FOR_CLASSES
-    reads_classes = True
+    reads_classes = takes_words = True
 
     def told(self, convention: Convention) -> Self:
         task = self.task or (None if self.num_classes else convention.task)

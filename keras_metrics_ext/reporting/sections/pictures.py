@@ -19,6 +19,7 @@ from keras_metrics_ext.core.types import Average
 from keras_metrics_ext.detection.mean_ap import DetectionMetric
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.figures import short_names, shortened
+from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.regression.errors import MeanAbsoluteError
 from keras_metrics_ext.reporting.cells import numbers_of, with_interval
 from keras_metrics_ext.reporting.defaults import MANY_CLASSES
@@ -35,7 +36,7 @@ from keras_metrics_ext.reporting.overlays import (
 )
 from keras_metrics_ext.reporting.pictures import confusion_picture
 from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.reporting.tasks import CLASS_TASKS, field_of, sample_of
+from keras_metrics_ext.reporting.tasks import CLASS_TASKS, field_of
 from keras_metrics_ext.retrieval.ranking import RankingMetric
 from keras_metrics_ext.wrappers.by_group import ByGroup
 from keras_metrics_ext.wrappers.collection import Collection

@@ -9,11 +9,12 @@ import numpy as np
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.arrays import Data
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.evaluation.compare import Pairing
-from keras_metrics_ext.evaluation.resampling import Data, Resampler
+from keras_metrics_ext.evaluation.resampling import Resampler
 from keras_metrics_ext.segmentation import distances as surfaces
 from tests.support.cases import cases_of
 from tests.support.data import ITEMS

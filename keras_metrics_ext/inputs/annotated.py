@@ -1,21 +1,39 @@
-"""A model's outputs on the host, with what a plain array would lose: a mask, or uneven lengths."""
+"""Data on the host, with what a plain array would lose: a mask, names, or uneven lengths."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
 
 
-class ModelOutput(np.ndarray):
-    """An array with its Keras mask and its model's convention, which its rows keep.
+class Heading(NamedTuple):
+    """What a table or a column said of its values."""
 
-    Whatever is computed from it has neither.
-    """
+    # A table's columns, unless they only count; or a single column's own name.
+    columns: tuple[str, ...] | None = None
+    categories: tuple[str, ...] | None = None
+    # Whether someone chose the categories' order.
+    is_ordered: bool = False
 
-    _keras_mask: np.ndarray | None = None
-    convention = UNKNOWN
+
+class Notes(NamedTuple):
+    """What a plain array would lose."""
+
+    mask: np.ndarray | None = None
+    convention: Convention = UNKNOWN
+    heading: Heading = Heading()
+
+
+class AnnotatedArray(np.ndarray):
+    """An array with notes, which its rows keep. Whatever is computed from it has none."""
+
+    notes = Notes()
+
+    @property
+    def _keras_mask(self) -> np.ndarray | None:
+        return self.notes.mask
 
     def __getitem__(self, index: Any) -> Any:
         values = np.asarray(self)[index]
@@ -24,43 +42,52 @@ class ModelOutput(np.ndarray):
         )
         if not picks_rows:
             return values
-        mask = None if self._keras_mask is None else self._keras_mask[index]
-        return as_output(values, mask, self.convention)
+        mask = self.notes.mask
+        return _with_notes(values, self.notes._replace(mask=None if mask is None else mask[index]))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         array = np.asarray(array)
         return array if array.ndim else array[()]
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return as_output, (np.asarray(self), self._keras_mask, self.convention)
+        return _with_notes, (np.asarray(self), self.notes)
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return as_output(np.array(self), self._keras_mask, self.convention)
+        return _with_notes(np.array(self), self.notes)
 
 
-def as_output(
-    values: np.ndarray, mask: np.ndarray | None, convention: Convention = UNKNOWN
-) -> np.ndarray:
-    if mask is None and convention == UNKNOWN:
-        return values.view(np.ndarray) if isinstance(values, ModelOutput) else values
-    output = values.view(ModelOutput)
-    output._keras_mask = mask
-    output.convention = convention
-    return output
+def _with_notes(values: np.ndarray, notes: Notes) -> np.ndarray:
+    if notes.mask is None and notes[1:] == Notes()[1:]:
+        return np.asarray(values)
+    array = values.view(AnnotatedArray)
+    array.notes = notes
+    return array
 
 
-def convention_of(y_pred: Any) -> Convention:
-    y_pred = y_pred.batches[0] if isinstance(y_pred, Uneven) else y_pred
-    return y_pred.convention if isinstance(y_pred, ModelOutput) else UNKNOWN
+def notes_of(data: Any) -> Notes:
+    data = data.batches[0] if isinstance(data, Uneven) else data
+    return data.notes if isinstance(data, AnnotatedArray) else Notes()
 
 
-def with_convention(y_pred: Any, convention: Convention) -> Any:
-    """Predictions that are no plain array, such as a detector's dict, have none."""
-    if isinstance(y_pred, Uneven):
-        return Uneven([with_convention(batch, convention) for batch in y_pred.batches])
-    if not isinstance(y_pred, np.ndarray) or np.ma.isMaskedArray(y_pred):
-        return y_pred
-    return as_output(y_pred, getattr(y_pred, "_keras_mask", None), convention)
+def annotated(data: Any, **notes: Any) -> Any:
+    """With some notes changed. What is no plain array, such as a detector's dict, takes none."""
+    if isinstance(data, Uneven):
+        return Uneven([annotated(batch, **notes) for batch in data.batches])
+    if not isinstance(data, np.ndarray) or np.ma.isMaskedArray(data):
+        return data
+    return _with_notes(data, notes_of(data)._replace(**notes))
+
+
+def in_column_order(data: Any, names: Sequence[str] | None) -> Any:
+    """A table whose columns have just these names, with them in this order."""
+    heading = notes_of(data).heading
+    columns = heading.columns
+    if not columns or not names or columns == tuple(names) or sorted(columns) != sorted(names):
+        return data
+    ordered = np.asarray(data)[:, [columns.index(name) for name in names]]
+    return _with_notes(
+        ordered, notes_of(data)._replace(heading=heading._replace(columns=(*names,)))
+    )
 
 
 class Uneven(Sequence[Any]):
@@ -99,14 +126,18 @@ def joined_batches(batches: Sequence[Any]) -> Any:
         return {key: joined_batches([batch[key] for batch in batches]) for key in first}
     if first is None:
         return None
+    batches = [part for batch in batches for part in getattr(batch, "batches", [batch])]
     if len({batch.shape[1:] for batch in batches}) > 1:
         return Uneven(batches)
     if any(map(np.ma.isMaskedArray, batches)):
         return np.ma.concatenate(batches)
     masks: list[Any] = [getattr(batch, "_keras_mask", None) for batch in batches]
-    values = np.concatenate([np.asarray(batch) for batch in batches])
+    notes = notes_of(first)
+    values = np.concatenate(
+        [np.asarray(in_column_order(x, notes.heading.columns)) for x in batches]
+    )
     mask = None if masks[0] is None else np.concatenate(masks)
-    return as_output(values, mask, convention_of(first))
+    return _with_notes(values, notes._replace(mask=mask))
 
 
 def is_one_prediction(outputs: Mapping[str, Any]) -> bool:

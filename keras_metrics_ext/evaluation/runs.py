@@ -1,0 +1,33 @@
+"""Several training runs of one recipe."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class Runs:
+    """The predictions of several training runs of one recipe, for one side of `compare`.
+
+    The verdict is then about the recipe: it covers the luck of training as well as of the data.
+
+    Args:
+        predictions: Those of two or more runs, each of the same examples in the same order.
+    """
+
+    def __init__(self, predictions: Iterable[Any]) -> None:
+        if isinstance(predictions, Mapping):
+            predictions = predictions.values()
+        self.predictions = tuple(predictions)
+        if len(self.predictions) < 2:
+            raise ValueError(
+                "`Runs` needs two or more runs to see how they vary. Pass one model's predictions "
+                f"as they are. Received: {len(self.predictions)}"
+            )
+        if any(isinstance(run, numbers.Number) for run in self.predictions):
+            raise ValueError(
+                "`Runs` takes a list of runs, each with a prediction for each example. Received: "
+                "a list of numbers"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Runs of {len(self.predictions)} models>"
