@@ -41,6 +41,7 @@ from keras_metrics_ext.classification.calibration import (
     ece,
     observed_expected_ratio,
 )
+from keras_metrics_ext.classification.class_table import ClassificationReport, classification_report
 from keras_metrics_ext.classification.f_scores import (
     Dice,
     F1Score,
@@ -61,6 +62,8 @@ from keras_metrics_ext.classification.f_scores import (
     recall,
     tversky,
 )
+from keras_metrics_ext.classification.fairness import DemographicParity, EqualizedOdds
+from keras_metrics_ext.classification.from_counts import from_counts
 from keras_metrics_ext.classification.operating_points import (
     PrecisionAtRecall,
     RecallAtFPR,
@@ -213,9 +216,8 @@ from keras_metrics_ext.regression.variance import (
     pearson,
     r2,
 )
-from keras_metrics_ext.reporting.class_table import ClassificationReport, classification_report
 from keras_metrics_ext.reporting.history import plot_history
-from keras_metrics_ext.reporting.pictures import plot_metric
+from keras_metrics_ext.reporting.plots import plot_metric
 from keras_metrics_ext.reporting.report import report
 from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
 from keras_metrics_ext.reporting.tuning import objective
@@ -273,8 +275,7 @@ from keras_metrics_ext.wrappers.bootstrap import Bootstrap
 from keras_metrics_ext.wrappers.by_group import ByGroup
 from keras_metrics_ext.wrappers.collection import Collection
 from keras_metrics_ext.wrappers.epoch_metric import EpochMetric
-from keras_metrics_ext.wrappers.fairness import DemographicParity, EqualizedOdds
-from keras_metrics_ext.wrappers.formulas import from_counts, from_ratio
+from keras_metrics_ext.wrappers.formulas import from_ratio
 from keras_metrics_ext.wrappers.per_example import PerExample
 from keras_metrics_ext.wrappers.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.wrappers.sum_metric import SumMetric

@@ -54,3 +54,10 @@ def seeded():
 def no_names_left_behind():
     with mock.patch.dict(keys.claims):
         yield
+
+
+@pytest.fixture
+def channels_first():
+    keras.config.set_image_data_format("channels_first")
+    yield
+    keras.config.set_image_data_format("channels_last")

@@ -34,7 +34,7 @@ def fresh(*arguments, **environment):
 def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them():
     found = fresh("attribute")
     assert len(found["at import"]) <= 3 and found["imported twice"] == []
-    assert 3 < len(found["after fit"]) <= 13
+    assert 3 < len(found["after fit"]) <= 15
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 
@@ -155,6 +155,12 @@ class Renaming(keras.Sequential):
         return super().compute_metrics(x, y, y_pred, sample_weight) | {"extra": 0.0}
 
 
+def _of_logits():
+    model = echo_model((1,))
+    model.compile("sgd", keras.losses.BinaryCrossentropy(from_logits=True), metrics=["f1"])
+    return model
+
+
 def _with_a_custom_step(metrics):
     model = Renaming([keras.Input((1,)), Echo()])
     model.compile("sgd", no_loss, metrics=metrics)
@@ -166,6 +172,7 @@ def _with_a_custom_step(metrics):
     [
         ("look-up", lambda: echo_model((1,), [kme.f1]), "averages over batches"),
         ("steps", lambda: _with_a_custom_step([kme.ROCAUC()]), "rough running value"),
+        ("losses", _of_logits, "does not know that the loss takes logits"),
         ("steps", lambda: echo_model((1,), [kme.ValidationOnly("f1")]), "in training too"),
         ("steps", lambda: echo_model((1,), [kme.Bootstrap("mae", block=4)]), "shuffled"),
         ("order", lambda: echo_model((1,), [kme.Collection(["f1", "mcc"])]), "return_dict=True"),
@@ -196,8 +203,8 @@ def rename(monkeypatch, name):
 
     owners = (keras.Model, keras.callbacks.EarlyStopping, keras.callbacks.TensorBoard)
     holders = {base for owner in owners for base in owner.__mro__ if name in vars(base)}
-    if name == "deserialize":
-        holders = {sys.modules["keras.src.metrics"]}
+    if name == "_deserialize_metric":
+        holders = {sys.modules["keras.src.legacy.saving.saving_utils"]}
     for holder in holders:
         monkeypatch.delattr(holder, name)
     if name == "_compile_metrics":
@@ -212,7 +219,8 @@ def rename(monkeypatch, name):
 @pytest.mark.parametrize(
     ("name", "hook"),
     [
-        ("deserialize", "look-up"),
+        ("_deserialize_metric", "look-up"),
+        ("_symbolic_build", "losses"),
         ("_flat_metrics", "compile"),
         ("_flat_weighted_metrics", "compile"),
         ("_user_metrics", "compile"),
@@ -222,7 +230,7 @@ def rename(monkeypatch, name):
         ("_set_monitor_op", "monitors"),
         ("_is_improvement", "monitors"),
         ("_train_writer", "callback list"),
-        *([("compute_loss_and_updates", "masks")] * (BACKEND == "jax")),
+        ("stateless_call", "masks"),
     ],
 )
 def test_a_hook_whose_footing_has_moved_installs_nothing_and_says_so(name, hook):

@@ -10,11 +10,11 @@ import keras
 import keras_metrics_ext as kme
 from tests.support.helpers import ROOT
 
-FLOORS = ["backend", "inputs", "intervals", "state", "core", "drawing"]
+FLOORS = ["backend", "inputs", "intervals", "state", "core", "wrappers", "evaluation", "drawing"]
 # Others build on the first two.
 FIELDS = ["classification", "regression"]
 FIELDS += ["retrieval", "text", "detection", "segmentation", "image", "survival"]
-LAYERS = [*FLOORS, *FIELDS, "wrappers", "keras_hooks", "evaluation", "reporting", "models"]
+LAYERS = [*FLOORS, *FIELDS, "keras_hooks", "reporting", "models"]
 PACKAGE = ROOT / "keras_metrics_ext"
 
 
@@ -37,6 +37,12 @@ def test_imports_point_down_the_layers():
     for module, imported in IMPORTS.items():
         layers = {name.split(".")[1] for name in imported if name.startswith("keras_metrics_ext.")}
         assert layers <= set(LAYERS[: LAYERS.index(module.split(".")[1]) + 1]), module
+
+
+def test_nothing_needs_a_field_but_the_two_that_others_build_on():
+    for module, imported in IMPORTS.items():
+        layers = {name.split(".")[1] for name in imported if name.startswith("keras_metrics_ext.")}
+        assert not layers & set(FIELDS[2:]) - {module.split(".")[1]}, module
 
 
 def test_no_modules_import_each_other():
@@ -81,6 +87,5 @@ def test_no_folder_reaches_into_the_private_members_of_another():
         for names, found in zip((defined, used), private_names_in(path), strict=True):
             names[folder] |= found
     for folder, names in used.items():
-        # A subclass's override does not make a member of the core its folder's own.
-        own = defined[folder] if folder == "core" else defined[folder] - defined["core"]
+        own = defined[folder] | defined["core"]  # The core's are every metric's protocol.
         assert not (names - own) & set().union(*defined.values()), folder

@@ -52,9 +52,9 @@ def test_overshoots_and_other_ranges_give_scikit_images_values():
             assert_close(both_ways(make, scale(y_true), scale(y_pred)), np.mean(expected))
 
 
-def test_one_image_with_no_batch_axis_is_loud():
+def test_one_image_with_no_batch_axis_is_refused():
     image = RNG.random((32, 32, 3))
-    with pytest.warns(UserWarning, match=r"`y_pred\[None\]`"):
+    with pytest.raises(ValueError, match=r"`y_pred\[None\]`"):
         kme.psnr(image, 0.9 * image)
     expected = skimage.peak_signal_noise_ratio(image, 0.9 * image)
     assert_close(kme.psnr(image[None], 0.9 * image[None]), expected)

@@ -139,15 +139,16 @@ def test_other_peoples_metrics_and_models_are_untouched():
 
 
 @only_on("jax")
-def test_a_step_with_its_own_gradient_is_told_of_the_lost_mask():
+def test_a_step_with_its_own_gradient_keeps_the_mask():
     class Own(keras.Sequential):
         def compute_loss_and_updates(self, *args, **kwargs):
             return super().compute_loss_and_updates(*args, **kwargs)
 
     model, tokens, labels = masked_tagger(Own)
-    model.compile("sgd", no_loss, metrics=[kme.precision])
-    with pytest.warns(UserWarning, match="drops the mask.*ignore_class"):
-        model.fit(tokens, labels, verbose=0)
+    model.compile("sgd", no_loss, metrics=[kme.accuracy])
+    chosen = model.predict(tokens, verbose=0) > 0.5
+    expected = np.mean((chosen == labels)[tokens > 0])
+    assert_close(model.fit(tokens, labels, verbose=0).history["accuracy"], [expected])
 
 
 def test_a_metric_updated_under_a_gradient():

@@ -10,7 +10,6 @@ import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.core.family import statistics_of
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, cases_of
 from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import (
@@ -172,7 +171,7 @@ def test_compiled_steps(data):
 
 def _by_statistic(cases):
     """One case for each distinct statistic: the formulas never see masks or weights."""
-    return list({statistics_of(case.metric()): case for case in cases}.values())
+    return list({case.metric()._statistics: case for case in cases}.values())
 
 
 @pytest.mark.parametrize(

@@ -302,7 +302,7 @@ class TestWithoutPictures:
         assert (
             kme.report(labels, np.eye(150)[labels], replicates=8).to_dict()["task"] == "multiclass"
         )
-        assert "5/5" in capsys.readouterr().out
+        assert "4/4" in capsys.readouterr().out
 
 
 def test_its_p_values_allow_for_its_verdicts(no_pictures):

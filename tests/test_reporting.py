@@ -177,7 +177,8 @@ def test_pictures_of_many_classes_show_the_worst_under_a_name_of_its_own(kind):
 @pytest.mark.any_backend
 def test_an_operating_point_is_marked():
     metric = feed(kme.RecallAtPrecision(0.8), LABELS, SCORES)
-    (mark,) = (line for line in kme.plot_metric(metric).axes[0].lines if line.get_marker() == "o")
+    lines = kme.plot_metric(metric).axes[0].lines
+    (mark,) = (line for line in lines if line.get_marker() == "o" and len(line.get_xdata()))
     chosen = np.greater(SCORES, metric.threshold())
     expected = [sk.recall_score(LABELS, chosen), sk.precision_score(LABELS, chosen)]
     assert_close(mark.get_xydata()[0], expected)

@@ -1,5 +1,6 @@
 """Inputs that people really have give the right value, or say why not."""
 
+import functools
 import warnings
 
 import keras
@@ -13,8 +14,8 @@ from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.backend import device
-from tests.support.cases import ONE_EACH, REFERENCES
-from tests.support.data import COUNTS_EMPTY_EXAMPLES, DATA, FRACTIONS
+from tests.support.cases import REFERENCES
+from tests.support.data import DATA, FRACTIONS
 from tests.support.helpers import (
     BACKEND,
     assert_close,
@@ -27,37 +28,17 @@ from tests.support.helpers import (
     run_python,
     tensor,
 )
+from tests.support.ways import (
+    WAYS,
+    assert_right_or_refused,
+    every_metric,
+    every_way,
+    metrics_on_positions,
+)
 
 pytestmark = pytest.mark.usefixtures("little_room")
 LABELS, SCORES = DATA["binary"]
 CLASSES, ROWS = DATA["multiclass"]
-every_metric = pytest.mark.parametrize("case", ONE_EACH, ids=str)
-metrics_on_positions = pytest.mark.parametrize(
-    "case", [c for c in ONE_EACH if c.data not in (*COUNTS_EMPTY_EXAMPLES, "features")], ids=str
-)
-# A function on arrays, a class on arrays, and a class on the framework's own kernels.
-WAYS = {
-    "function": lambda function, *data, **o: function(
-        *data[:2], sample_weight=(*data, None)[2], **o
-    ),
-    "class": lambda function, *data, **o: function.metric_class(**o)(*data),
-    "device": lambda function, *data, **o: on_device(function.metric_class(**o), *data).result(),
-}
-every_way = pytest.mark.parametrize("score", WAYS.values(), ids=WAYS)
-
-
-def assert_right_or_loud(compute, expected, tolerance=1e-4):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        value = number(compute())
-    if not any("keras_metrics_ext" in warning.filename for warning in caught):
-        np.testing.assert_allclose(value, np.float32(expected), tolerance, 1e-37)
-
-
-@pytest.fixture
-def channels_first():
-    keras.config.set_image_data_format("channels_first")
-    yield
-    keras.config.set_image_data_format("channels_last")
 
 
 def test_channels_first_maps(channels_first):
@@ -188,7 +169,8 @@ SCALED = [
 def test_any_scale_of_targets(score, key, exponent, offset):
     y_true, y_pred = (((x + offset) * 10.0**exponent).astype("float32") for x in DATA["regression"])
     expected = REFERENCES[key](y_true, y_pred, None)
-    assert_right_or_loud(lambda: score(getattr(kme, key), y_true, y_pred), expected)
+    compute = functools.partial(score, getattr(kme, key), y_true, y_pred)
+    assert_right_or_refused(compute, expected, must_be_right=abs(exponent) <= 12)
 
 
 @every_way
@@ -213,7 +195,8 @@ def test_any_scale_of_targets(score, key, exponent, offset):
 def test_any_scale_of_weights(score, key, exponent):
     weights = np.full(96, 10.0**exponent, "float32")
     expected = REFERENCES[key](LABELS, SCORES, None)
-    assert_right_or_loud(lambda: score(getattr(kme, key), LABELS, SCORES, weights), expected)
+    compute = functools.partial(score, getattr(kme, key), LABELS, SCORES, weights)
+    assert_right_or_refused(compute, expected, must_be_right=abs(exponent) <= 18)
 
 
 @every_way

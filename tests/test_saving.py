@@ -76,6 +76,19 @@ def test_models_reload_in_a_new_process(tmp_path):
         assert "keras" not in modules.values()
 
 
+def assert_same_arguments(now, saved):
+    """Later arguments may have come, and an unnumbered format's False was no word on logits."""
+    if isinstance(saved, dict):
+        for key, value in saved.items():
+            is_default = key == "from_logits" and value is False and "format_version" not in saved
+            assert_same_arguments(now[key], None if is_default else value)
+    elif isinstance(saved, list):
+        for pair in zip(now, saved, strict=True):
+            assert_same_arguments(*pair)
+    else:
+        assert json.dumps(now) == json.dumps(saved)
+
+
 def test_released_names_and_config_keys_still_load():
     """`saved_format.json` is what releases have written: add to it, and never change it."""
     import sklearn.metrics  # noqa: F401
@@ -83,7 +96,7 @@ def test_released_names_and_config_keys_still_load():
     released = json.loads((ROOT / "tests" / "saved_format.json").read_text())
     for name, config in released["classes"].items():
         loaded = keras.saving.get_registered_object(name).from_config(config)
-        assert json.dumps({key: loaded.get_config()[key] for key in config}) == json.dumps(config)
+        assert_same_arguments(json.loads(json.dumps(loaded.get_config())), config)
     assert set(released["functions"]) == set(registry.strings)
     assert {f"keras_metrics_ext>{cls.__name__}" for cls in registry.classes.values()} <= set(
         released["classes"]
@@ -142,6 +155,10 @@ def test_released_models_load_with_their_keys_and_values(path):
     model = keras.models.load_model(path)
     if recorded["data"] is None:
         assert len(model.get_compile_config()["metrics"]) > 12
+        return
+    if path.stem == "functions_tokens":  # Its recorded values count unmarked padding as tokens.
+        with pytest.warns(kme.InvalidInputWarning, match="`ignore_class=0`"):
+            assert logs_of(model, "tokens").keys() == recorded["logs"].keys()
         return
     y_true, y_pred = DATA[recorded["data"]]
     model.run_eagerly = True  # Compiling is tested elsewhere, and would take most of the time.

@@ -38,8 +38,11 @@ def test_names_that_are_numbers_mean_those_numbers():
     ):
         logs = kme.evaluate(kme.ByGroup("recall", "g", groups), ONES, SCORES, x={"g": column})
         assert [logs[f"recall/{group}"] for group in groups] == [1, 0]
-    with pytest.warns(UserWarning, match="for places in `groups`"):
-        kme.evaluate(kme.ByGroup("recall", "g", [1, 2]), ONES, SCORES, x={"g": [1, 1, 0, 0]})
+    logs = in_a_model(kme.ByGroup("recall", "group", ["1", "2", "3"]), [1, 1, 2, 2])
+    assert (logs["recall/1"], logs["recall/2"]) == (1, 0) and np.isnan(logs["recall/3"])
+    with pytest.warns(kme.InvalidInputWarning, match="if the groups' names are no numbers"):
+        logs = kme.evaluate(kme.ByGroup("recall", "g", [1, 2]), ONES, SCORES, x={"g": [1, 1, 0, 0]})
+    assert np.isnan(logs["recall/1"])
     logs = kme.evaluate(kme.ByGroup("recall", "g", range(3)), ONES, SCORES, x={"g": [1, 1, 2, 2]})
     assert (logs["recall/1"], logs["recall/2"]) == (1, 0)
 
@@ -84,11 +87,11 @@ def test_a_string_that_keras_reads_otherwise_is_loud():
     assert_close(kme.evaluate(["mape"], [10], [11]), [0.1])
 
 
-def test_an_argument_that_is_set_later_is_used_or_loud():
+def test_an_argument_that_is_set_later_is_used_or_refused():
     metric = kme.Recall()
     metric.threshold = 0.05
     assert echo_model((1,), [metric]).evaluate(SCORES[:, None], ONES, verbose=0)[1] == 1
-    with pytest.warns(UserWarning, match="`threshold` stays 0.05"):
+    with pytest.raises(ValueError, match="`threshold` decides what `recall` keeps"):
         metric.threshold = 0.85
     assert metric.get_config()["threshold"] == 0.05
 

@@ -50,7 +50,7 @@ class Accuracy(DecisionMetric):
 
     key = "accuracy"
     pools_classes = True
-    _has_row_value = True
+    _unit = "row"
     _limits = UNIT_RANGE
 
     def _method(self, layout: Layout) -> Method:
@@ -77,7 +77,7 @@ class TopKAccuracy(DataMetric):
     """
 
     key = "top_k_accuracy"
-    _has_row_value = True
+    _unit = "row"
     _limits = UNIT_RANGE
     _shapes = "`y_pred` is `(..., classes)`, and `y_true` class ids as `(...)` or one-hot rows."
 
@@ -150,7 +150,7 @@ class HammingLoss(OverallMetric):
     """
 
     key = "hamming_loss"
-    _has_row_value = True
+    _unit = "row"
     direction = "min"
     default_average = "micro"
 
@@ -191,7 +191,8 @@ class ConfusionMatrix(DecisionMetric):
     """
 
     key = "confusion_matrix"
-    _beyond_the_function = (
+
+    unlike_its_namesake = (
         "`confusion_matrix` gives the accuracy, as a metric's value is one number. For the matrix, "
         "call `update_state(y_true, y_pred)` on a `ConfusionMatrix()`, and then its `matrix()`."
     )

@@ -18,6 +18,7 @@ from keras_metrics_ext.core.arguments import (
 )
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.registry import register
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.shapes import as_float, mean_of_defined, share
 from keras_metrics_ext.intervals.methods import (
     Area,
@@ -77,6 +78,10 @@ class ROCAUC(CurveMetric):
         if self.multi_class == "ovr":
             return super().declare()
         return self._declared(PairStatistic(self.reader(), self.num_bins))
+
+    def class_average(self, layout: Layout) -> str | None:
+        is_by_pairs = self.multi_class == "ovo" and layout.kind == "multiclass"
+        return "whole" if is_by_pairs else super().class_average(layout)
 
     def _on_curves(self) -> Method:
         # A part of the area ends at a threshold that the data sets.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY
-from typing import ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from keras_metrics_ext.core.arguments import (
     one_of,
     refusal,
 )
+from keras_metrics_ext.core.examples import ClassValues, HasClasses
 from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import DataMetric
 from keras_metrics_ext.core.notices import warn_once
@@ -74,7 +75,7 @@ class ClassMetric(DataMetric):
             raise refusal("num_classes", 'at most 2 with task="binary"', self.num_classes)
 
 
-class Averaged(DataMetric):
+class Averaged(HasClasses, DataMetric):
     """A metric with a value for each class."""
 
     # The averages that prefix the key.
@@ -158,8 +159,8 @@ class Averaged(DataMetric):
         return self.average is None
 
     @property
-    def _has_row_value(self) -> bool:  # type: ignore[override]
-        return self.average == "samples"
+    def _unit(self) -> Any:  # type: ignore[override]
+        return "row" if self.average == "samples" else "rows"
 
     @property
     def picks_classes(self) -> bool:
@@ -191,6 +192,17 @@ class Averaged(DataMetric):
     def takes_mean(self, layout: Layout) -> bool:
         """Whether the value is a mean of the classes' values."""
         return self.resolve(layout)[0] in ("macro", "weighted")
+
+    def part_names(self, layout: Layout, count: int) -> list[str]:
+        return list(self.names_of(layout.num_classes if self.labels else count).values())
+
+    def values_of_classes(
+        self, layout: Layout, view: View, score: Callable[[View], Tensor]
+    ) -> ClassValues:
+        average, classes = self.resolve(layout)
+        view = view.select(classes)
+        view = view.pooled() if average == "micro" else view
+        return ClassValues(score(view), view.support, view.present)
 
     def averaged(
         self, view: View, score: Callable[[View], Tensor], if_none: float = NAN

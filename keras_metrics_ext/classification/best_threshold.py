@@ -29,7 +29,6 @@ from keras_metrics_ext.classification.statistics.histogram import Histogram
 from keras_metrics_ext.classification.statistics.scores import KeptScores, Ranked
 from keras_metrics_ext.core.arguments import argument, refusal
 from keras_metrics_ext.core.composite import MEMBER, Composite
-from keras_metrics_ext.core.family import limits_of, statistics_of
 from keras_metrics_ext.core.keys import Result, Role
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.reading import keys_of
@@ -70,7 +69,7 @@ class BestThreshold(KeepsScores, Composite):
 
     def check(self) -> None:
         metric = self.metric
-        counts_only = [type(statistic) for statistic in statistics_of(metric)] == [CountStatistic]
+        counts_only = [type(statistic) for statistic in metric._statistics] == [CountStatistic]
         if not (isinstance(metric, CountMetric | Accuracy) and counts_only):
             raise refusal("metric", "a formula of binary counts, such as F1Score()", metric)
         if list(keys_of(metric)) != [metric.name] or metric.direction is None:
@@ -190,7 +189,7 @@ class BestThreshold(KeepsScores, Composite):
         return ops.stack([value, ops.log(chance / (1.0 - chance))], axis=-1)
 
     def _method(self, layout: Layout) -> Method:
-        return Chosen(limits_of(self.metric), RARER_CLASS)
+        return Chosen(self.metric._limits, RARER_CLASS)
 
     def _cases(self, *views: Any) -> np.ndarray:
         totals = class_totals(*views).pooled()

@@ -14,12 +14,13 @@ from keras_metrics_ext.classification.readers.decisions import DecisionReader
 from keras_metrics_ext.classification.statistics.counts import Counts, CountStatistic
 from keras_metrics_ext.core.arguments import (
     PROBABILITY,
-    ZERO_DIVISION,
     argument,
     either,
     list_of,
     refusal,
+    zero_division_argument,
 )
+from keras_metrics_ext.core.examples import ClassValues
 from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
@@ -36,11 +37,6 @@ from keras_metrics_ext.state.view import StateView
 
 THRESHOLD = either(PROBABILITY, list_of(PROBABILITY, "a list of one for each label"))
 WITH_SAMPLES = (*Averaged.averages, "samples")
-
-
-def zero_division_argument(*, default: float) -> Any:
-    about = "The value where the formula divides by zero. Averages skip NaN."
-    return argument(ZERO_DIVISION, about, default=default)
 
 
 def with_zero_division(
@@ -116,6 +112,13 @@ class CountMetric(DecisionMetric, Averaged):
             lacks,
             self.takes_mean(counts.layout),
         )
+
+    def class_average(self, layout: Layout) -> str | None:
+        needs_more = len(self._statistics) > 1 and layout.kind == "multiclass"
+        return "whole" if needs_more or self.average == "samples" else self.resolve(layout)[0]
+
+    def class_values(self, layout: Layout, *views: Any) -> ClassValues:
+        return self.values_of_classes(layout, views[0], self.defined_score)
 
     def _review(self, results: list[Result], state_view: StateView) -> None:
         # A user who asks for NaN needs no reason for it.
@@ -196,6 +199,10 @@ class OverallMetric(CountMetric):
 
     def overall(self, counts: Counts) -> Tensor:
         raise NotImplementedError
+
+    def class_average(self, layout: Layout) -> str | None:
+        is_overall = layout.kind == "multiclass" and not self.picks_classes
+        return "whole" if is_overall else super().class_average(layout)
 
     @property
     def is_symmetric(self) -> bool:

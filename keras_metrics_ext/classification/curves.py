@@ -27,6 +27,7 @@ from keras_metrics_ext.core.arguments import (
     integer,
     refusal,
 )
+from keras_metrics_ext.core.examples import ClassValues
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import Metric
@@ -97,6 +98,14 @@ def exact(kept: KeptScores | None) -> KeptScores | None:
     return None if kept is None or kept.rows.needed else kept
 
 
+def scores_in(bins: Any, kept: KeptScores | None = None) -> Histogram | Ranked:
+    """On the host, each class's scores against the rest: exact if they can be."""
+    if kept := exact(kept):
+        return kept.ranked(kept.rows.values)
+    is_by_pairs = isinstance(bins, PairHistogram)
+    return bins.against_each(1 - np.eye(bins.layout.width)) if is_by_pairs else bins
+
+
 def class_totals(bins: Any, kept: KeptScores | None = None) -> Counts:
     """On the host, each class's positives as its `tp` and its negatives as its `tn`."""
     if kept := exact(kept):
@@ -138,6 +147,13 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     def defined_score(self, view: Histogram | Ranked) -> Tensor:
         histogram = view.histogram()
         return ops.where(self.is_defined(histogram), self.score(histogram), NAN)
+
+    def class_average(self, layout: Layout) -> str | None:
+        return "whole" if self.average == "samples" else self.resolve(layout)[0]
+
+    def class_values(self, layout: Layout, *views: Any) -> ClassValues:
+        view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
+        return self.values_of_classes(layout, view, self.defined_score)
 
     def declare(self) -> tuple[Statistic, ...]:
         if self.average == "samples":
@@ -206,13 +222,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         bins, *rows = final_views(self)
         if isinstance(bins, Sums):
             raise refusal("average", "another than 'samples' for a curve", self.average)
-        if rows and (kept := exact(rows[0])):
-            return kept.ranked(kept.rows.values)
-        return (
-            bins.against_each(1 - np.eye(bins.layout.width))
-            if isinstance(bins, PairHistogram)
-            else bins
-        )
+        return scores_in(bins, *rows)
 
     def _histogram_of(self, class_id: int | None) -> Histogram:
         view = self.scores_by_class()

@@ -40,7 +40,8 @@ class ScoreMetric(ClassMetric):
 
 class _MeanLoss(ScoreMetric):
     direction = cast(Direction, "min")
-    _is_smooth = _has_row_value = True
+    _is_smooth = True
+    _unit = "row"
     _limits = FROM_ZERO
 
     def loss(self, batch: Batch) -> Tensor:
@@ -154,7 +155,7 @@ class _Skill(_MeanLoss):
     """One less a loss over that of always predicting the classes' shares."""
 
     direction = "max"
-    _has_row_value = False
+    _unit = "rows"
     _undefined_when = "only one class occurs"
     _limits = AT_MOST_ONE
 

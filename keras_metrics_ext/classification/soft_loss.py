@@ -16,7 +16,6 @@ from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.core.reading import apply_formula
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.call import Call
@@ -111,8 +110,8 @@ class SoftLoss(keras.losses.Loss):
             ids = as_float(ops.arange(batch.layout.width, dtype="int32"))
             prices = ops.abs(ops.expand_dims(ids, 1) - ids) ** (1 if pricing == "linear" else 2)
             distances = [ops.sum(reducer.total(device.exact_matmul(labels, prices) * chances))]
-        value = ops.stop_gradient(apply_formula(self.metric, exact, *distances))
-        slope = apply_formula(self.metric, smooth, *distances)
+        value = ops.stop_gradient(self.metric._value(exact, *distances))
+        slope = self.metric._value(smooth, *distances)
         value = ops.where(value == value, value, ops.stop_gradient(slope)) + (
             slope - ops.stop_gradient(slope)
         )

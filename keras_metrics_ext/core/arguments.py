@@ -133,3 +133,8 @@ ABOUT_IGNORE_CLASS = (
     "Positions whose `y_true` is this value are left out; by default those that the model's loss "
     'leaves out. "none" scores every class, and every row of weight 0.'
 )
+
+
+def zero_division_argument(*, default: float) -> Any:
+    about = "The value where the formula divides by zero. Averages skip NaN."
+    return argument(ZERO_DIVISION, about, default=default)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.copies import with_defaults
-from keras_metrics_ext.core.family import leaves_of, statistics_of
+from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.labels import Encoded, encoded, given_names, with_matching_columns
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities
@@ -33,7 +33,7 @@ def as_numbers(
     """Through the gate, and for a metric of classes through the label encoder."""
     predictions = list(map(as_array, predictions))
     y_true = lined_up(as_array(y_true), predictions[0])
-    leaves = [leaf for leaf in leaves_of(metric) if statistics_of(leaf)[0].reader.takes_words]
+    leaves = [leaf for leaf in leaves_of(metric) if leaf._statistics[0].reader.takes_words]
     if not leaves:
         named = {} if class_names is None else {"class_names": class_names}
         return Encoded(y_true, with_matching_columns(y_true, predictions), named)
@@ -56,7 +56,7 @@ def prepared(
 def summarized(metric: Metric, call: Call) -> dict[Statistic, Snapshot]:
     """The metric's statistics of one call, with no variables."""
     state = State(metric.name)
-    state.update(statistics_of(metric), call)
+    state.update(metric._statistics, call)
     warn_of_ambiguities(metric, state)
     return state.snapshots()
 

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arguments import Rule, UnknownName
 from keras_metrics_ext.core.copies import copy_of, taken_by, with_defaults
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.member_configs import loaded_member, saved_member
 from keras_metrics_ext.core.metric import DataMetric, Metric
-from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.strings import meaning_of, nearest_names
 from keras_metrics_ext.core.types import Argument, MetricLike
@@ -125,7 +123,7 @@ class Wrapper(Composite):
         return self.metric.name
 
     def declare(self) -> tuple[Statistic, ...]:
-        return tuple(map(self.wrap, statistics_of(self.metric)))
+        return tuple(map(self.wrap, self.metric._statistics))
 
     def _members(self) -> tuple[Metric, ...]:
         return (self.metric,)
@@ -150,12 +148,7 @@ class Wrapper(Composite):
         return self._apart(state_view)
 
     def _results(self, state_view: StateView) -> list[Result]:
-        return results_of(self.metric, self._lend(state_view))
+        return self.metric._results(self._lend(state_view))
 
     def _estimates(self, resamples: Resamples) -> Estimates:
-        return estimates_of(self.metric, resamples.through(self._lend))
-
-
-def rewrapped(metric: Composite, wrap: Callable[[Any], Metric]) -> Metric:
-    """A copy with `wrap(member)` in place of each member."""
-    return metric._rewrapped(wrap)
+        return self.metric._estimates(resamples.through(self._lend))

@@ -1,12 +1,12 @@
 """A batch, summarized for each of its examples apart."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_metrics_ext.backend import ops
-from keras_metrics_ext.core.family import statistics_of
+from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.axes import Examples, at_positions
-from keras_metrics_ext.inputs.batch import Batch
+from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import share
 
 
@@ -26,5 +26,28 @@ def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
     apart = each_apart(batch)
     return [
         None if each.stands_in else each.view(each.layout(batch), each.summarize(apart))
-        for each in statistics_of(metric)
+        for each in metric._statistics
     ]
+
+
+class ClassValues(NamedTuple):
+    """Each is `(examples, classes)`."""
+
+    values: Tensor
+    # The weight of the class in the labels, and whether it is in them or in the predictions.
+    support: Tensor
+    present: Tensor
+
+
+class HasClasses:
+    """A metric whose value may be an average over classes, which `PerExample` takes last."""
+
+    def class_average(self, layout: Layout) -> str | None:
+        """How its classes combine: "whole" if it has no value for each, and None if they do not."""
+        return "whole"
+
+    def class_values(self, layout: Layout, *views: Any) -> ClassValues:
+        raise NotImplementedError
+
+    def part_names(self, layout: Layout, count: int) -> list[str]:
+        raise NotImplementedError

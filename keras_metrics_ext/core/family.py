@@ -5,54 +5,23 @@ from collections.abc import Sequence
 from typing import TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.intervals.estimates import Limits
 from keras_metrics_ext.state.state import State
-from keras_metrics_ext.state.statistic import SharedBuffer, Statistic
+from keras_metrics_ext.state.statistic import SharedBuffer
 
 # Every member of a family is a `Metric`, which this module cannot name.
 M = TypeVar("M", bound=AbstractMetric)
 
 
-def statistics_of(metric: AbstractMetric) -> tuple[Statistic, ...]:
-    return metric._statistics
-
-
-def limits_of(metric: AbstractMetric) -> Limits:
-    return metric._limits
-
-
-def scores_whole_examples(metric: AbstractMetric) -> bool:
-    return metric._is_per_example
-
-
-def has_value_for_one(metric: AbstractMetric) -> bool:
-    """Whether any example has a value, even if it is a single row."""
-    return metric._is_per_example or metric._has_row_value
-
-
-def needs_host(metric: AbstractMetric, training: bool) -> bool:
-    """Whether a step of this phase must call Python to update it."""
-    if training and metric._skips_training:
-        return False
-    return metric._needs_host or any(needs_host(member, training) for member in metric._members())
-
-
-def members_of(metric: M) -> tuple[M, ...]:
-    return cast(tuple[M, ...], metric._members())
-
-
-def holder_of(metric: M) -> M | None:
-    return cast(M | None, metric._holder)
-
-
 def root_of(metric: M) -> M:
-    holder = holder_of(metric)
-    return root_of(holder) if holder else metric
+    return root_of(cast(M, metric._holder)) if metric._holder else metric
 
 
 def descendants_of(metric: M) -> list[M]:
     """The metric and all that it holds, at any depth."""
-    return [metric, *(each for member in members_of(metric) for each in descendants_of(member))]
+    return [
+        metric,
+        *(each for member in metric._members() for each in descendants_of(cast(M, member))),
+    ]
 
 
 def leaves_of(metric: M) -> list[M]:

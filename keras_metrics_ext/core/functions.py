@@ -27,8 +27,8 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
     """The first of the metric's results, which for a smooth metric has a gradient."""
     _warn_if_averaged_per_batch(metric)
-    if metric._beyond_the_function:
-        warn_once(metric, "function", metric._beyond_the_function, UserWarning)
+    if remark := getattr(metric, "unlike_its_namesake", None):
+        warn_once(metric, "function", remark, UserWarning)
     if _needs_the_gate(y_true, y_pred):
         metric, data, (y_pred,), _ = prepared(metric, Data(y_true, sample_weight), [y_pred])
         y_true, sample_weight, _ = data

@@ -25,8 +25,8 @@ from keras_metrics_ext.state.view import StateView
 class AbstractMetric(Declared):
     """A metric is a statistic plus a formula: `declare` names the one, and `formula` is the other.
 
-    Members that start with an underscore are for subclasses to override. They keep out of the way
-    of a user's arguments, and code outside core/ reaches them through its functions.
+    Members that start with an underscore are the package's, and keep out of the way of the
+    arguments of a user's subclass.
     """
 
     # The default name, the function's name and the string.
@@ -39,19 +39,11 @@ class AbstractMetric(Declared):
     _undefined_when: ClassVar[str] = "its formula divides by zero on this data"
     # Whether the function has a gradient.
     _is_smooth: ClassVar[bool] = False
-    # Whether it scores each example as a whole already.
-    _is_per_example: ClassVar[bool] = False
-    # Whether a single row has a value that means something, as a loss has and an area has not.
-    _has_row_value = cast(bool, False)
-    # Whether its update calls Python, which TensorFlow's XLA cannot.
-    _needs_host = cast(bool, False)
-    # Whether training steps leave it out.
-    _skips_training: ClassVar[bool] = False
+    # The least data that has a value: an "example" such as a whole image, any single "row" as for a
+    # loss, or only several "rows" together, as for an area.
+    _unit = cast(str, "rows")
     # Whether even a single value is logged as a dict.
     _is_dict: ClassVar[bool] = False
-
-    # What a caller of its function may expect and does not get.
-    _beyond_the_function: ClassVar[str | None] = None
 
     # Set when the metric is made. They have no annotations, which would make them arguments.
     _statistics = cast(tuple[Statistic, ...], ())
@@ -94,6 +86,15 @@ class AbstractMetric(Declared):
     def _value(self, *views: Any) -> Tensor | Parts:
         """`formula`, for a base class that must step in before or after a user's."""
         return self.formula(*views)
+
+    def _field(self) -> str | None:
+        """The kind of task that its input belongs to, if that shows."""
+        fields = [member._field() for member in self._members()]
+        return next(filter(None, fields), None) if fields else self._statistics[0].reader.field
+
+    def _calls_python(self, training: bool) -> bool:
+        """Whether a step of this phase must, which TensorFlow's XLA cannot."""
+        return any(member._calls_python(training) for member in self._members())
 
     def _hangs_on_class_order(self, count: int) -> bool:
         """Whether its value would change if so many classes were numbered in another order."""

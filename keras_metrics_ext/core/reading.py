@@ -1,14 +1,9 @@
 """From a metric's state to its keys and values."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.core.keys import Key, Parts, Result
+from keras_metrics_ext.core.keys import Key, Result
 from keras_metrics_ext.core.notices import warn_of_findings
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
 
@@ -43,14 +38,6 @@ def has_state(metric: AbstractMetric) -> bool:
     return bool(metric._state.all_accumulators)
 
 
-def apply_formula(metric: AbstractMetric, *views: Any) -> Tensor | Parts:
-    return metric._value(*views)
-
-
-def results_of(metric: AbstractMetric, state_view: StateView) -> list[Result]:
-    return metric._results(state_view)
-
-
 def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Result]:
     """The results, with a warning for any bad input if they are the final ones."""
     if state_view.is_final:
@@ -58,20 +45,11 @@ def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Res
     return metric._results(state_view)
 
 
-def estimates_of(metric: AbstractMetric, resamples: Resamples) -> Estimates:
-    return metric._estimates(resamples)
-
-
 @on_host()
 def keys_of(metric: AbstractMetric) -> dict[str, Key]:
     """The keys that it will log, as far as they are known before the first batch."""
     results = metric._results(StateView())
     return {name: Key(result.direction, result.role) for result in results for name in result.keys}
-
-
-def logged_keys(metric: AbstractMetric) -> Sequence[str]:
-    """The keys of its last result, in order."""
-    return metric._logged
 
 
 def logs_dict(metric: AbstractMetric) -> bool:

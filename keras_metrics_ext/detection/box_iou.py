@@ -26,7 +26,8 @@ class BoxIoU(DataMetric):
 
     key = "box_iou"
     _limits = UNIT_RANGE
-    _is_smooth = _has_row_value = True
+    _is_smooth = True
+    _unit = "row"
     _shapes = "Both are `(examples, 4)`."
 
     box_format: Literal["xyxy", "yxyx", "xywh", "center_xywh"] = argument(

@@ -133,7 +133,7 @@ def _count_bad_masks(found: _Objects) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class MaskReader(BoxReader):
-    field = "instances"
+    field = "object masks"
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         if not all(map(device.is_concrete, keras.tree.flatten([call.y_true, call.y_pred]))):

@@ -100,7 +100,7 @@ class DetectionMetric(RowMetric, DataMetric):
     """Subclasses give a reader of objects, and `_matches`."""
 
     _limits = UNIT_RANGE
-    _is_per_example = True
+    _unit = "example"
     _undefined_when = "no true object has that class, or there is none at all"
 
     num_classes: int | None = argument(

@@ -6,7 +6,7 @@ import io
 import json
 import os
 import pathlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -122,3 +122,9 @@ class Page:
             f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width: 100%; height: 720px; '
             'border: 0"></iframe>'
         )
+
+
+def figures_section(title: str, drawn: Iterable[Any]) -> Iterator[str]:
+    if drawn := list(drawn):
+        yield heading(title)
+        yield figures(drawn)

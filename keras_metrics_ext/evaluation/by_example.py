@@ -8,24 +8,19 @@ import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import NAN
-from keras_metrics_ext.classification.averaging import ClassMetric
-from keras_metrics_ext.classification.best_threshold import BestThreshold
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.arrays import Data
-from keras_metrics_ext.core.composite import Composite, Transparent, Wrapper, rewrapped
+from keras_metrics_ext.core.composite import Composite, Transparent, Wrapper
 from keras_metrics_ext.core.examples import each_apart
-from keras_metrics_ext.core.family import has_value_for_one, leaves_of, statistics_of
 from keras_metrics_ext.core.keys import keyed
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_findings, warn_once
-from keras_metrics_ext.core.reading import results_of
 from keras_metrics_ext.core.sums import Terms
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import add_findings, findings_of
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.inputs.shapes import mean_of_defined
-from keras_metrics_ext.regression.outputs import TargetMetric
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
 from keras_metrics_ext.wrappers.collection import Collection
@@ -40,12 +35,9 @@ class NoValueForOne(ValueError):
 
 
 def _no_value(metric: Metric) -> ValueError:
-    is_for_numbers = any(isinstance(leaf, TargetMetric) for leaf in leaves_of(metric))
-    advice = '"mae" or "mse"' if is_for_numbers else '"log_loss", "brier" or "accuracy"'
+    advice = metric._statistics[0].reader.for_one_example
     if isinstance(metric, Wrapper):
         advice = f"the metric inside it, `{type(metric.metric).__name__}`"
-    elif not is_for_numbers and not isinstance(metric, ClassMetric | BestThreshold):
-        advice = "a loss of each row, through `PerExample`"
     return NoValueForOne(
         f"`{metric.name}` has no value for one example: it sets examples against each other. Try "
         f"{advice}."
@@ -63,8 +55,8 @@ class _InsideEachExample(PerExample):
 
 def _for_each_example(metric: Metric) -> Metric:
     if isinstance(metric, Transparent) and isinstance(metric, Composite):
-        return rewrapped(metric, _for_each_example)
-    if has_value_for_one(metric):
+        return metric._rewrapped(_for_each_example)
+    if metric._unit != "rows":
         return metric
     if isinstance(metric, Composite):
         raise _no_value(metric)
@@ -73,7 +65,7 @@ def _for_each_example(metric: Metric) -> Metric:
 
 def _state_view_by_example(metric: Metric, call: Call) -> StateView:
     snapshots = {}
-    for statistic in statistics_of(metric):
+    for statistic in metric._statistics:
         batch = cast(Batch, statistic.read(call, None))
         if batch.ambiguity:
             warn_once(metric, "layout", f"`{metric.name}` {batch.ambiguity}", UserWarning)
@@ -93,7 +85,7 @@ def _warn_of_input(metric: Metric, state_views: list[StateView]) -> bool:
 
     whole = StateView(summed)
     warn_of_findings(metric, whole)
-    return any(map(whole.refusals, statistics_of(metric)))
+    return any(map(whole.refusals, metric._statistics))
 
 
 @on_host()
@@ -108,7 +100,7 @@ def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.n
     state_views = [
         _state_view_by_example(metric, piece) for piece in pieces_of(call, _ROWS_AT_A_TIME)
     ]
-    pieces = [keyed(results_of(metric, state_view)) for state_view in state_views]
+    pieces = [keyed(metric._results(state_view)) for state_view in state_views]
     spoilt = NAN if _warn_of_input(metric, state_views) else 0.0
     return {key: np.concatenate([piece[key] for piece in pieces]) + spoilt for key in pieces[0]}
 

@@ -15,9 +15,8 @@ from keras_metrics_ext.core.arguments import checked
 from keras_metrics_ext.core.arrays import Data, state_view_of
 from keras_metrics_ext.core.composite import MEMBER
 from keras_metrics_ext.core.copies import copy_of
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Key, Role, keyed
-from keras_metrics_ext.core.reading import estimates_of, explained_results, results_of
+from keras_metrics_ext.core.reading import explained_results
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import id_values
@@ -44,12 +43,12 @@ class Scored:
         self._metric = bootstrap.metric
         state_view = state_view_of(bootstrap, data, y_pred)
         # Resamples are drawn later, by when the user may have reused the arrays.
-        snapshots = {s: copy.deepcopy(state_view.snapshot(s)) for s in statistics_of(bootstrap)}
+        snapshots = {s: copy.deepcopy(state_view.snapshot(s)) for s in bootstrap._statistics}
         state_view = state_view.through(snapshots.get)
         results = explained_results(self._metric, bootstrap.unresampled(state_view))
         self.keys = {name: Key(r.direction, r.role) for r in results for name in r.keys}
         self._resamples = bootstrap.resamples(state_view)
-        found = estimates_of(self._metric, self._resamples)
+        found = self._metric._estimates(self._resamples)
         self.estimates: dict[str, Estimate] = {name: found[name][0] for name in self.keys}
 
     @property
@@ -60,7 +59,7 @@ class Scored:
     def draws(self) -> dict[str, np.ndarray]:
         """By key, the value on each bootstrap resample."""
         with on_host():
-            return keyed(results_of(self._metric, self._resamples.drawn))
+            return keyed(self._metric._results(self._resamples.drawn))
 
 
 class Resampler:

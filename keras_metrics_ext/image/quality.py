@@ -20,7 +20,8 @@ from keras_metrics_ext.state.statistic import Statistic
 
 
 class _ImageMetric(DataMetric):
-    _is_smooth = _is_per_example = True
+    _is_smooth = True
+    _unit = "example"
     _shapes = (
         "Both are `(images, height, width, channels)` or `(images, height, width)`; volumes have a "
         "depth before the height."

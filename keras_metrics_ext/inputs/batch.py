@@ -103,6 +103,8 @@ class Reader:
     reads_classes: ClassVar[bool] = False
     # Whether labels may be words, outside a model.
     takes_words: ClassVar[bool] = False
+    # Metrics of such input that have a value for one example.
+    for_one_example: ClassVar[str] = "a loss of each row, through `PerExample`"
     # What to do with input that holds text.
     for_text: ClassVar[str] = FOR_NUMBERS
 
@@ -139,6 +141,13 @@ class Reader:
 
     def read(self, inputs: Inputs) -> Batch:
         raise NotImplementedError
+
+    def why_no_example(self, batch: Batch) -> str | None:
+        """Why one position of this batch is too little to score as an example, if it is."""
+        return (
+            "needs several positions in each example, such as pixels or tokens. Give a map with no "
+            'channel axis `task="binary"`; for a mean over rows of labels, use average="samples".'
+        )
 
     def kept(self, inputs: Inputs, y_true: Tensor) -> Tensor | None:
         """Flags for the entries of `y_true` that count; None if all do."""

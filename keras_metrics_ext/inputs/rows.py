@@ -27,6 +27,9 @@ class RowReader(Reader):
 
     reads_classes = True
 
+    def why_no_example(self, batch: Batch) -> str | None:
+        return None
+
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
         pred = inputs.pred_shape

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.family import leaves_of, members_of, share_rows
+from keras_metrics_ext.core.family import leaves_of, share_rows
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
@@ -26,12 +26,8 @@ def _stateful_objects(metric: Any) -> set[int]:
 
 def _same_formulas(first: Compiled, second: Compiled, keys: set[str]) -> bool:
     def behind(metric: Any) -> Iterator[tuple[type, str]]:
-        if (
-            isinstance(metric, Metric)
-            and members_of(metric)
-            and not isinstance(metric, Transformed)
-        ):
-            for member in members_of(metric):
+        if isinstance(metric, Metric) and metric._members() and not isinstance(metric, Transformed):
+            for member in metric._members():
                 yield from behind(member)
         elif isinstance(metric, Metric) and metric.name in keys:
             yield type(metric), fingerprint(metric.arguments())

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.core.reading import logged_keys
 from keras_metrics_ext.keras_hooks import compiled, masks, patching
 from keras_metrics_ext.keras_hooks.journal import Journal, journals
 from keras_metrics_ext.keras_hooks.staleness import note_weights
@@ -69,9 +67,7 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}
     final = dict(flat_items(final))
     updated = {}
-    ours = {
-        key for entry in entries for key in (entry.key, *logged_keys(entry.metric))
-    } & final.keys()
+    ours = {key for entry in entries for key in (entry.key, *entry.metric._logged)} & final.keys()
     for key, value in flat_items(logs):
         metric, own_key = journal.origins.get((bool(journal.was_training), key), (None, ""))
         if key in ours or (id(metric), own_key) in by_origin:
@@ -83,7 +79,7 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
 
 
 def _warn_if_derived(key: str, value: Any, entries: list[compiled.Compiled]) -> None:
-    late = [e.metric for e in entries if any(s.keeps_rows for s in statistics_of(e.metric))]
+    late = [e.metric for e in entries if any(s.keeps_rows for s in e.metric._statistics)]
     if late and key != "loss" and getattr(value, "shape", ()) == () and value != value:
         message = (
             f"NaN in `{key}`. If your step computes it from `{late[0].name}`, which has its value "

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.family import leaves_of, state_of, statistics_of
+from keras_metrics_ext.core.family import leaves_of, state_of
 from keras_metrics_ext.inputs.faults import InvalidInput
 from keras_metrics_ext.keras_hooks import compiled, patching
 from keras_metrics_ext.state.step import Step, current_step
@@ -47,7 +47,7 @@ def is_out_of_reach(step: Step, data: Any) -> bool:
 def blame(entries: Iterable[compiled.Compiled]) -> None:
     for entry in entries:
         if any(getattr(leaf, "ignore_class", 0) is None for leaf in leaves_of(entry.metric)):
-            faults = dict.fromkeys(statistics_of(entry.metric), LOST_MASK)
+            faults = dict.fromkeys(entry.metric._statistics, LOST_MASK)
             state_of(entry.metric).outside_faults.update(faults)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF
-from keras_metrics_ext.core.family import descendants_of, state_of, statistics_of
+from keras_metrics_ext.core.family import descendants_of, state_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.faults import InvalidInput
@@ -108,5 +108,5 @@ class Narrowing:
             columns = (self._columns.get(name, _Column()) for name in _id_columns(entry.metric))
             faults = [self._fault_of_labels(model, entry.group), *(c.fault for c in columns)]
             if fault := next(filter(None, faults), None):
-                statistics = statistics_of(entry.metric)
+                statistics = entry.metric._statistics
                 state_of(entry.metric).outside_faults.update(dict.fromkeys(statistics, fault))

@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.core.reading import logged_keys
 from keras_metrics_ext.keras_hooks import compiled, patching
 from keras_metrics_ext.keras_hooks.logs import flat_items
 
@@ -18,7 +17,7 @@ def _in_compile_order(model: Any, keys: Iterable[str]) -> list[str]:
     entries.sort(key=lambda entry: bool(entry.group and entry.group.output_name))
     places: dict[str, int] = {}
     for entry in entries:
-        for key in (entry.key, *(logged_keys(entry.metric) if entry.logs_dict else ())):
+        for key in (entry.key, *(entry.metric._logged if entry.logs_dict else ())):
             places.setdefault(key, len(places))
     return sorted(keys, key=lambda key: (places.get(key, math.inf), key))
 

@@ -6,7 +6,6 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.classification.keras_strings import IN_PLACE_OF_KERAS
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.batch import ANY_WIDTH
 from keras_metrics_ext.inputs.call import Call
@@ -15,7 +14,7 @@ from keras_metrics_ext.state.step import call_of
 
 
 def _takes(metric: Metric, call: Call) -> bool:
-    (reader,) = {statistic.reader for statistic in statistics_of(metric)}
+    (reader,) = {statistic.reader for statistic in metric._statistics}
     for reading in (call, call.fallen_back):
         with contextlib.suppress(ValueError):
             layout = reader.batch_of(reading, None).layout

@@ -12,7 +12,7 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.core.family import descendants_of, leaves_of, statistics_of
+from keras_metrics_ext.core.family import descendants_of, leaves_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
@@ -55,7 +55,7 @@ def _without_steps(metric: Metric, model: Any) -> Iterator[str]:
     resampled = [each for each in family if isinstance(each, Bootstrap)]
     if any(each.block for each in resampled):
         yield "cannot tell shuffled training rows from a series. Trust only its `val_` interval"
-    is_late = resampled or any(statistic.keeps_rows for statistic in statistics_of(metric))
+    is_late = resampled or any(statistic.keeps_rows for statistic in metric._statistics)
     if is_late and not all(steps.is_stock(model, phase) for phase in ("train", "test")):
         yield (
             "logs a rough running value, or NaN, if your step's keys are not exactly those of "

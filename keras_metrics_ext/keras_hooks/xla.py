@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.core.family import needs_host
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.keras_hooks import compiled
 
@@ -16,7 +15,7 @@ def off_if_it_cannot_run(model: Any, training: bool) -> Iterator[None]:
     """While a step is made. Keras does the same for a layer that XLA cannot run."""
     setting = model.jit_compile
     is_on = keras.backend.backend() == "tensorflow" and setting
-    blocking = [m for m in compiled.objects_in(model) if is_on and needs_host(m, training)]
+    blocking = [m for m in compiled.objects_in(model) if is_on and m._calls_python(training)]
     if not blocking:
         yield
         return

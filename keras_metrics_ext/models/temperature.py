@@ -10,7 +10,6 @@ import numpy as np
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Shape, Tensor
 from keras_metrics_ext.classification.probabilities import LogLoss
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.formats import migrated
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.types import IgnoreClass, Task
@@ -121,7 +120,7 @@ class Temperature(AdaptedLayer):
         notes = notes_of(given)
         # A temperature is how margins become probabilities.
         from_logits = True if notes.convention.scale == "margins" else self.from_logits
-        (statistic,) = statistics_of(LogLoss(from_logits=from_logits, **options))
+        (statistic,) = LogLoss(from_logits=from_logits, **options)._statistics
         checked_batch(statistic.reader, data, given)
         logits = device.to_numpy(self._logits(np.asarray(given))).astype("float64")
 

@@ -29,7 +29,7 @@ TWEEDIE_POWER = number(
 class MeanOfTerms(RegressionMetric):
     direction = cast(Direction, "min")
     _limits = FROM_ZERO
-    _has_row_value = True
+    _unit = "row"
 
     def term(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         raise NotImplementedError
@@ -196,7 +196,7 @@ class MaxError(RegressionMetric):
     """
 
     key = "max_error"
-    _has_row_value = True
+    _unit = "row"
     direction = "min"
 
     def declare(self) -> tuple[Statistic, ...]:
@@ -324,7 +324,7 @@ class PositiveMeanSquaredError(TargetMetric):
     """
 
     key = "positive_mse"
-    _has_row_value = True
+    _unit = "row"
     _limits = FROM_ZERO
     _undefined_when = "no target is above 0"
     direction = "min"

@@ -69,7 +69,8 @@ class PinballLoss(MeanOfTerms):
 
 class _OfQuantiles(DataMetric):
     direction = cast(Direction, "min")
-    _is_smooth = _has_row_value = True
+    _is_smooth = True
+    _unit = "row"
     _limits = FROM_ZERO
     _shapes = "`y_pred` is `(..., 2)`: the lower and the upper end. `y_true` lacks that axis."
 

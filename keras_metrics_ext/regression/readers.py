@@ -17,11 +17,17 @@ class RegressionReader(Reader):
     """Both become `(N, outputs)`. Nothing is ever broadcast."""
 
     field = "regression"
+    for_one_example = '"mae" or "mse"'
 
     # Whether all outputs are scored as one.
     pooled: bool = False
     # Whether the steps of `(N, steps, 1)` are outputs, as the horizons of a forecast are.
     by_step: bool = False
+
+    def why_no_example(self, batch: Batch) -> str | None:
+        if batch.layout.width == 1:
+            return None
+        return 'needs a metric with multioutput="pooled" to score a row of values as one example.'
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

@@ -1,15 +1,15 @@
 """A metric's groups side by side."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.core.family import members_of, root_of
+from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Key, Role, keyed
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.reading import read_state, results_of
+from keras_metrics_ext.core.reading import read_state
 from keras_metrics_ext.drawing.figures import drawing, short_names
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
@@ -25,7 +25,7 @@ def grouped_in(metric: Metric) -> list[Metric]:
     """Each `ByGroup` in `metric`."""
     if isinstance(metric, ByGroup):
         return [metric]
-    return [found for member in members_of(metric) for found in grouped_in(member)]
+    return [found for member in metric._members() for found in grouped_in(cast(Metric, member))]
 
 
 @on_host()
@@ -33,8 +33,8 @@ def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
     """The values of the whole metric that holds this one, which may add intervals."""
     final_views(metric)
     root = root_of(metric)
-    logged = keyed(results_of(root, read_state(root, is_final=True)))
-    wholes = [r for m in members_of(metric) for r in results_of(m, read_state(m, is_final=True))]
+    logged = keyed(root._results(read_state(root, is_final=True)))
+    wholes = [r for m in metric._members() for r in m._results(read_state(m, is_final=True))]
     keys = {
         name: Key(r.direction, r.role)
         for r in wholes

@@ -16,30 +16,18 @@ from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import Column, MetricLike
 from keras_metrics_ext.drawing import page
+from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.drawing.tasks import Sample, field_of
 from keras_metrics_ext.evaluation.options import SharedOptions, told_by_model
-from keras_metrics_ext.inputs.annotated import is_one_prediction
+from keras_metrics_ext.inputs.annotated import is_one_prediction, notes_of
 from keras_metrics_ext.inputs.gate import as_array, lined_up
-from keras_metrics_ext.inputs.inputs import channel_axis
-from keras_metrics_ext.inputs.pieces import length_of, numbers_in, sample_of
+from keras_metrics_ext.inputs.pieces import length_of, numbers_in
 from keras_metrics_ext.reporting.banding import groups_of
-from keras_metrics_ext.reporting.defaults import WORDS, default_metrics
-from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.reporting.sections.classes import classes_section
 from keras_metrics_ext.reporting.sections.conclusion import conclusion
 from keras_metrics_ext.reporting.sections.examples import examples_section
 from keras_metrics_ext.reporting.sections.groups import groups_section
-from keras_metrics_ext.reporting.sections.pictures import pictures_section
 from keras_metrics_ext.reporting.sections.values import values_section
-from keras_metrics_ext.reporting.tasks import (
-    CLASS_TASKS,
-    TASK,
-    ReportTask,
-    class_task_of,
-    field_of,
-    holds_class_ids,
-    is_running_text,
-    task_of,
-)
+from keras_metrics_ext.reporting.tasks import task_before_encoding, task_of
 from keras_metrics_ext.wrappers.collection import Collection, configured
 
 _MOST_MODELS = 10
@@ -67,58 +55,22 @@ def _thresholds(threshold: Any, models: Mapping[str, Any]) -> dict[str, Any]:
     return given and dict.fromkeys(models, 0.5) | given
 
 
-def _as_classes(
-    task: str, y_true: Any, models: Mapping[str, Any], options: dict[str, Any]
-) -> tuple[dict[str, Any], int]:
-    """The options that tell metrics how to read classes, and how many of them there are."""
-    samples = {name: sample_of(y_pred, name) for name, y_pred in models.items()}
-    if len({sample.shape for sample in samples.values()}) > 1:
-        raise refusal("predictions", "of one shape", {k: x.shape for k, x in samples.items()})
-    true = sample_of(y_true, "y_true")
-    pred = next(iter(samples.values()))
-    options = options | {
-        "task": task if task in CLASS_TASKS else class_task_of(true, pred, options)
-    }
-    if options["task"] == "binary":
-        return options, 2
-    if options["task"] == "multiclass" and holds_class_ids(true, pred):
-        batches = (b for y in (y_true, *models.values()) for b in getattr(y, "batches", [y]))
-        arrays = (sample_of(batch, "predictions") for batch in batches)
-        top = max(np.nanmax(x[x != options.get("ignore_class")], initial=1) for x in arrays)
-        options.setdefault("num_classes", len(options.get("class_names") or ()) or int(top) + 1)
-        return options, options["num_classes"]
-    options.pop("num_classes", None)
-    return options, pred.shape[channel_axis(options.get("axis"), pred.shape)]
-
-
 def _replicates_for(y_pred: Any, class_count: int) -> int:
     size = length_of(y_pred) * (class_count if class_count > 2 else 1)
     return int(np.clip(min(_WORK // max(size, 1), 10**5 // max(class_count, 1)), *_REPLICATES))
 
 
 def _summary(review: Review) -> str:
-    summary = f"{length_of(review.y_true):,} examples, {WORDS.get(review.task, review.task)}"
-    if review.task == "binary" and (classes := review.findings.get("classes")):
-        name, found = list(classes.items())[-1]
-        weighed = "" if review.sample_weight is None else " by weight"
-        summary += f", with {found['count']:,.0f} positives{weighed} (class {name})"
-    summary += (
-        ". Beside each value is its 95% interval, which covers the luck of the data and not that "
-        "of training."
+    of_the_data, closing = review.task.remarks(review)
+    summary = (
+        f"{length_of(review.y_true):,} examples, {review.task.words}{of_the_data}. Beside each "
+        "value is its 95% interval, which covers the luck of the data and not that of training."
     )
     if (cluster := review.resampling["cluster"]) is not None:
         summary += f" Rows with the same {cluster} are taken to depend on each other."
     elif block := review.resampling["block"]:
         summary += f" Each {block:,} consecutive rows are taken to depend on each other."
-    if review.has_thresholds:
-        cuts = {
-            name: "each label's own" if isinstance(cut, tuple) else f"{cut:.3g}"
-            for name, cut in (review.thresholds or {"": 0.5}).items()
-        }
-        each = ", ".join(f"{cut} for {name}" for name, cut in cuts.items())
-        at = each if len(set(cuts.values())) > 1 else next(iter(cuts.values()))
-        summary += f" The threshold for a decision is {at}."
-    return summary
+    return summary + closing
 
 
 def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
@@ -133,40 +85,44 @@ def _listed(metrics: Any) -> Iterable[Any]:
     return [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
 
 
+def _said_by_all(models: Mapping[str, Any]) -> dict[str, Any]:
+    """What the models' losses agree on, for the page's own reading of the labels."""
+    conventions = [notes_of(y_pred).convention for y_pred in models.values()]
+    said = {
+        name: {getattr(each, name) for each in conventions} for name in ("ignore_class", "axis")
+    }
+    agreed = {name: values.pop() for name, values in said.items() if len(values) == 1}
+    return {name: value for name, value in agreed.items() if value is not None}
+
+
 def _reviewed(
-    data: Data, models: dict[str, Any], metrics: Any, task: str | None, shared: dict[str, Any]
+    data: Data, models: dict[str, Any], metrics: Any, name: str | None, shared: dict[str, Any]
 ) -> tuple[Review, list[Metric]]:
     """With the task settled, and the data and the metrics made fit for it."""
     thresholds = _thresholds(shared.pop("threshold", None), models)
+    models, shared = told_by_model(models, shared)
+    models = {model: as_array(y_pred) for model, y_pred in models.items()}
+    first = next(iter(models.values()))
+    y_true = lined_up(as_array(data.y_true), first)
+    if notes_of(first).convention.has_signed_labels and shared.get("ignore_class") != -1:
+        y_true = np.where(y_true == -1, 0, y_true)
     given = (
-        None
-        if metrics is None
-        else Collection([configured(metric, shared) for metric in _listed(metrics)])
+        None if metrics is None else Collection([configured(m, shared) for m in _listed(metrics)])
     )
     field = field_of(given.members) if given else None
-    models, shared = told_by_model(models, shared)
-    models = {name: as_array(y_pred) for name, y_pred in models.items()}
-    y_true = lined_up(as_array(data.y_true), next(iter(models.values())))
-    first = next(iter(models.values()))
-    if not task and not field and is_running_text(y_true, first):
-        task = "sequences"
-    if (task or field or "classes") in (*CLASS_TASKS, "classes", "masks", "regression"):
-        probe = given or own_copy("mae" if task == "regression" else "f1")
+    task = task_before_encoding(name, field, y_true, first)
+    if task is None or task.refines:
+        is_of_numbers = task is not None and not task.takes_names
+        probe = given or own_copy("mae" if is_of_numbers else "f1")
         found = as_numbers(probe, y_true, list(models.values()), shared.get("class_names"))
-        y_true = found.y_true
-        models = dict(zip(models, found.predictions, strict=True))
+        y_true, models = found.y_true, dict(zip(models, found.predictions, strict=True))
         shared = found.options | shared
-    task = task or task_of(y_true, next(iter(models.values())), field, shared)
-    count = 0
-    if task in (*CLASS_TASKS, "masks"):
-        shared, count = _as_classes(task, y_true, models, shared)
-    else:
-        shared.pop("task", None)
-    review = Review(
-        y_true, models, as_array(data.sample_weight), data.x, task, shared, thresholds, count, {}
-    )
-    chosen = given.members if given else default_metrics(review)
-    return review, [own_copy(metric, **shared) for metric in chosen]
+    shared = _said_by_all(models) | shared
+    task = task or task_of(Sample(y_true, next(iter(models.values())), shared), field)
+    review = Review(y_true, models, as_array(data.sample_weight), data.x, task, shared, thresholds)
+    task.settle(review)
+    chosen = given.members if given else task.metrics(review)
+    return review, [own_copy(metric, **review.shared) for metric in chosen]
 
 
 def _sections(review: Review, chosen: list[Metric], by: Any, verbose: bool) -> list[str]:
@@ -174,8 +130,7 @@ def _sections(review: Review, chosen: list[Metric], by: Any, verbose: bool) -> l
     steps = [
         values_section(review, chosen),
         groups_section(review, groups, chosen) if groups else (),
-        pictures_section(review, chosen),
-        classes_section(review),
+        review.task.sections(review, chosen),
         examples_section(review, chosen),
     ]
     progress = keras.utils.Progbar(len(steps), verbose=int(verbose), unit_name="section")
@@ -194,7 +149,7 @@ def report(
     x: Any = None,
     by: Column | Iterable[Column] | None = None,
     *,
-    task: ReportTask | None = None,
+    task: str | None = None,
     threshold: float | Iterable[float] | Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     title: str = "Model report",
@@ -222,7 +177,8 @@ def report(
         x: A dict or table of side columns.
         by: A column of `x`, or a list of them, whose values are the groups. A quantity is banded
             into quarters, and groups of under 10 examples are folded into one.
-        task: By default it is read from the metrics or the data, and asked for if in doubt.
+        task: Such as "binary", "regression" or "boxes". By default it is read from the metrics or
+            the data; if that leaves a doubt, the error lists the likely ones.
         threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.
@@ -241,7 +197,7 @@ def report(
             Data(y_true, sample_weight, x),
             _by_model(predictions),
             metrics,
-            checked("task", TASK, task),
+            task,
             options | {"threshold": threshold},
         )
         first = next(iter(review.models.values()))
@@ -264,5 +220,9 @@ def report(
         *(page.paragraph(message, "warning") for message in notes),
         *sections,
     ]
-    opening = {"conclusion": " ".join(sentences), "task": review.task, "examples": length_of(first)}
+    opening = {
+        "conclusion": " ".join(sentences),
+        "task": review.task.shown_as or review.task.name,
+        "examples": length_of(first),
+    }
     return page.Page(title, parts, opening | review.findings | {"warnings": notes})

@@ -3,39 +3,46 @@
 import functools
 import os
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.classification.class_table import classification_report
 from keras_metrics_ext.classification.curves import CurveMetric
+from keras_metrics_ext.classification.pictures import ON_REQUEST, class_curves
 from keras_metrics_ext.core.extras import extra
-from keras_metrics_ext.core.family import holder_of, leaves_of, statistics_of
+from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
+from keras_metrics_ext.core.sums import SumStatistic
+from keras_metrics_ext.drawing.tasks import pictures_of
 from keras_metrics_ext.keras_hooks import adapter, compiled
 from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
-from keras_metrics_ext.reporting.class_table import classification_report, has_counts
 from keras_metrics_ext.reporting.events import EventFile
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
 from keras_metrics_ext.reporting.history import draw_history
-from keras_metrics_ext.reporting.pictures import can_be_drawn, class_curves, pictures_of
 from keras_metrics_ext.wrappers.prepared import Transformed
 
 
 @on_host()
 def has_valid_state(metric: Metric) -> bool:
     state_view = read_state(metric, is_final=True)
-    first = statistics_of(metric)[0]
+    first = metric._statistics[0]
     return bool(np.any(state_view.has_data(first))) and not state_view.refusals(first)
+
+
+def _can_be_drawn(metric: Metric) -> bool:
+    is_known = pictures_of.dispatch(type(metric)) is not pictures_of.dispatch(Metric)
+    return is_known and not isinstance(metric._statistics[0], SumStatistic)
 
 
 def transforms_of(metric: Metric) -> tuple[Any, ...]:
     """The wrappers that change what the metric sees."""
-    holder = holder_of(metric)
+    holder = metric._holder
     own = (id(holder),) if isinstance(holder, Transformed) else ()
-    return (*own, *transforms_of(holder)) if holder else ()
+    return (*own, *transforms_of(cast(Metric, holder))) if holder else ()
 
 
 class TensorBoardPlots(JoinsTensorBoard):
@@ -110,13 +117,13 @@ class TensorBoardPlots(JoinsTensorBoard):
         """By key, one metric for each distinct set of pictures."""
         distinct: dict[Any, tuple[str, Metric]] = {}
         for entry in compiled.ours_in(self.model):
-            for leaf in filter(can_be_drawn, leaves_of(entry.metric)):
+            for leaf in filter(_can_be_drawn, leaves_of(entry.metric)):
                 choice = [
                     getattr(leaf, name, None) for name in ("class_names", "labels", "class_id")
                 ]
                 key = leaf.name if entry.logs_dict else entry.key
                 distinct.setdefault(
-                    (id(entry.group), statistics_of(leaf)[0], transforms_of(leaf), *choice),
+                    (id(entry.group), leaf._statistics[0], transforms_of(leaf), *choice),
                     (key, leaf),
                 )
         by_key: dict[str, Metric] = {}
@@ -157,9 +164,10 @@ class TensorBoardPlots(JoinsTensorBoard):
                 self._write_metric(self._file(split), key, metric)
 
     def _write_metric(self, file: EventFile, key: str, metric: Metric) -> None:
-        for kind, draw in pictures_of(metric).items():
-            file.add_figure(self._step, f"{key}/{kind}", draw(False))
-        if has_counts(metric):
+        pictures = pictures_of(metric)
+        for kind in (kind for kind in pictures if kind not in ON_REQUEST):
+            file.add_figure(self._step, f"{key}/{kind}", pictures[kind](False))
+        if "per_class" in pictures:
             file.add_markdown(
                 self._step, f"{key}/report", classification_report(metric, 3).to_markdown()
             )

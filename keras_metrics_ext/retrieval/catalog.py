@@ -42,7 +42,7 @@ class Catalog(Wrapper):
 
     key = "catalog"
     _goes_inside = (Transparent,)
-    _has_row_value = True
+    _unit = "row"
 
     metric: Argument[MetricLike, Metric] = argument(MEMBER, "A ranking metric.")
     items: Argument[Any, ItemTable] = argument(
@@ -59,6 +59,9 @@ class Catalog(Wrapper):
         refuse_unless_ranking(self.metric)
         self.name = self.name or f"catalog_{self.metric.name.removeprefix('catalog_')}"
         super().check()
+
+    def _field(self) -> str | None:
+        return "retrieval"
 
     def wrap(self, statistic: Statistic) -> Statistic:
         member = cast(RankingMetric, self.metric)

@@ -10,11 +10,10 @@ from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.core.arguments import COLUMN, argument, refusal
 from keras_metrics_ext.core.composite import MEMBER, Composite, Transparent
 from keras_metrics_ext.core.examples import views_by_example
-from keras_metrics_ext.core.family import limits_of, statistics_of
 from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.notices import explain_nan
-from keras_metrics_ext.core.reading import apply_formula, keys_of
+from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.row_metric import RowMetric
 from keras_metrics_ext.core.types import Argument, MetricLike
@@ -102,6 +101,9 @@ class PerQuery(RowMetric, Composite):
     def default_name(self) -> str:
         return f"per_query_{self.metric.name}"
 
+    def _field(self) -> str | None:
+        return "ranking"
+
     def declare(self) -> tuple[Statistic, ...]:
         return (_QueryRows(reader_for(self.metric, RegressionReader), self.max_samples, self.by),)
 
@@ -115,8 +117,8 @@ class PerQuery(RowMetric, Composite):
             call = Call(y_true, y_pred, mask=weights > 0)
         else:
             call = Call(y_true[..., None], y_pred[..., None], weights)
-        batch = statistics_of(self.metric)[0].reader.batch_of(call, None)
-        values = in_columns(apply_formula(self.metric, *views_by_example(self.metric, batch)))
+        batch = self.metric._statistics[0].reader.batch_of(call, None)
+        values = in_columns(self.metric._value(*views_by_example(self.metric, batch)))
         for fault, count in batch.faults.items():
             if count:
                 explain_nan(self, fault, f"NaN in `{self.name}`: {fault.describe(float(count))}")
@@ -149,7 +151,7 @@ class PerQuery(RowMetric, Composite):
         return np.where(np.isinf(means), NAN, means)
 
     def _method(self, layout: Layout) -> Method:
-        return JackknifeT(limits_of(self.metric), noun="query")
+        return JackknifeT(self.metric._limits, noun="query")
 
     def _cases(self, rows: Rows) -> np.ndarray:
         def scored(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:

@@ -48,7 +48,7 @@ class RankingMetric(DataMetric):
         "the one right item as `(queries,)`."
     )
     _limits = UNIT_RANGE
-    _has_row_value = True
+    _unit = "row"
 
     # Whether tied items share their ranks' discounts, so that `score` needs where a tie starts.
     shares_ties: ClassVar[bool] = False

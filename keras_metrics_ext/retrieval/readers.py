@@ -34,6 +34,9 @@ class ListReader(Reader):
     field = "ranking"
     reads_classes = True
 
+    def why_no_example(self, batch: Batch) -> str | None:
+        return None
+
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
         pred = inputs.pred_shape
@@ -108,6 +111,9 @@ class IdListReader(Reader):
 
     field = "ranking"
     for_text = "Number the items first, for example with `pandas.factorize`."
+
+    def why_no_example(self, batch: Batch) -> str | None:
+        return None
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

@@ -38,7 +38,7 @@ class PanopticQuality(DataMetric):
 
     key = "pq"
     _limits = UNIT_RANGE
-    _is_per_example = True
+    _unit = "example"
     _undefined_when = "there is no object, true or predicted"
     _shapes = (
         "Both are `(images, height, width)` maps of instance ids, with 0 as the background and a "

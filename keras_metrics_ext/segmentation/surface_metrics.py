@@ -46,7 +46,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     direction = cast(Direction, "min")
     # Which of `surface_measures` it is.
     _measure: ClassVar[int]
-    _is_per_example = True
+    _unit = "example"
     _limits = FROM_ZERO
     _undefined_when = "a class is in no mask, true or predicted"
     _shapes = (
@@ -166,6 +166,9 @@ class SurfaceMetric(DecisionMetric, Averaged):
         if self.direction == "max":
             return super()._method(layout)
         return WithDisasters(self._limits, disaster=self._score_of_a_miss)
+
+    def _field(self) -> str | None:
+        return "masks"
 
     def declare(self) -> tuple[Statistic, ...]:
         return (SumStatistic.of(self, self.reader(), self._terms, self._faults),)

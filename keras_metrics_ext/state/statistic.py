@@ -105,6 +105,11 @@ class Statistic(abc.ABC):
         return False
 
     @property
+    def is_read_on_host(self) -> bool:
+        """Whether its formulas need NumPy."""
+        return self.keeps_rows
+
+    @property
     def stands_in(self) -> bool:
         """Whether this is read only while rows that are kept beside it cannot be."""
         return False

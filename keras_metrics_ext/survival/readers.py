@@ -4,7 +4,7 @@ import dataclasses
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import INF
-from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.faults import BAD_PREDICTION, BAD_TARGET
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.rows import RowReader, widest
@@ -15,6 +15,8 @@ from keras_metrics_ext.survival.faults import BAD_EVENT
 @dataclasses.dataclass(frozen=True)
 class SurvivalReader(RowReader):
     field = "survival"
+
+    why_no_example = Reader.why_no_example
 
     def read(self, inputs: Inputs) -> Batch:
         if inputs.true_shape[-1] != 2 or not fits_column(inputs.pred_shape, inputs.true_shape[:-1]):

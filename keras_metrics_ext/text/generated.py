@@ -37,7 +37,7 @@ from keras_metrics_ext.text.tokens import Tokens
 
 
 class TokenMetric(HoldsCode, DataMetric):
-    _is_per_example = True
+    _unit = "example"
     _limits = UNIT_RANGE
     _shapes = (
         "`y_true` is `(sequences, positions)` token ids, padded with `ignore_class`. `y_pred` is "
@@ -85,8 +85,7 @@ class TokenMetric(HoldsCode, DataMetric):
         if self.teacher_forced and self.ctc_blank is not None:
             raise refusal("teacher_forced", "left out for a CTC head", self.teacher_forced)
 
-    @property
-    def _needs_host(self) -> bool:  # type: ignore[override]
+    def _calls_python(self, training: bool) -> bool:
         return self.detokenize is not None
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:

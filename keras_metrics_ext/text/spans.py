@@ -9,10 +9,9 @@ import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.classification.statistics.counts import Counts
+from keras_metrics_ext.classification.statistics.counts import Counts, CountsClasses
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.state.stores import Summed
 
 _NOWHERE = -1
 # A tokenizer's own tokens, such as [CLS] and </s>, are outside any entity.
@@ -93,7 +92,7 @@ def _find_spans(tags: Tensor, scheme: Scheme, strict: bool) -> _Spans:
 
 
 @dataclasses.dataclass(frozen=True)
-class SpanStatistic(Summed):
+class SpanStatistic(CountsClasses):
     """Summarizes as tp, fp, fn and the tokens, for each entity type.
 
     A span weighs what its first token does.

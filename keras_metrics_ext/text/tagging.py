@@ -9,13 +9,10 @@ import numpy as np
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.classification.averaging import Averaged
-from keras_metrics_ext.classification.counting import (
-    DecisionMetric,
-    with_zero_division,
-    zero_division_argument,
-)
+from keras_metrics_ext.classification.counting import DecisionMetric, with_zero_division
 from keras_metrics_ext.classification.statistics.counts import Counts, mistakes
-from keras_metrics_ext.core.arguments import FLAG, NAMES, argument
+from keras_metrics_ext.core.arguments import FLAG, NAMES, argument, zero_division_argument
+from keras_metrics_ext.core.examples import ClassValues
 from keras_metrics_ext.core.keys import Parts
 from keras_metrics_ext.core.metric import reader_for
 from keras_metrics_ext.core.registry import register
@@ -77,6 +74,12 @@ class EntityMetric(Averaged):
 
     def formula(self, counts: Counts) -> Tensor | Parts:
         return self.averaged(counts, self.defined_score, self.zero_division)
+
+    def class_average(self, layout: Layout) -> str | None:
+        return self.resolve(Layout("entities", len(self.class_names or ())))[0]
+
+    def class_values(self, layout: Layout, *views: Any) -> ClassValues:
+        return self.values_of_classes(views[0].layout, views[0], self.defined_score)
 
     def _method(self, layout: Layout) -> Method:
         return OfCounts(self._limits, " with an entity", nudged=self._nudged)
@@ -160,7 +163,7 @@ class SequenceAccuracy(DecisionMetric):
 
     key = "sequence_accuracy"
     _limits = UNIT_RANGE
-    _is_per_example = True
+    _unit = "example"
     _shapes = _SHAPES
 
     def _method(self, layout: Layout) -> Method:

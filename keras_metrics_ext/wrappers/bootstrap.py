@@ -11,11 +11,9 @@ from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
 from keras_metrics_ext.core.composite import MEMBER, Wrapper
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, Role, respelled
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.resamples import Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
@@ -83,7 +81,7 @@ class Bootstrap(Wrapper):
     )
 
     def check(self) -> None:
-        if any(statistic.numbers_examples for statistic in statistics_of(self.metric)):
+        if any(statistic.numbers_examples for statistic in self.metric._statistics):
             raise refusal("metric", "one that is not resampled already", self.metric)
         if self.cluster is not None and self.block:
             raise refusal("block", "None with `cluster`; give each series an id", self.block)
@@ -100,7 +98,7 @@ class Bootstrap(Wrapper):
 
     def declare(self) -> tuple[Statistic, ...]:
         # Rows are kept once: they give the plain value too.
-        return (*super().declare(), *(s for s in statistics_of(self.metric) if not s.keeps_rows))
+        return (*super().declare(), *(s for s in self.metric._statistics if not s.keeps_rows))
 
     def _lend(self, state_view: StateView) -> StateView:
         return self.unresampled(state_view)
@@ -162,7 +160,7 @@ class Bootstrap(Wrapper):
         return (1 - self.confidence) / 2
 
     def _final_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
-        found = estimates_of(self.metric, self.resamples(state_view))
+        found = self.metric._estimates(self.resamples(state_view))
         estimates = {key: found[key][0] for result in results for key in result.keys}
         for sentence in explain_missing(estimates):
             warn_once(self, sentence.partition(":")[0], sentence, UndefinedMetricWarning)
@@ -176,7 +174,7 @@ class Bootstrap(Wrapper):
         if state_view.is_running and any(statistic.keeps_rows for statistic in self._statistics):
             return list(map(_no_ends, results))
         weights = without_each_fold(self.units().buckets)
-        folds = results_of(self.metric, self._resampled(state_view, len(weights), lambda: weights))
+        folds = self.metric._results(self._resampled(state_view, len(weights), lambda: weights))
         folds = [result for result in folds if result.role is not Role.THRESHOLD]
         return [
             running_ends(result.value, left_out.value, left_out.limits, self._tail)

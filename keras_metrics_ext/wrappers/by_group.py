@@ -17,11 +17,9 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.composite import MEMBER, Wrapper
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, Role, distinct, respelled
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
@@ -93,7 +91,7 @@ class GroupedWrapper(Wrapper):
         )
         if len(set(self.group_names)) < count or not all(self.group_names):
             raise refusal("groups", "distinct names, none of them empty", groups)
-        for statistic in statistics_of(self.metric):
+        for statistic in self.metric._statistics:
             if wraps(statistic, Grouped) or statistic.numbers_examples:
                 allowed = (
                     "one with no groups or resamples: give lists for `by` and `groups`, and put "
@@ -124,7 +122,7 @@ class GroupedWrapper(Wrapper):
 
     def _in_groups(self, state_view: StateView) -> list[Result]:
         """The member's results with the groups along a last axis, and NaN for an empty group."""
-        results = results_of(self.metric, self._by_group(state_view))
+        results = self.metric._results(self._by_group(state_view))
         return [
             r._replace(value=ops.moveaxis(r.value, len(state_view.leading), -1)) for r in results
         ]
@@ -190,7 +188,7 @@ class ByGroup(GroupedWrapper):
 
     def _estimates(self, resamples: Resamples) -> Estimates:
         estimates = super()._estimates(resamples)
-        in_groups = estimates_of(self.metric, resamples.through(self._by_group))
+        in_groups = self.metric._estimates(resamples.through(self._by_group))
         wholes = super()._results(resamples.plain)
         taken = self._own_keys(wholes)
         for whole in wholes:

@@ -8,10 +8,8 @@ from keras_metrics_ext.core.arguments import Rule, argument, checked, list_of
 from keras_metrics_ext.core.composite import MEMBER, Composite, Transparent, own_copy
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.declared import refuse_unknown
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.keys import Result, distinct
 from keras_metrics_ext.core.metric import DataMetric, Metric
-from keras_metrics_ext.core.reading import estimates_of, results_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import MetricLike
@@ -77,18 +75,18 @@ class Collection(Transparent, Composite):
         return copy_of(self, members=list(map(wrap, self.members)))
 
     def declare(self) -> tuple[Statistic, ...]:
-        return tuple(statistic for member in self.members for statistic in statistics_of(member))
+        return tuple(statistic for member in self.members for statistic in member._statistics)
 
     def _members(self) -> tuple[Metric, ...]:
         return self.members
 
     def _results(self, state_view: StateView) -> list[Result]:
         return distinct(
-            self.name, [r for member in self.members for r in results_of(member, state_view)]
+            self.name, [r for member in self.members for r in member._results(state_view)]
         )
 
     def _estimates(self, resamples: Resamples) -> Estimates:
-        found = (estimates_of(member, resamples) for member in self.members)
+        found = (member._estimates(resamples) for member in self.members)
         return {key: estimates for each in found for key, estimates in each.items()}
 
     def __getitem__(self, name: str) -> Metric:

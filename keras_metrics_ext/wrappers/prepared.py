@@ -109,6 +109,9 @@ class Transformed(Transparent, Wrapper):
     )
     y_pred: Callable[..., Any] | None = argument(CALLABLE, "That of the predictions.", default=None)
 
+    def _field(self) -> str | None:
+        return None
+
     def wrap(self, statistic: Statistic) -> Statistic:
         return Prepared.of(statistic, _Transform(self.y_true, self.y_pred))
 
@@ -126,7 +129,6 @@ class ValidationOnly(Transparent, Wrapper):
     """
 
     key = "validation_only"
-    _skips_training = True
 
     metric: Argument[MetricLike, Metric] = argument(
         ANY_METRIC, "One of our metrics, or of Keras's."
@@ -134,6 +136,9 @@ class ValidationOnly(Transparent, Wrapper):
 
     def wrap(self, statistic: Statistic) -> Statistic:
         return Prepared.of(statistic, _unless_training)
+
+    def _calls_python(self, training: bool) -> bool:
+        return not training and super()._calls_python(training)
 
     def _results(self, state_view: StateView) -> list[Result]:
         return [] if state_view.training else super()._results(state_view)

@@ -64,7 +64,8 @@ class NamedSums(Summed):
 class TermMetric(DataMetric):
     """A metric whose `_terms` come from a user's code."""
 
-    _is_smooth = _has_row_value = True
+    _is_smooth = True
+    _unit = "row"
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         """Each is `(positions, 1)`."""

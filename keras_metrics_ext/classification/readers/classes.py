@@ -61,6 +61,7 @@ class ClassReader(Reader):
 
     field = "classes"
     for_text = FOR_CLASSES
+    for_one_example = '"log_loss", "brier" or "accuracy"'
     reads_classes = takes_words = True
 
     def told(self, convention: Convention) -> Self:

@@ -163,6 +163,11 @@ def mistakes(batch: Batch) -> Tensor:
     return wrong if batch.layout.kind == "multiclass" else ops.any(both(wrong, batch.known), axis=1)
 
 
+@dataclasses.dataclass(frozen=True)
+class CountsClasses(Summed):
+    """A statistic whose view is `Counts`, from which a table of classes can be made."""
+
+
 # Any number would do, but two classes have a positive one.
 _FOLDED_WIDTH = 3
 
@@ -176,7 +181,7 @@ def _folded(batch: Batch, width: int) -> Batch:
 
 
 @dataclasses.dataclass(frozen=True)
-class CountStatistic(Summed):
+class CountStatistic(CountsClasses):
     """Summarizes decisions as `(..., cells, classes)`."""
 
     # Whether the formula needs only how many decisions are right, so that the classes may vary.

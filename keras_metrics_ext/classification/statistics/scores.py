@@ -196,6 +196,8 @@ class ScoreStatistic(KeepsRows):
 
     reader: ScoreReader
 
+    is_read_on_host = False
+
     def capacity(self, widths: list[int]) -> int:
         if (
             self.max_samples is None

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from keras_metrics_ext.reporting.cells import number_text, span_text
-from keras_metrics_ext.reporting.names import in_a_sentence
+from keras_metrics_ext.drawing.cells import number_text, span_text
+from keras_metrics_ext.drawing.names import in_a_sentence
 
 _MOST_NAMED = 3
 

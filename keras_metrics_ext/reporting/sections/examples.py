@@ -1,14 +1,19 @@
 """The examples that the last model does worst on."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import device, ops
+from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.drawing import page
+from keras_metrics_ext.drawing.cells import number_text
+from keras_metrics_ext.drawing.examples import example_picture
 from keras_metrics_ext.drawing.figures import short_names, shortened
+from keras_metrics_ext.drawing.names import in_a_sentence, plain_name
+from keras_metrics_ext.drawing.overlays import spread_overlay
+from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.evaluation.by_example import (
     NoValueForOne,
     headline_of,
@@ -17,14 +22,6 @@ from keras_metrics_ext.evaluation.by_example import (
 )
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.side_columns import side_columns
-from keras_metrics_ext.reporting.cells import number_text
-from keras_metrics_ext.reporting.defaults import metrics_for_examples
-from keras_metrics_ext.reporting.example_pictures import CAPTIONS, example_picture
-from keras_metrics_ext.reporting.names import in_a_sentence, plain_name
-from keras_metrics_ext.reporting.overlays import spread_overlay
-from keras_metrics_ext.reporting.review import Review
-from keras_metrics_ext.reporting.tasks import CLASS_TASKS
-from keras_metrics_ext.text.strings import Texts, texts_in
 
 _MOST_ROWS = 10
 _MOST_PICTURES = 6
@@ -39,57 +36,9 @@ def _example(data: Any, row: int) -> Any:
     return device.to_numpy(item) if is_tensor(item) else np.asarray(item)
 
 
-def _class_name(review: Review, index: Any) -> str:
-    names = list(review.shared.get("class_names") or ())
-    return str(names[int(index)]) if 0 <= index < len(names) else f"{index:g}"
-
-
-def _as_classes(review: Review, values: np.ndarray, is_truth: bool) -> str:
-    is_score = review.has_scores and not is_truth
-    if is_score and review.shared.get("from_logits"):
-        is_softmax = values.size > 1 and review.task != "multilabel"
-        values = ops.softmax(values.astype(float)) if is_softmax else ops.sigmoid(values)
-    if values.size == 1:
-        return (
-            f"{_class_name(review, 1)}: {values[0]:.3g}"
-            if is_score
-            else _class_name(review, values[0])
-        )
-    if review.task != "multilabel":
-        top = _class_name(review, values.argmax())
-        return f"{top}: {values.max():.3g}" if is_score else top
-    if not is_score:
-        return ", ".join(_class_name(review, i) for i in np.flatnonzero(values > 0.5)) or "none"
-    return ", ".join(f"{_class_name(review, i)}: {values[i]:.2g}" for i in np.argsort(-values)[:3])
-
-
-def _as_sequence(review: Review, example: np.ndarray) -> str:
-    if example.dtype.kind in "SUO":
-        return " | ".join(cast(Texts, texts_in([example.tolist()], "y_true")).items[0])
-    ids = example.argmax(axis=-1) if example.shape[1:] > (1,) else example.ravel().astype(int)
-    if (blank := review.shared.get("ctc_blank")) is not None and example.ndim > 1:
-        ids = ids[(np.diff(ids, prepend=-1) != 0) & (ids != blank % example.shape[-1])]
-    ids = ids[
-        ~np.isin(ids, [-1, *(review.shared.get(name, -1) for name in ("ignore_class", "pad_id"))])
-    ]
-    detokenize = review.shared.get("detokenize")
-    return str(detokenize(ids)) if detokenize else " ".join(map(str, ids))
-
-
-def _described(review: Review, example: Any, is_truth: bool) -> str | None:
-    """None where a cell could not hold it."""
-    if review.task == "sequences":
-        return shortened(_as_sequence(review, example), _MOST_LETTERS)
-    if review.task in CLASS_TASKS and example.size in (1, review.class_count):
-        return _as_classes(review, example.ravel(), is_truth)
-    if review.task in ("regression", "quantiles") and example.size <= 5:
-        return ", ".join(map(number_text, example.ravel().tolist()))
-    return None
-
-
 def _scored(review: Review, chosen: list[Metric]) -> tuple[Metric, dict[str, Any]] | None:
     """The first metric that has a value for one example, and each model's values of it."""
-    for metric in metrics_for_examples(review, chosen):
+    for metric in review.task.example_metrics(review, chosen):
         try:
             return metric, {
                 name: values_by_example(review.metric_for(name, metric), review.data, y_pred)
@@ -105,11 +54,11 @@ def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[s
     for key, column in list(side_columns(review.x).items())[:_MOST_COLUMNS]:
         yield str(key), [_text(column[row]) for row in rows]
     last, y_pred = list(review.models.items())[-1]
-    truths = [_described(review, _example(review.y_true, row), True) for row in rows]
-    guesses = [_described(review, _example(y_pred, row), False) for row in rows]
+    truths = [review.task.describe(review, _example(review.y_true, row), None) for row in rows]
+    guesses = [review.task.describe(review, _example(y_pred, row), last) for row in rows]
     if None not in (*truths, *guesses):
-        yield "truth", cast(list[str], truths)
-        yield f"{last} says", cast(list[str], guesses)
+        yield "truth", list(map(_text, truths))
+        yield f"{last} says", list(map(_text, guesses))
 
 
 def _table(review: Review, rows: list[int], values: dict[str, np.ndarray], name: str) -> str:
@@ -159,11 +108,9 @@ def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
     ]
     name = in_a_sentence(plain_name(metric).removesuffix(", mean over examples"))
     yield page.heading("Worst examples")
-    yield page.paragraph(
-        f"By the {name} of {last}. Rows count from 0. {CAPTIONS.get(review.task, '')}"
-    )
-    if review.task in CAPTIONS:
+    yield page.paragraph(f"By the {name} of {last}. Rows count from 0. {review.task.caption or ''}")
+    if review.task.caption is not None:
         yield page.figures(_pictures(review, rows, values))
     yield _table(review, rows, values, name)
-    if review.task not in (*CLASS_TASKS, "regression"):
+    if review.task.shows_spread:
         yield page.figures([spread_overlay(values, name)])

@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.core.composite import own_copy
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.drawing.cells import difference_cell, numbers_of, with_interval
+from keras_metrics_ext.drawing.review import Review, warn_of_missing_intervals
 from keras_metrics_ext.inputs.side_columns import side_column
+from keras_metrics_ext.inputs.tables import column_names
 from keras_metrics_ext.reporting.banding import PageGroups
-from keras_metrics_ext.reporting.cells import difference_cell, numbers_of, with_interval
-from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
 from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
 from keras_metrics_ext.state.along import Grouped, wraps
 from keras_metrics_ext.wrappers.by_group import ByGroup
-from keras_metrics_ext.wrappers.collection import Collection
 
 _MOST_METRICS = 3
 # Groups go under this name, so that a metric's own `by` still works.
@@ -27,36 +24,23 @@ _COLUMN = "\0"
 
 
 def _with_groups(review: Review, labels: np.ndarray) -> dict[Any, Any]:
-    x = {key: review.x[key] for key in getattr(review.x, "keys", list)()}
+    x = {key: review.x[key] for key in column_names(review.x) or ()}
     if (cluster := review.resampling["cluster"]) is not None:
         x[cluster] = side_column(review.x, cluster)
     return x | {_COLUMN: labels}
 
 
 def _can_be_grouped(metric: Metric) -> bool:
-    is_grouped = any(wraps(statistic, Grouped) for statistic in statistics_of(metric))
+    is_grouped = any(wraps(statistic, Grouped) for statistic in metric._statistics)
     return metric.name in keys_of(metric) and not is_grouped
-
-
-def _counts(review: Review, groups: PageGroups) -> dict[str, list[int]]:
-    counts = {"examples": np.bincount(groups.ids).tolist()}
-    if review.task == "binary":
-        y_pred = next(iter(review.models.values()))
-        names = [f"group {place}" for place in range(len(groups.names))]
-        cells = [ByGroup(key, _COLUMN, names) for key in ("true_positives", "false_negatives")]
-        metric = own_copy(Collection(cells), **review.shared)
-        found = evaluate(metric, review.y_true, y_pred, x={_COLUMN: groups.ids})
-        positives = [sum(found[f"{cell.name}/{name}"] for cell in cells) for name in names]
-        if np.isfinite(positives).all():
-            counts["positives"] = list(map(round, positives))
-    return counts
 
 
 def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) -> Iterator[str]:
     # With the column's name, no label is taken for a number, or for "gap".
     labels = [f"{groups.title} {name}" for name in groups.names]
     x = _with_groups(review, np.array(labels)[groups.ids])
-    counts = _counts(review, groups)
+    counts = {"examples": np.bincount(groups.ids).tolist()}
+    counts |= review.task.group_counts(review, groups.ids)
     shown = list(filter(_can_be_grouped, metrics))[:_MOST_METRICS]
     first, *others = review.models
     verdicts = len(labels) * len(shown) * len(others)

@@ -6,10 +6,10 @@ from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.drawing import page
+from keras_metrics_ext.drawing.cells import CONFIDENCE, difference_cell, numbers_of, with_interval
+from keras_metrics_ext.drawing.names import plain_names
+from keras_metrics_ext.drawing.review import Review, Scores, warn_of_missing_intervals
 from keras_metrics_ext.evaluation.comparison import p_value_text
-from keras_metrics_ext.reporting.cells import CONFIDENCE, difference_cell, numbers_of, with_interval
-from keras_metrics_ext.reporting.names import plain_names
-from keras_metrics_ext.reporting.review import Review, Scores, warn_of_missing_intervals
 from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
 from keras_metrics_ext.wrappers.collection import Collection
 

@@ -9,17 +9,18 @@ import numpy as np
 
 from keras_metrics_ext.core.arrays import Data, state_view_of
 from keras_metrics_ext.core.composite import own_copy
-from keras_metrics_ext.core.family import statistics_of
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.drawing.cells import CONFIDENCE
+from keras_metrics_ext.drawing.tasks import PageTask, Sample
 from keras_metrics_ext.evaluation.compare import Pairing
 from keras_metrics_ext.evaluation.comparison import Comparison
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.evaluation.resampling import Resampler, Scored
+from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.intervals.explanations import explain_missing
-from keras_metrics_ext.reporting.cells import CONFIDENCE
 
 
 class Scores(NamedTuple):
@@ -41,30 +42,29 @@ class Review:
     models: dict[str, Any]
     sample_weight: Any
     x: Any
-    task: str
+    task: PageTask
     # Arguments for each metric that takes them.
     shared: dict[str, Any]
     # By model; empty if none was given.
     thresholds: dict[str, Any]
     # How many classes or labels there are; 0 if the task has none.
-    class_count: int
+    class_count: int = 0
     # `Bootstrap`'s arguments.
-    resampling: dict[str, Any]
+    resampling: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What the sections have found, for the conclusion and `to_dict`.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
-    def has_scores(self) -> bool:
-        """Whether the predictions are scores of classes."""
-        return bool(self.class_count) and "num_classes" not in self.shared
-
-    @property
-    def has_thresholds(self) -> bool:
-        return self.has_scores and self.shared["task"] in ("binary", "multilabel")
-
-    @property
     def data(self) -> Data:
         return Data(self.y_true, self.sample_weight, self.x)
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.y_true, next(iter(self.models.values())), self.shared)
+
+    def option_for(self, model: str, name: str) -> Any:
+        """An argument that was given for all models or for this one."""
+        return self.shared.get(name, getattr(notes_of(self.models[model]).convention, name))
 
     def metric_for(self, model: str, given: Any) -> Metric:
         own = {"threshold": self.thresholds[model]} if self.thresholds else {}
@@ -92,14 +92,14 @@ class Review:
         """Each model's name, the metric, and its views; none for a model whose input is bad."""
         for name, y_pred in self.models.items():
             metric = self.metric_for(name, given)
-            statistics = statistics_of(metric)
+            statistics = metric._statistics
             state_view = state_view_of(metric, self.data, y_pred)
             if not state_view.refusals(statistics[0]) and state_view.has_data(statistics[-1]):
                 yield name, metric, list(map(state_view.view, statistics))
 
     def rows(self, metric: Metric) -> Iterator[tuple[str, list[np.ndarray]]]:
         """Each model's labels, predictions and weights that count, as the metric reads them."""
-        statistic = statistics_of(metric)[0]
+        statistic = metric._statistics[0]
         for name, y_pred in self.models.items():
             call = self.data.call(y_pred)
             batches = [cast(Batch, statistic.read(piece, None)) for piece in pieces_of(call)]

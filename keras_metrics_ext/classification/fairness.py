@@ -12,7 +12,6 @@ from keras_metrics_ext.core.arguments import argument, integer, one_of
 from keras_metrics_ext.core.copies import taken_by
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.notices import warn_if_empty
-from keras_metrics_ext.core.reading import estimates_of
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.types import (
@@ -85,7 +84,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
         return results
 
     def _estimates(self, resamples: Resamples) -> Estimates:
-        rates = estimates_of(self.metric, resamples.through(self._by_group))
+        rates = self.metric._estimates(resamples.through(self._by_group))
         families = [
             members for members in map(self._members_of, rates.values()) if len(members) > 1
         ]

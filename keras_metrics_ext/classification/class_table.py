@@ -9,18 +9,18 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.f_scores import F1Score
-from keras_metrics_ext.classification.statistics.counts import CountStatistic
+from keras_metrics_ext.classification.statistics.counts import CountsClasses
 from keras_metrics_ext.classification.statistics.matrix import MatrixStatistic
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.arrays import Data, prepared, state_view_of
 from keras_metrics_ext.core.declared import refuse_unknown
-from keras_metrics_ext.core.family import leaves_of, statistics_of
+from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.reading import read_state
 from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.pieces import sample_of
-from keras_metrics_ext.text.spans import SpanStatistic
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _SUMMARIES = ("accuracy", "micro avg", "macro avg", "weighted avg")
@@ -35,7 +35,14 @@ class Row(NamedTuple):
 
 
 def has_counts(metric: Metric) -> bool:
-    return isinstance(statistics_of(metric)[0], CountStatistic | SpanStatistic | MatrixStatistic)
+    return isinstance(metric._statistics[0], CountsClasses | MatrixStatistic)
+
+
+def is_folded(metric: Metric) -> bool:
+    """Whether its classes varied from batch to batch, so that they have no counts of their own."""
+    with on_host():
+        snapshot = read_state(metric, is_final=True).snapshot(metric._statistics[0])
+    return snapshot is not None and snapshot.layout.is_folded
 
 
 def class_names(metric: Metric, count: int) -> dict[int, str]:
@@ -48,7 +55,7 @@ def class_names(metric: Metric, count: int) -> dict[int, str]:
 @on_host()
 def _cells(metric: Metric, view: Any) -> tuple[np.ndarray, bool]:
     """tp, fp and fn as `(3, classes)`, and whether each sample has exactly one class."""
-    if isinstance(statistics_of(metric)[0], MatrixStatistic):
+    if isinstance(metric._statistics[0], MatrixStatistic):
         matrix = view
         tp = matrix.diagonal()
         return np.stack([tp, matrix.sum(0) - tp, matrix.sum(1) - tp]), True
@@ -187,7 +194,7 @@ def _of_arrays(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric
         y_pred, options = _as_decisions(data.y_true, y_pred, options)
     metric = F1Score(**options)
     state_view = state_view_of(metric, data, y_pred)
-    (statistic,) = statistics_of(metric)
+    (statistic,) = metric._statistics
     for finding, total in state_view.refusals(statistic).items():
         raise ValueError(f"`classification_report` has no table: {finding.describe(total)}")
     return metric, state_view.view(statistic)

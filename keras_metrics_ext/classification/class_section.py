@@ -5,13 +5,13 @@ from typing import Any
 
 from keras_metrics_ext.classification.f_scores import F1Score, Precision, Recall
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.evaluation.resampling import Scored
-from keras_metrics_ext.reporting.cells import (
+from keras_metrics_ext.drawing.cells import (
     number_text,
     numbers_of,
     with_interval,
 )
-from keras_metrics_ext.reporting.review import Review, warn_of_missing_intervals
+from keras_metrics_ext.drawing.review import Review, warn_of_missing_intervals
+from keras_metrics_ext.evaluation.resampling import Scored
 from keras_metrics_ext.wrappers.collection import Collection
 
 # With more classes than this, the worst come first.
@@ -28,9 +28,7 @@ def _numbers(model: Scored, label: str) -> dict[str, Any]:
     return {"f1": numbers_of(model.estimates[f"f1/{label}"])} | rates
 
 
-def classes_section(review: Review) -> Iterator[str]:
-    if not review.class_count:
-        return
+def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     counted = next(review.views(F1Score(average=None)), None)
     if counted is None:
         return
@@ -59,4 +57,4 @@ def classes_section(review: Review) -> Iterator[str]:
     for index in order:
         cells = (cell for model in models.values() for cell in _cells(model, names[index]))
         rows.append([names[index], f"{support[index]:,.0f}", *cells])
-    yield page.table(["class", "pixels" if review.task == "masks" else "count", *header], rows)
+    yield page.table(["class", counted_as, *header], rows)

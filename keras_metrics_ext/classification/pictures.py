@@ -2,34 +2,38 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.classification.accuracy import ConfusionMatrix
+from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.calibration import CalibrationError
+from keras_metrics_ext.classification.class_table import (
+    class_names,
+    classification_report,
+    has_counts,
+    is_folded,
+)
+from keras_metrics_ext.classification.counting import DecisionMetric
+from keras_metrics_ext.classification.curve_figures import curve_figure, reliability_figure
 from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.classification.operating_points import OperatingPoint
 from keras_metrics_ext.classification.statistics.counts import CountStatistic
 from keras_metrics_ext.classification.statistics.histogram import Curve, Histogram
-from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.core.family import leaves_of, statistics_of
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.detection.mean_ap import DetectionMetric
 from keras_metrics_ext.drawing.figures import (
     MOST_NAMED,
     add_legend,
-    colours,
     drawing,
     short_names,
 )
+from keras_metrics_ext.drawing.overlays import thinned
+from keras_metrics_ext.drawing.tasks import pictures_of
 from keras_metrics_ext.inputs.batch import Layout
-from keras_metrics_ext.reporting.class_table import class_names, classification_report, has_counts
-from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
-from keras_metrics_ext.reporting.overlays import detection_overlay, thinned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
 # With more classes than this, a picture shows a selection and says so.
 MOST_CLASSES = 100
 _MOST_CONFUSED = 40
+# Pictures that `plot_metric` draws if asked, and TensorBoard does not get.
+ON_REQUEST = ("net_benefit", "lift")
 
 
 def _count_text(count: float) -> str:
@@ -51,7 +57,7 @@ def _count_text(count: float) -> str:
 def _matrix_of(metric: Metric) -> np.ndarray | None:
     if isinstance(metric, ConfusionMatrix):
         return metric.matrix()
-    if not isinstance(statistics_of(metric)[0], CountStatistic):
+    if not isinstance(metric._statistics[0], CountStatistic):
         return None
     counts = final_views(metric)[0].select(None)
     if counts.layout != Layout("multiclass", 2):
@@ -175,44 +181,6 @@ def _operating_point(metric: OperatingPoint, curve: Curve) -> int | None:
     return int(merits.argmax()) + 1 if merits.max() > 0 else None
 
 
-def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
-    curves = {name: curve for name, curve in class_curves(metric).items() if curve.fp[-1] > 0}
-    lines = [(c.fpr, c.recall) if is_roc else (c.recall, c.precision) for c in curves.values()]
-    areas = [float(np.diff(x) @ ((y[1:] + y[:-1]) / 2 if is_roc else y[1:])) for x, y in lines]
-    with drawing(5.4, 5, showable=showable) as figure:
-        axes = figure.subplots()
-        entries = []
-        style: dict[str, Any] = {"drawstyle": "default" if is_roc else "steps-pre"}
-        mark = None
-        shown = zip(short_names(curves), curves.values(), lines, areas, colours(areas), strict=True)
-        for name, curve, (x, y), area, colour in shown:
-            (line,) = axes.plot(
-                *thinned(x, y),
-                color=colour or "0.8",
-                lw=1.5 if colour else 0.6,
-                zorder=3 if colour else 2,
-                **style,
-            )
-            if colour:
-                entries.append((line, f"{name}: {area:.3f}"))
-            if colour and isinstance(metric, OperatingPoint):
-                place = _operating_point(metric, curve)
-                if place:
-                    (mark,) = axes.plot(x[place], y[place], "o", color=colour, mec="k", zorder=4)
-        if is_roc:
-            axes.plot([0, 1], [0, 1], ":", color="0.5")
-            axes.set(xlabel="false positive rate", ylabel="recall", title="ROC curve")
-        else:
-            axes.set(xlabel="recall", ylabel="precision", title="Precision-recall curve")
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        title = "class: area" if len(entries) == len(curves) else f"lowest areas of {len(curves)}"
-        entries += [(mark, "operating point")] if mark else []
-        # The corner that the worst line leaves free.
-        corner = "lower left" if min(areas, default=1) > 0.5 else "upper right"
-        add_legend(axes, entries, title=title, loc="lower right" if is_roc else corner)
-    return figure
-
-
 def _net_benefit(curve: Curve) -> tuple[np.ndarray, np.ndarray]:
     if curve.thresholds[0] > 1 or curve.thresholds[-1] < 0:
         raise ValueError("Net benefit needs probabilities. For logits, pass `from_logits=True`.")
@@ -271,69 +239,40 @@ def _use(metric: Any, is_lift: bool, showable: bool) -> "Figure":
     return figure
 
 
-def _reliability(metric: CalibrationError, showable: bool) -> "Figure":
-    curve = metric.curve()
-    with drawing(5, 5.6, showable=showable) as figure:
-        top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-        reach = 1.0 if metric.strategy == "uniform" else min(1.1 * np.max(curve[:2]), 1.0)
-        top.plot([0, reach], [0, reach], ":", color="0.5")
-        top.plot(curve.confidence, curve.frequency, "o-")
-        top.set(
-            ylabel="how often it came true", title="Reliability", xlim=(-0.02 * reach, 1.02 * reach)
-        )
-        bottom.bar(curve.confidence, curve.weight, width=0.5 * reach / metric.num_bins)
-        bottom.set(xlabel="predicted probability", ylabel="samples")
-    return figure
+def _curves(metric: CurveMetric, is_roc: bool, showable: bool) -> "Figure":
+    curves = {name: curve for name, curve in class_curves(metric).items() if curve.fp[-1] > 0}
+    marks = {}
+    for name, curve in curves.items() if isinstance(metric, OperatingPoint) else ():
+        if place := _operating_point(cast(OperatingPoint, metric), curve):
+            x, y = (curve.fpr, curve.recall) if is_roc else (curve.recall, curve.precision)
+            marks[name] = x[place], y[place]
+    return curve_figure(curves, is_roc, marks, "operating point", showable=showable)
 
 
-def _detections(metric: DetectionMetric, showable: bool) -> "Figure":
-    curves = {f"IoU {iou}": metric.curve(iou=iou) for iou in (0.5, 0.75, 0.9)}
-    return detection_overlay(curves, "Precision-recall curve, mean over classes", showable)
+Pictures: TypeAlias = dict[str, Callable[[bool], "Figure"]]
 
 
-def can_be_drawn(metric: Metric) -> bool:
-    has_curves = isinstance(metric, CurveMetric) and metric.average != "samples"
-    return (
-        has_counts(metric) or has_curves or isinstance(metric, CalibrationError | DetectionMetric)
-    )
+@pictures_of.register(Averaged)
+@pictures_of.register(DecisionMetric)
+def _of_counts(metric: Metric) -> Pictures:
+    if not has_counts(metric) or is_folded(metric):
+        return {}
+    found: Pictures = {}
+    if (matrix := _matrix_of(metric)) is not None:
+        found["confusion_matrix"] = functools.partial(confusion_picture, metric, matrix)
+    return found | {"per_class": functools.partial(_per_class, metric)}
 
 
-def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
-    """How to draw each picture that a metric can show, its most telling one first."""
-    found: dict[str, Callable[[bool], Figure]] = {}
-    if has_counts(metric):
-        if (matrix := _matrix_of(metric)) is not None:
-            found["confusion_matrix"] = functools.partial(confusion_picture, metric, matrix)
-        found["per_class"] = functools.partial(_per_class, metric)
-    elif isinstance(metric, CurveMetric):
-        for kind in (metric.curve_kind, "roc", "precision_recall"):
-            found[kind] = functools.partial(_curves, metric, kind == "roc")
-    elif isinstance(metric, CalibrationError):
-        found["reliability"] = functools.partial(_reliability, metric)
-    elif isinstance(metric, DetectionMetric) and metric.has_true_objects():
-        found["precision_recall"] = functools.partial(_detections, metric)
-    return found
+@pictures_of.register(CurveMetric)
+def _of_curves(metric: CurveMetric) -> Pictures:
+    if metric.average == "samples":
+        return {}
+    kinds = (metric.curve_kind, "roc", "precision_recall")
+    found: Pictures = {kind: functools.partial(_curves, metric, kind == "roc") for kind in kinds}
+    return found | {use: functools.partial(_use, metric, use == "lift") for use in ON_REQUEST}
 
 
-def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
-    """Draw the state of a metric that was compiled or updated.
-
-    Args:
-        metric: A count, curve, calibration or detection metric, a wrapper of one, or any `ByGroup`.
-        kind: "confusion_matrix", "per_class", "roc", "precision_recall", "net_benefit", "lift",
-            "reliability" or "groups". By default, the one that suits the metric.
-    """
-    found: dict[str, Callable[[bool], Figure]] = {}
-    for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:
-        found["groups"] = functools.partial(draw_groups, grouped)
-    for leaf in leaves_of(metric) if isinstance(metric, Metric) else []:
-        found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
-        for use in ("net_benefit", "lift") if isinstance(leaf, CurveMetric) else ():
-            found.setdefault(use, functools.partial(_use, leaf, use == "lift"))
-    if not found:
-        raise refusal(
-            "metric", "an object such as ConfusionMatrix(), F1Score() or ROCAUC()", metric
-        )
-    if kind is not None and kind not in found:
-        raise refusal("kind", f"one of {list(found)} for `{metric.name}`", kind)
-    return found[kind or next(iter(found))](True)
+@pictures_of.register(CalibrationError)
+def _of_calibration(metric: CalibrationError) -> Pictures:
+    curves = {metric.name: metric.curve()}
+    return {"reliability": functools.partial(reliability_figure, curves, "Reliability")}

@@ -1,0 +1,52 @@
+"""One example's truth beside each model's prediction: masks, images and boxes."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.drawing.figures import drawing
+from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.inputs.inputs import channel_axis
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SURE = 0.5
+
+
+def channels_last(review: Review, example: np.ndarray) -> np.ndarray:
+    axis = channel_axis(review.shared.get("axis"), (1, *example.shape))
+    return np.moveaxis(example, axis - 1, -1)
+
+
+def most_wrong_slice(maps: list[np.ndarray], flat_rank: int) -> list[np.ndarray]:
+    """Of volumes."""
+    if maps[0].ndim <= flat_rank:
+        return maps
+    errors = np.abs(maps[0].astype(float) - maps[-1]).reshape(len(maps[0]), -1).sum(axis=1)
+    return [x[errors.argmax()] for x in maps]
+
+
+def draw_ids(panels: Sequence[Any], maps: list[np.ndarray], ignored: Any) -> None:
+    palette = np.array(extra("matplotlib", "plots").colormaps["tab10"].colors)
+    maps = most_wrong_slice(maps, 2)
+    is_void = (maps[0] == ignored) | (maps[0] != maps[0])
+    for axes, ids in zip(panels, maps, strict=True):
+        ids = np.nan_to_num(np.atleast_2d(ids)).astype(int)
+        colours = np.where(ids[..., None] > 0, palette[(ids - 1) % len(palette)], 0.1)
+        axes.imshow(np.where(is_void[..., None], 0.75, colours), interpolation="nearest")
+
+
+def example_picture(review: Review, label: str, sides: list[Any], titles: list[str]) -> "Figure":
+    """`sides` has the truth, then each model's prediction."""
+    with drawing(0.3 + 2.05 * len(sides), 2.4, showable=False) as figure:
+        figure.set_label(label)
+        panels = figure.subplots(1, len(sides))
+        review.task.draw(review, panels, sides)
+        for axes, title in zip(panels, titles, strict=True):
+            axes.set(xticks=[], yticks=[])
+            axes.set_title(title, fontsize=10)
+        panels[0].set_ylabel(label, fontsize=10)
+    return figure

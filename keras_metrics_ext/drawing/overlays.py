@@ -1,0 +1,66 @@
+"""Pictures in which several models lie over each other."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_metrics_ext.backend.types import INF
+from keras_metrics_ext.drawing.figures import add_legend, drawing, short_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 2000
+
+
+def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A line's points, without those that a picture could not tell from the one before."""
+    along = np.cumsum(np.abs(np.diff(x, prepend=x[:1])) + np.abs(np.diff(y, prepend=y[:1])))
+    kept = np.diff(np.floor(along * _MOST_POINTS), prepend=-1, append=INF)
+    kept = (kept[:-1] != 0) | (kept[1:] != 0)
+    return x[kept], y[kept]
+
+
+def overlay(
+    lines: Mapping[str, tuple[Any, Any]],
+    style: dict[str, Any],
+    guide: Any,
+    corner: str,
+    *,
+    marks: Sequence[tuple[float, float]] = (),
+    bands: Sequence[tuple[Any, Any]] = (),
+    showable: bool = False,
+    **labels: Any,
+) -> "Figure":
+    """Each line in a colour of its own, with a mark or a band if those are given for each."""
+    with drawing(4.4, 4, showable=showable) as figure:
+        axes = figure.subplots()
+        if guide is not None:
+            axes.plot(*guide, ":", color="0.5")
+        entries = []
+        for i, (name, points) in enumerate(zip(short_names(lines), lines.values(), strict=True)):
+            entries.append((axes.plot(*points, color=f"C{i}", **style)[0], name))
+            if bands:
+                axes.fill_between(points[0], *bands[i], color=f"C{i}", alpha=0.18, lw=0)
+        for i, point in enumerate(marks):
+            axes.plot(*point, "o", color=f"C{i}", mec="k")
+        if marks:
+            entries.append((axes.plot([], [], "o", color="w", mec="k")[0], "at its threshold"))
+        axes.set(**labels)
+        axes.grid(alpha=0.3)
+        add_legend(axes, entries, loc=corner)
+    return figure
+
+
+UNIT_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
+
+
+def spread_overlay(values: Mapping[str, np.ndarray], name: str) -> "Figure":
+    """How the examples' own values are spread, for each model."""
+    finite = {model: np.sort(own[np.isfinite(own)]) for model, own in values.items()}
+    lines = {
+        model: (own, np.arange(1, len(own) + 1) / max(len(own), 1)) for model, own in finite.items()
+    }
+    labels: Any = {"title": "All examples", "xlabel": name, "ylabel": "share at or below"}
+    return overlay(lines, {"drawstyle": "steps-post"}, None, "best", **labels)

@@ -1,0 +1,171 @@
+"""What a field tells the page and the plots of itself. Each does so in its own page.py."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from keras_metrics_ext.backend.types import Shape
+from keras_metrics_ext.core.composite import own_copy
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.pieces import sample_of
+from keras_metrics_ext.inputs.shapes import without_unit_axis
+from keras_metrics_ext.wrappers.collection import Collection
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# An axis this long may be a side of an image.
+SIDE = 8
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iub" or bool((values == values.round()).all())
+
+
+@dataclasses.dataclass
+class Sample:
+    """Labels and one model's predictions, to tell their task by."""
+
+    given_true: Any
+    given_pred: Any
+    options: Mapping[str, Any]
+
+    @functools.cached_property
+    def y_true(self) -> np.ndarray:
+        return sample_of(self.given_true, "y_true")
+
+    @functools.cached_property
+    def y_pred(self) -> np.ndarray:
+        return sample_of(self.given_pred, "predictions")
+
+    @property
+    def shapes(self) -> tuple[Shape, Shape]:
+        return without_unit_axis(self.y_true.shape), without_unit_axis(self.y_pred.shape)
+
+    @functools.cached_property
+    def known(self) -> np.ndarray:
+        """The labels that are neither padding nor missing."""
+        labels = self.y_true
+        return labels[(labels != self.options.get("ignore_class")) & (labels == labels)]
+
+    @functools.cached_property
+    def are_flags(self) -> bool:
+        return bool(np.isin(self.known, (0, 1)).all())
+
+    @property
+    def are_integers(self) -> bool:
+        return self.y_true.dtype.kind in "iu" and self.y_pred.dtype.kind in "iu"
+
+    @property
+    def is_map(self) -> bool:
+        return self.y_pred.ndim > 2 and min(self.y_pred.shape[1:3]) >= SIDE
+
+    @property
+    def are_alike_numbers(self) -> bool:
+        """Whether both sides hold several values for each example, which are no flags."""
+        true, pred = self.shapes
+        return true == pred and len(pred) > 1 and not self.are_flags
+
+
+class PageTask:
+    """What the page shows of one task. A subclass gives the parts that it has."""
+
+    name: ClassVar[str]
+    # How the page's summary calls it.
+    words: ClassVar[str] = ""
+    # The public task that it is a form of, if any.
+    shown_as: ClassVar[str | None] = None
+    # Whether users may name it as `task=`.
+    is_public: ClassVar[bool] = True
+    # Tasks are asked whether they `recognize` the data from the lowest `turn` up.
+    turn: ClassVar[int] = 50
+    # The readers' `field` that it makes more particular, if any.
+    refines: ClassVar[str | None] = None
+    # Whether its labels may be words or named columns.
+    takes_names: ClassVar[bool] = False
+    # The default metrics. The conclusion rests on the first.
+    usual_metrics: ClassVar[tuple[str, ...]] = ()
+    # To find the worst examples by, if none of the page's metrics has a value for one.
+    metrics_of_one: ClassVar[tuple[str, ...]] = ()
+    # What to know of the pictures of examples; None if it draws none.
+    caption: ClassVar[str | None] = None
+    # Whether the spread of the examples' own values deserves a picture.
+    shows_spread: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            TASKS[cls.name] = cls()
+
+    def recognizes_raw(self, y_true: Any, y_pred: Any) -> bool:
+        """From data that is no array of numbers."""
+        return False
+
+    def recognizes(self, sample: Sample) -> bool:
+        return False
+
+    def fits(self, sample: Sample) -> bool:
+        """Whether it is the one, of those that refine the metrics' field."""
+        return self.recognizes(sample)
+
+    def settle(self, review: Any) -> None:
+        """Add to the review's shared options what metrics need to read this data."""
+        review.shared.pop("task", None)
+
+    def metrics(self, review: Any) -> Sequence[MetricLike]:
+        return self.usual_metrics
+
+    def example_metrics(self, review: Any, chosen: Sequence[Metric]) -> list[Metric]:
+        """To find the worst examples by, in the order of trying."""
+        own = [m for m in chosen if m.direction and not isinstance(m, Collection)]
+        return [*own, *(own_copy(name, **review.shared) for name in self.metrics_of_one)]
+
+    def remarks(self, review: Any) -> tuple[str, str]:
+        """More for the summary: to end its first sentence, and to follow its last."""
+        return "", ""
+
+    def group_counts(self, review: Any, ids: np.ndarray) -> dict[str, list[int]]:
+        """What to count in each group, beside its examples."""
+        return {}
+
+    def qualify(self, review: Any, metric: Metric) -> tuple[bool, str]:
+        """Whether a higher value may be no better, and what a verdict on it hangs on."""
+        return False, ""
+
+    def sections(self, review: Any, metrics: list[Metric]) -> Iterator[str]:
+        """Its own pictures and tables."""
+        return iter(())
+
+    def describe(self, review: Any, example: Any, model: str | None) -> str | None:
+        """One example's labels, or a model's prediction, if a cell can hold that."""
+        return None
+
+    def draw(self, review: Any, panels: Sequence[Any], sides: list[Any]) -> None:
+        """One example: its labels in the first panel, and each model's prediction in the next."""
+        raise NotImplementedError
+
+
+TASKS: dict[str, PageTask] = {}
+
+
+def field_of(metrics: Iterable[Metric]) -> str | None:
+    """The most particular field among the metrics'; None if a transform stands before each."""
+    general = {task.refines for task in TASKS.values()}
+    metrics = (each for metric in metrics for each in getattr(metric, "members", [metric]))
+    fields = [field for metric in metrics if (field := metric._field())]
+    return min(fields, key=lambda field: field in general, default=None)
+
+
+def first_leaf_of(metrics: Iterable[Metric], field: str) -> Any:
+    """The first that reads the data as it is, for this field."""
+    plain = (each for metric in metrics for each in getattr(metric, "members", [metric]))
+    return next((m for m in plain if not m._members() and m._field() == field), None)
+
+
+@functools.singledispatch
+def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
+    """How to draw each picture of a metric's state, its most telling one first."""
+    return {}
