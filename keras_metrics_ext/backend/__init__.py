@@ -46,7 +46,7 @@ class _ActiveOps:
 
 
 backend = cast(Portable, _ActiveKernels())
-# `keras.ops`, or faster stand-ins. tests/test_ops.py holds each name in use to the real one.
+# `keras.ops`, or faster stand-ins. tests/backend/test_ops.py holds each one to the real one.
 ops: Any = _ActiveOps()
 
 

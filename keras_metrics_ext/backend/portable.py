@@ -321,7 +321,7 @@ class Portable:
 
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's first arg-max as int32, and its `row_max`."""
-        if x.shape[1] < 8 * _BLOCK:
+        if x.shape[1] is None or x.shape[1] < 8 * _BLOCK:
             return self.short_row_argmax(x)
         # XLA vectorizes a maximum but not an arg-max, so maxima first narrow the row to a block.
         whole = x.shape[1] - x.shape[1] % _BLOCK

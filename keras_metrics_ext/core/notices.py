@@ -92,7 +92,7 @@ def warn_if_not_finite(
         if not keys:
             continue
         reason = metric._undefined_when
-        if not np.isinf(result.value).any():
+        if not (np.abs(result.value) > FLOAT_MAX).any():
             if state_view.groups:
                 reason = f"{reason.partition('. ')[0]}. Such a group is skipped"
             message = f"NaN in {keys}: {reason}."

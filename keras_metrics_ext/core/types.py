@@ -26,6 +26,21 @@ Threshold: TypeAlias = Argument[float | Numbers | None, float | tuple[float, ...
 Column: TypeAlias = str | int
 IgnoreClass: TypeAlias = int | Literal["none"] | None
 Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
+ReportTask: TypeAlias = Literal[
+    "binary",
+    "multiclass",
+    "multilabel",
+    "regression",
+    "masks",
+    "instances",
+    "images",
+    "boxes",
+    "sequences",
+    "ranking",
+    "forecast",
+    "quantiles",
+    "survival",
+]
 Average: TypeAlias = Literal["auto", "binary", "macro", "micro", "weighted", "samples"] | None
 # A metric as an object, a class, a function or a string.
 MetricLike: TypeAlias = str | Callable[..., Any]

@@ -123,7 +123,6 @@ class _ObjectMasks(PageTask):
     name = "object masks"
     words = "instance masks"
     shown_as = "instances"
-    is_public = False
     usual_metrics = ("mask_map",)
     caption = "Colours only tell objects apart. Masks that score under 0.5 are not drawn."
 

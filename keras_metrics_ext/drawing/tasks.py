@@ -79,8 +79,6 @@ class PageTask:
     words: ClassVar[str] = ""
     # The public task that it is a form of, if any.
     shown_as: ClassVar[str | None] = None
-    # Whether users may name it as `task=`.
-    is_public: ClassVar[bool] = True
     # Tasks are asked whether they `recognize` the data from the lowest `turn` up.
     turn: ClassVar[int] = 50
     # The readers' `field` that it makes more particular, if any.

@@ -43,4 +43,3 @@ class _Images(PageTask):
 class _Generated(PageTask):
     name = "generated"
     words = "generated examples"
-    is_public = False

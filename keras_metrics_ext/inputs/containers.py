@@ -13,7 +13,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.annotated import Uneven
 from keras_metrics_ext.inputs.gate import as_array
 
-_RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
+RAGGED = "is ragged. Pad its rows to one length, and pass the filler as `ignore_class=`."
 _DICT = "is a dict. Pass the one array in it that should be scored."
 FOR_NUMBERS = "Convert it to numbers first, for example with `pandas.to_numeric`."
 
@@ -54,7 +54,7 @@ def _as_numbers(value: Any) -> np.ndarray:
     if isinstance(array, Mapping):
         raise Unreadable(_DICT)
     if isinstance(array, Uneven):
-        raise Unreadable(_RAGGED)
+        raise Unreadable(RAGGED)
     array = np.asarray(array.toarray() if hasattr(array, "toarray") else array)
     if array.dtype.kind in "SUMmc":
         raise HoldsText
@@ -72,7 +72,7 @@ def as_tensor(value: Any) -> Tensor:
     if isinstance(value, keras.Variable):
         value = device.read(value)
     if device.is_ragged(value):
-        raise Unreadable(_RAGGED)
+        raise Unreadable(RAGGED)
     if not is_tensor(value):
         value = _as_numbers(value)
     elif "string" in str(value.dtype):

@@ -30,7 +30,8 @@ def take_over(container: Any, y_true: Any, y_pred: Any) -> None:
     for groups in (container._flat_metrics, container._flat_weighted_metrics) if strings else ():
         for group, labels, output in zip(groups, flatten(y_true), flatten(y_pred), strict=False):
             call = call_of(labels, output, None, None)
-            if not group or call.convention.are_exclusive is None:
+            said = call.convention
+            if not group or said.are_exclusive is None and said.ignore_class is None:
                 continue
             for place, metric in enumerate(group.metrics):
                 is_made = not isinstance(metric, Metric) and all(metric is not g for g in given)

@@ -147,7 +147,12 @@ class Forward:
             annotated(as_array(output), mask=as_array(mask), convention=convention)
             for output, mask, convention in zip(flat, masks, self._conventions[shapes], strict=True)
         ]
-        return arrays[0] if flat[0] is outputs else keras.tree.pack_sequence_as(outputs, arrays)
+        if flat[0] is outputs:
+            return arrays[0]
+        packed = keras.tree.pack_sequence_as(outputs, arrays)
+        # A functional model sorts the dict that it was made with.
+        declared = self._model.output if self._names else outputs
+        return {key: packed[key] for key in declared} if isinstance(packed, Mapping) else packed
 
     def __call__(self, batch: ModelBatch) -> tuple[Any, Any, Any]:
         """The labels, the predictions and the weights of the output that is scored."""

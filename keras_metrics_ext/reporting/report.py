@@ -14,7 +14,7 @@ from keras_metrics_ext.core.arrays import Data, as_numbers
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.declared import refuse_unknown
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.types import Column, MetricLike
+from keras_metrics_ext.core.types import Column, MetricLike, ReportTask
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import Sample, field_of
@@ -149,7 +149,7 @@ def report(
     x: Any = None,
     by: Column | Iterable[Column] | None = None,
     *,
-    task: str | None = None,
+    task: ReportTask | None = None,
     threshold: float | Iterable[float] | Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     title: str = "Model report",
@@ -177,8 +177,7 @@ def report(
         x: A dict or table of side columns.
         by: A column of `x`, or a list of them, whose values are the groups. A quantity is banded
             into quarters, and groups of under 10 examples are folded into one.
-        task: Such as "binary", "regression" or "boxes". By default it is read from the metrics or
-            the data; if that leaves a doubt, the error lists the likely ones.
+        task: By default it is read from the metrics or the data, and asked for if in doubt.
         threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.

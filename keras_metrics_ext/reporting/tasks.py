@@ -2,18 +2,18 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from keras_metrics_ext.core.arguments import checked, one_of
+from keras_metrics_ext.core.types import ReportTask
 from keras_metrics_ext.drawing.tasks import TASKS, PageTask, Sample, are_whole
 
 
 class _Other(PageTask):
     name = "other"
     words = "by the metrics given"
-    is_public = False
 
 
 def _in_turn() -> list[PageTask]:
@@ -32,7 +32,7 @@ def task_before_encoding(
     name: str | None, field: str | None, y_true: Any, y_pred: Any
 ) -> PageTask | None:
     """None while the numbers must tell."""
-    checked("task", one_of(*(key for key, task in TASKS.items() if task.is_public), None), name)
+    checked("task", one_of(*(key for key in get_args(ReportTask) if key in TASKS), None), name)
     raw = next((task for task in _in_turn() if task.recognizes_raw(y_true, y_pred)), None)
     if name:
         return raw if raw and raw.shown_as == name else TASKS[name]

@@ -63,9 +63,7 @@ class _Ranking(PageTask):
 class _Retrieval(_Ranking):
     name = "retrieval"
     words = "retrieval from a catalog"
-    is_public = False
 
 
 class _Embeddings(_Ranking):
     name = words = "embeddings"
-    is_public = False

@@ -7,9 +7,10 @@ import keras
 
 from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.annotated import Uneven
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout
 from keras_metrics_ext.inputs.call import Call
-from keras_metrics_ext.inputs.containers import belong_on_host
+from keras_metrics_ext.inputs.containers import RAGGED, belong_on_host
 from keras_metrics_ext.inputs.faults import InvalidInput, findings_of
 from keras_metrics_ext.inputs.pieces import is_uneven, pieces_of
 from keras_metrics_ext.inputs.sample_info import describe_sample
@@ -111,15 +112,16 @@ class State:
     def update(self, statistics: Sequence[Statistic], call: Call) -> None:
         if not backend.is_host or current_step():
             return self._add(statistics, call)
-        first, *others = pieces_of(call)
-        try:
-            self._add(statistics, first)
-        except ValueError:
-            if not others or is_uneven(call):
-                raise
-            others = [call]  # So that the refusal shows the user's own shapes.
-        while others:
-            self._add(statistics, others.pop(0))
+        pieces = pieces_of(call)
+        for piece in pieces:
+            try:
+                self._add(statistics, piece)
+            except ValueError as error:
+                if isinstance(call.y_true, Uneven) and not isinstance(call.y_pred, Uneven):
+                    raise ValueError(f"`y_true` {RAGGED} As it is: {error}") from None
+                if piece is not pieces[0] or piece is call or is_uneven(call):
+                    raise
+                return self._add(statistics, call)  # So that the refusal shows the user's shapes.
 
     @on_host()
     def absorb(self, snapshots: Mapping[Statistic, Snapshot]) -> None:

@@ -100,8 +100,8 @@ def _with_what_the_loss_got(call: Call, outputs: list[Output]) -> Call:
     by_label = [each for each in (*by_prediction, *outputs) if each.y_true is y_true]
     if by_prediction:
         call.convention = by_prediction[0].convention.of_predictions()
-    if by_label:
-        call.convention = call.convention.with_labels_of(by_label[0].convention)
+    if said := [each.convention for each in by_label if each.convention != UNKNOWN]:
+        call.convention = call.convention.with_labels_of(said[0])
     if call.convention == UNKNOWN:
         call.convention = UNKNOWN
     if call.sample_weight is None and (found := by_label or by_prediction):

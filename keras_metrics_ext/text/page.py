@@ -85,7 +85,6 @@ def _are_classes_at_positions(sample: Sample) -> bool:
 class _Tags(PageTask):
     name = "tags"
     words = "tagged sequences"
-    is_public = False
     turn = 74
 
     def recognizes(self, sample: Sample) -> bool:
@@ -113,7 +112,6 @@ class _LanguageModel(ClassesPage):
 
     name = "language model"
     words = "next tokens"
-    is_public = False
     turn = 76
 
     def recognizes(self, sample: Sample) -> bool:

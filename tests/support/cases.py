@@ -6,16 +6,7 @@ A new metric gets its cases from its base class, and fails until it has a refere
 from typing import NamedTuple
 
 import keras_metrics_ext as kme
-from keras_metrics_ext.classification.calibration import RiskMetric
-from keras_metrics_ext.classification.counting import CountMetric, DecisionMetric
-from keras_metrics_ext.classification.curves import CurveMetric
-from keras_metrics_ext.classification.probabilities import ScoreMetric
 from keras_metrics_ext.core import registry
-from keras_metrics_ext.regression.outputs import RegressionMetric
-from keras_metrics_ext.retrieval.ranking import RankingMetric
-from keras_metrics_ext.segmentation.surface_metrics import SurfaceMetric
-from keras_metrics_ext.text.generated import TokenMetric
-from keras_metrics_ext.text.tagging import EntityMetric
 from tests.support import class_references, embedding_references, field_references, other_references
 from tests.support.data import DATA, TAGS
 
@@ -24,24 +15,25 @@ REFERENCES |= embedding_references.REFERENCES
 _MULTILABEL = ("multilabel", {"task": "multilabel"})
 _TASKS = [("binary", {}), ("multiclass", {}), _MULTILABEL]
 
+# By the name of a base class.
 _BY_BASE = {
-    SurfaceMetric: [
+    "SurfaceMetric": [
         ("masks", {}),
         ("masks", {"spacing": [0.5, 2], "labels": [2, 0], "average": None}),
     ],
-    TokenMetric: [("tokens", {"ignore_class": 0}), ("frames", {"ctc_blank": 0, "end_id": 3})],
-    RiskMetric: [("binary", {}), ("two_units", {})],
-    CountMetric: _TASKS,
-    CurveMetric: _TASKS,
-    DecisionMetric: _TASKS,
-    ScoreMetric: _TASKS,
-    RegressionMetric: [("regression", {}), ("outputs", {"multioutput": "raw_values"})],
-    RankingMetric: [
+    "TokenMetric": [("tokens", {"ignore_class": 0}), ("frames", {"ctc_blank": 0, "end_id": 3})],
+    "RiskMetric": [("binary", {}), ("two_units", {})],
+    "CountMetric": _TASKS,
+    "CurveMetric": _TASKS,
+    "DecisionMetric": _TASKS,
+    "ScoreMetric": _TASKS,
+    "RegressionMetric": [("regression", {}), ("outputs", {"multioutput": "raw_values"})],
+    "RankingMetric": [
         ("relevance", {"k": 3}),
         ("right_item", {"k": 2}),
         ("id_lists", {"k": 4, "from_ids": True}),
     ],
-    EntityMetric: [("tags", {"tags": TAGS})],
+    "EntityMetric": [("tags", {"tags": TAGS})],
 }
 # For metrics that take other data than their base class.
 _INSTEAD = {
@@ -178,7 +170,8 @@ class Case(NamedTuple):
 
 
 def cases_of(key):
-    by_base = (cases for base, cases in _BY_BASE.items() if issubclass(registry.classes[key], base))
+    bases = {base.__name__ for base in registry.classes[key].__mro__}
+    by_base = (cases for base, cases in _BY_BASE.items() if base in bases)
     found = _INSTEAD.get(key) or next(by_base, [])
     return [Case(key, *case) for case in (*found, *_BESIDES.get(key, []))]
 

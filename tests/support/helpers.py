@@ -190,3 +190,16 @@ def gradient(function, y_pred):
         tape.watch(y_pred)
         value = function(y_pred)
     return number(tf.convert_to_tensor(tape.gradient(value, y_pred)))
+
+
+def padded_tagger(metrics):
+    rng = np.random.default_rng(0)
+    tokens = rng.integers(1, 20, (32, 6)) * (np.arange(6) < rng.integers(1, 7, (32, 1)))
+    layers = [
+        keras.Input((6,)),
+        keras.layers.Embedding(20, 4, mask_zero=True),
+        keras.layers.Dense(1, "sigmoid"),
+    ]
+    model = keras.Sequential(layers)
+    model.compile("sgd", no_loss, metrics=metrics)
+    return model, tokens, tokens % 2

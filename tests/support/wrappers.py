@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.core import registry
 from tests.support.cases import REFERENCES, Case
 from tests.support.data import DATA, ITEMS, TAGS, N
 from tests.support.embedding_references import catalog, neighbors
@@ -40,6 +41,7 @@ KINDS = [
     Case("kid", "features", {}),
     Case("pq", "instances", {}),
 ]
+KINDS = [case for case in KINDS if case.key in registry.classes]
 
 
 class Wrapped(NamedTuple):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.cells import number_text
@@ -20,7 +19,6 @@ from keras_metrics_ext.evaluation.by_example import (
     values_by_example,
     worst_first,
 )
-from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.side_columns import side_columns
 
 _MOST_ROWS = 10
@@ -32,8 +30,8 @@ _MOST_LETTERS = 240
 def _example(data: Any, row: int) -> Any:
     if isinstance(data, Mapping):
         return {key: _example(data[key], row) for key in data}
-    item = getattr(data, "iloc", data)[row]
-    return device.to_numpy(item) if is_tensor(item) else np.asarray(item)
+    item = data[[row]] if hasattr(data, "toarray") else data[row]
+    return item.toarray()[0] if hasattr(item, "toarray") else np.asarray(item)
 
 
 def _scored(review: Review, chosen: list[Metric]) -> tuple[Metric, dict[str, Any]] | None:

@@ -1,0 +1,48 @@
+"""Forecasts."""
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+
+import keras_metrics_ext as kme
+from tests.support.cases import REFERENCES
+from tests.support.data import DATA
+from tests.support.helpers import assert_close, echo_model, with_mask
+
+
+def test_errors_by_horizon_with_or_without_a_trailing_axis():
+    y_true, y_pred = DATA["outputs"]
+    expected = sk.mean_absolute_error(y_true, y_pred, multioutput="raw_values")
+    for true, pred in (
+        (y_true, y_pred[..., None]),
+        (y_true[..., None], y_pred[..., None]),
+        (y_true[..., None], y_pred),
+    ):
+        assert_close(kme.mae(true, pred, multioutput="raw_values"), expected)
+    masked = with_mask(y_pred[..., None], np.arange(384).reshape(96, 4) >= 2)
+    assert_close(
+        kme.mae(y_true, masked, multioutput=None)[0],
+        sk.mean_absolute_error(y_true[1:, 0], y_pred[1:, 0]),
+    )
+
+
+def test_quantiles_of_a_horizon_and_a_scale_for_each_series():
+    y_true, y_pred = DATA["quantiles"]
+    metric = kme.PinballLoss([0.1, 0.5, 0.9], multioutput=None)
+    logs = echo_model((4, 3), [metric]).evaluate(
+        y_pred.reshape(24, 4, 3), y_true.reshape(24, 4), verbose=0, return_dict=True
+    )
+    assert_close(logs["pinball_loss/0.9"], sk.mean_pinball_loss(y_true, y_pred[:, 2], alpha=0.9))
+    with pytest.warns(UserWarning, match="from 0.25 to 0.75"):
+        assert_close(
+            kme.crps(y_true, y_pred), REFERENCES["crps"](y_true, y_pred, None, [0.25, 0.5, 0.75])
+        )
+    with pytest.raises(ValueError, match="must hold 2 quantiles"):
+        kme.interval_coverage(y_true, y_pred)
+    (y_true, y_pred), scales = DATA["outputs"], np.linspace(1, 3, 96)
+    assert_close(
+        kme.mase(y_true, y_pred, scale="naive", x={"naive": scales}),
+        (abs(y_true - y_pred).T / scales).mean(),
+    )
+    with pytest.warns(kme.InvalidInputWarning, match="1 targets of 0.*`wape`"):
+        kme.mape([0, 1], [1, 1])
