@@ -53,6 +53,12 @@ def _write_in_place(buffer: Tensor, rows: Tensor, start: Tensor) -> Tensor:
     return jax.lax.dynamic_update_slice_in_dim(buffer, rows, start, 0)
 
 
+def local_copy(x: Tensor) -> Tensor:
+    """Of an array that every device holds whole, so that using it involves no other process."""
+    is_spread = isinstance(x, jax.Array) and len(x.devices()) > 1 and x.is_fully_replicated
+    return x.addressable_data(0) if is_spread else x
+
+
 class OnJax(Portable):
     @property
     def has_float64(self) -> bool:  # type: ignore[override]
@@ -135,7 +141,11 @@ class OnJax(Portable):
         # A slice is compiled for each length, so few are used. NumPy must not see the buffer
         # itself, or the next step could not write to it in place.
         length = 4 ** max((count.bit_length() + 1) // 2, 5)
-        return np.array(variable.value[start : start + length])[:count]
+        value = local_copy(variable.value)
+        rows = value[start : start + length] if length < len(value) else value[start:].copy()
+        return (
+            np.asarray(rows)[:count] if 2 * count > length else np.array(np.asarray(rows)[:count])
+        )
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
         buffer = variable.value

@@ -169,14 +169,18 @@ class OnTensorFlow(Portable):
         # read. Gathering switches to that mode too, so it must not be done to XLA's variables.
         if (
             getattr(variable, "_is_written_in_parts", False)
+            and 16 * count < variable.shape[0]
             and not hasattr(variable.value, "values")
             and isinstance(variable.value, tf.Variable)
         ):
             return variable.value.sparse_read(np.arange(start, start + count)).numpy()
         return super().some_rows(variable, start, count)
 
+    def copies_of(self, variable: keras.Variable) -> Sequence[Any]:
+        return getattr(variable.value, "values", [variable])
+
     def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
-        first, *others = getattr(variable.value, "values", [variable.value])
+        first, *others = self.copies_of(variable)
         first.assign(value)
         for copy in others:
             copy.assign(np.zeros_like(value))

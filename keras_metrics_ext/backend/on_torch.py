@@ -47,8 +47,7 @@ def _has_float64(x: Tensor) -> bool:
 
 class OnTorch(Portable):
     ops = torch_ops
-    sums_replicas_since = (3, 16)
-    sums_replicas_each_step = True
+    compiles_steps = False
 
     @property
     def has_float64(self) -> bool:  # type: ignore[override]
@@ -170,12 +169,6 @@ class OnTorch(Portable):
     def dtype_of(self, x: Tensor) -> str:
         return str(x.dtype).removeprefix("torch.")
 
-    def replica_count(self) -> int:
-        return torch.distributed.get_world_size() if _is_distributed() else 1
-
-    def replica_id(self) -> Tensor:
-        return torch.distributed.get_rank() if _is_distributed() else 0
-
     def assign(self, variable: keras.Variable, value: Tensor) -> None:
         # Keras builds on the meta device, and may then start over on a real one.
         if not value.is_meta:
@@ -286,7 +279,3 @@ def _pooled_max(x: Tensor) -> tuple[Tensor, Tensor]:
     images = x.reshape(-1, _LANES, 1, x.shape[1]).contiguous(memory_format=torch.channels_last)
     largest, ids = torch.nn.functional.max_pool2d(images, (1, x.shape[1]), return_indices=True)
     return largest.reshape(-1), ids.reshape(-1)
-
-
-def _is_distributed() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()

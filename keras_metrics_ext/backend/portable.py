@@ -36,8 +36,8 @@ class Portable:
     counter_dtype = "int32"
     # The first Keras that sums a metric's variables over this framework's replicas.
     sums_replicas_since = (3, 0)
-    # Whether Keras then sums each of them at every step, whole.
-    sums_replicas_each_step = False
+    # Whether metrics may run inside graphs, which read only what is in variables.
+    compiles_steps = True
 
     # Running
 
@@ -167,7 +167,7 @@ class Portable:
         return self.to_numpy(self.read(variable))
 
     def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
-        return self.to_numpy(self.read(variable)[start : start + count])
+        return np.array(self.to_numpy(self.read(variable)[start : start + count]))
 
     def assign(self, variable: keras.Variable, value: Tensor) -> None:
         """Set this replica's copy, from inside an update."""
@@ -186,6 +186,21 @@ class Portable:
     def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
         """Set the sum over replicas, from outside an update, by giving it all to the first."""
         variable.assign(value)
+
+    def copies_of(self, variable: keras.Variable) -> Sequence[Any]:
+        """One for each replica."""
+        return [variable]
+
+    def remember(self, variables: Sequence[keras.Variable]) -> Callable[[], None]:
+        """A function that gives them back the values that they have now, on every replica."""
+        held = [copy for variable in variables for copy in self.copies_of(variable)]
+        values = [np.array(copy.numpy()) for copy in held]
+
+        def restore() -> None:
+            for copy, value in zip(held, values, strict=True):
+                copy.assign(value)
+
+        return restore
 
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
         """Overwrite some rows of `variable` at the cost of those rows alone."""

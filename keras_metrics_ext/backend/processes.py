@@ -1,0 +1,138 @@
+"""The other processes of a torch or JAX job, reached through the job's own key-value store.
+
+Unlike a collective operation, the store can be asked who is there, and a wait on it can end.
+"""
+
+import abc
+import pickle
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any, cast
+
+import keras
+
+# torch's store takes at most 8 MiB under a key, and JAX's client 4.
+_CHUNK = 2**21
+
+
+class Processes(abc.ABC):
+    rank: int
+    count: int
+
+    @abc.abstractmethod
+    def put(self, key: str, value: bytes) -> None: ...
+
+    @abc.abstractmethod
+    def get(self, key: str, seconds: float) -> bytes | None:
+        """None if it has not been put in that time."""
+
+    @abc.abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    def have_all_put(self, key: str) -> bool:
+        return all(self.get(f"{key}/{rank}", 0.0) is not None for rank in range(self.count))
+
+    def gather(self, key: str, value: Any, seconds: float) -> list[Any]:
+        """Each process's value, by rank. A `key` serves once."""
+        data = pickle.dumps(value)
+        chunks = [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
+        for place, chunk in enumerate(chunks):
+            self.put(f"{key}/chunks/{self.rank}/{place}", chunk)
+        self.put(f"{key}/count/{self.rank}", b"%d" % len(chunks))
+        found = [
+            value if rank == self.rank else self._value_of(key, rank, seconds)
+            for rank in range(self.count)
+        ]
+        self.put(f"{key}/read/{self.rank}", b"1")
+        # The first process may hold the store, and must not end while another still reads.
+        for rank in range(self.count):
+            self.get(f"{key}/read/{rank}", seconds)
+        for place in range(len(chunks)):
+            self.delete(f"{key}/chunks/{self.rank}/{place}")
+        self.put(f"{key}/done/{self.rank}", b"1")
+        for rank in range(self.count if self.rank == 0 else 0):
+            self.get(f"{key}/done/{rank}", seconds)
+        return found
+
+    def _value_of(self, key: str, rank: int, seconds: float) -> Any:
+        if (count := self.get(f"{key}/count/{rank}", seconds)) is None:
+            raise TimeoutError(
+                f"Process {rank} of {self.count} did not come within {seconds:g} seconds."
+            )
+        chunks = (self.get(f"{key}/chunks/{rank}/{place}", seconds) for place in range(int(count)))
+        return pickle.loads(b"".join(cast(Iterator[bytes], chunks)))
+
+
+class _OfTorch(Processes):
+    _POLL = 0.005
+
+    def __init__(self, distributed: Any) -> None:
+        self.rank = distributed.get_rank()
+        self.count = distributed.get_world_size()
+        self._store = distributed.distributed_c10d._get_default_store()
+
+    def put(self, key: str, value: bytes) -> None:
+        self._store.set(key, value)
+
+    def get(self, key: str, seconds: float) -> bytes | None:
+        # Its own `wait` prints a stack trace when the time is up.
+        deadline = time.monotonic() + seconds
+        while not self._store.check([key]):
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(self._POLL)
+        return self._store.get(key)
+
+    def delete(self, key: str) -> None:
+        self._store.delete_key(key)
+
+
+class _OfJax(Processes):
+    _SHORTEST_WAIT = 0.5
+
+    def __init__(self, jax: Any) -> None:
+        self.rank = jax.process_index()
+        self.count = jax.process_count()
+        self._client = jax._src.distributed.global_state.client
+
+    def put(self, key: str, value: bytes) -> None:
+        self._client.key_value_set_bytes(key, value, allow_overwrite=True)
+
+    def get(self, key: str, seconds: float) -> bytes | None:
+        try:
+            return self._client.blocking_key_value_get_bytes(
+                key, int(1000 * max(seconds, self._SHORTEST_WAIT))
+            )
+        except RuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error):
+                raise
+            return None
+
+    def delete(self, key: str) -> None:
+        self._client.key_value_delete(key)
+
+
+def torch_distributed() -> Any:
+    """`torch.distributed`, if this is one of several processes on that backend."""
+    if keras.backend.backend() != "torch":
+        return None
+    module = sys.modules["torch"].distributed
+    return (
+        module
+        if module.is_available() and module.is_initialized() and module.get_world_size() > 1
+        else None
+    )
+
+
+def other_processes() -> Processes | None:
+    """None in a job of one process."""
+    if distributed := torch_distributed():
+        return _OfTorch(distributed)
+    is_spread = keras.backend.backend() == "jax" and sys.modules["jax"].process_count() > 1
+    return _OfJax(sys.modules["jax"]) if is_spread else None
+
+
+def is_first_process() -> bool:
+    processes = other_processes()
+    return processes is None or processes.rank == 0
