@@ -40,7 +40,11 @@ BY_SIDE |= kme.evaluate(_CLUSTERED, LABELS, SCORES, x={"query": QUERIES})
 def launch(*arguments):
     flags = "--xla_force_host_platform_device_count=2" if BACKEND == "jax" else ""
     return run_python(
-        "-m", "tests.support.on_devices", *arguments, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {flags}"
+        "-m",
+        "tests.support.on_devices",
+        *arguments,
+        check=False,
+        XLA_FLAGS=f"{os.environ['XLA_FLAGS']} {flags}",
     )
 
 
@@ -55,9 +59,12 @@ def test_two_devices(tmp_path):
     for output in outputs:
         needed = {"tensorflow": (3, 10), "torch": (3, 16)}.get(BACKEND, (3, 0))
         if tuple(map(int, keras.__version__.split(".")[:2])) < needed:
-            assert "`f1` will be wrong" in output.stderr and "Upgrade to Keras 3." in output.stderr
+            assert (
+                "cannot be right here" in output.stderr and "Upgrade to Keras 3." in output.stderr
+            )
             continue
-        assert "Warning: `" not in output.stderr.replace("`roc_auc` comes from binned", "")
+        assert output.returncode == 0, output.stderr[-4000:]
+        assert "Warning: `" not in output.stderr
         logs = json.loads(output.stdout.splitlines()[-1])
         assert_close([logs[f"side_{key}"] for key in BY_SIDE], list(BY_SIDE.values()), 1e-6)
         for prefix in ("", "val_"):

@@ -12,7 +12,6 @@ from keras_metrics_ext.classification.curves import (
     RARER_CLASS,
     KeepsScores,
     class_totals,
-    exact,
     largest_gap,
 )
 from keras_metrics_ext.classification.operating_points import cut_between
@@ -21,7 +20,6 @@ from keras_metrics_ext.classification.readers.scores import CutReader
 from keras_metrics_ext.classification.statistics.binning import CutStatistic, thresholds_of
 from keras_metrics_ext.classification.statistics.bins import (
     as_probabilities,
-    default_bins,
     thresholds,
 )
 from keras_metrics_ext.classification.statistics.counts import Counts, CountStatistic
@@ -47,6 +45,8 @@ from keras_metrics_ext.state.statistic import Statistic
 
 # Values this close to the best differ by rounding alone.
 _ROUNDING = 1e-11
+# Of equally good thresholds, one of so many fixed ones is taken if it can be.
+_ROUND_THRESHOLDS = 8192
 
 
 @saveable
@@ -167,7 +167,7 @@ class BestThreshold(KeepsScores, Composite):
             values[:-1] if scores[-1:] == (-INF if ranked.are_logits else 0) else values
         )
         is_best = merits >= (best := merits.max()) - _ROUNDING * abs(best)
-        cuts = thresholds(default_bins(ranked.layout.width))
+        cuts = thresholds(_ROUND_THRESHOLDS)
         cuts = cuts[np.argsort(np.abs(cuts - 0.5), kind="stable")]
         hits = is_best[np.searchsorted(-scores, -cut_points(cuts, ranked.are_logits, "float32"))]
         if hits.any() or best == -INF:
@@ -179,11 +179,14 @@ class BestThreshold(KeepsScores, Composite):
             best, cut_between(edges[place + 1], edges[place], ranked.are_logits, False, self)
         )
 
-    def formula(self, histogram: Histogram, kept: KeptScores | None = None) -> Tensor:
+    def formula(self, view: Any, running: Histogram | None = None) -> Tensor:
         """The best value and its threshold, along the last axis."""
-        kept = exact(kept)
-        best = self._among_bins(histogram) if kept is None else kept.apply(self._among_scores, (2,))
-        if (histogram if kept is None else kept).layout.link != "margin":
+        view = running if view is None else view
+        if isinstance(view, KeptScores):
+            best = self._of_kept(view, lambda kept: kept.apply(self._among_scores, (2,)), True)
+        else:
+            best = self._among_bins(view)
+        if view.layout.link != "margin":
             return best
         value, chance = ops.unstack(best, axis=-1)
         return ops.stack([value, ops.log(chance / (1.0 - chance))], axis=-1)

@@ -1,7 +1,7 @@
 """The base of metrics on the ROC and precision-recall curves.
 
-Scores are kept, so the epoch's value is exact. Bins beside them give a step's running value, and
-the epoch's if there was no room for the scores.
+Scores are kept, so the epoch's value is exact, or past a budget within a known error. A few bins
+beside them give a step's running value.
 """
 
 import functools
@@ -16,7 +16,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.probabilities import ScoreMetric
 from keras_metrics_ext.classification.readers.scores import AnyScaleReader, ScoreReader
-from keras_metrics_ext.classification.statistics.binning import HistogramStatistic
+from keras_metrics_ext.classification.statistics.binning import HistogramStatistic, PairStatistic
 from keras_metrics_ext.classification.statistics.bins import NUM_BINS
 from keras_metrics_ext.classification.statistics.counts import Counts
 from keras_metrics_ext.classification.statistics.histogram import Curve, Histogram, PairHistogram
@@ -31,8 +31,8 @@ from keras_metrics_ext.core.examples import ClassValues
 from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.core.row_metric import MAX_SAMPLES
+from keras_metrics_ext.core.notices import explain_nan, warn_once
+from keras_metrics_ext.core.row_metric import MAX_SAMPLES, explain_lost_rows
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.reducer import both
@@ -48,7 +48,7 @@ from keras_metrics_ext.intervals.methods import (
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
-# A binned value that may be further off than this gets a warning.
+# A value that may be further off than this is refused, or with `num_bins` gets a warning.
 _TOLERATED = 1e-3
 RARER_CLASS = " of the rarer class"
 
@@ -62,8 +62,8 @@ class KeepsScores(Metric):
     )
     max_samples: int | None = argument(
         MAX_SAMPLES,
-        "How many rows of scores to make room for: by default 4,194,304 scores in all. Past it "
-        "the value comes from bins.",
+        "How many rows of scores to keep exactly: by default 4,194,304 scores in all. Past it, "
+        "neighbouring scores are merged.",
         default=None,
     )
 
@@ -72,7 +72,8 @@ class KeepsScores(Metric):
             raise refusal(
                 "max_samples", "None with `num_bins`, which keeps no scores", self.max_samples
             )
-        return (bins,) if self.num_bins else (bins, ScoreStatistic(bins.reader, self.max_samples))
+        kept = ScoreStatistic(bins.reader, self.max_samples, isinstance(bins, PairStatistic))
+        return (bins,) if self.num_bins else (kept, bins)
 
     def _binning_error(self, bins: Any) -> float:
         """How far the value of these bins can be from the exact one."""
@@ -82,43 +83,60 @@ class KeepsScores(Metric):
         super()._review(results, state_view)
         if not isinstance(self._statistics[0], HistogramStatistic):
             return
-        bins, kept = [*map(state_view.view, self._statistics), None][:2]
-        if exact(kept) is None and (bound := self._binning_error(bins)) > _TOLERATED:
-            fix = (
-                f"Pass `max_samples={kept.rows.needed}` or more" if kept else "Leave `num_bins` out"
-            )
+        if (bound := self._binning_error(state_view.view(self._statistics[0]))) > _TOLERATED:
             message = (
-                f"`{self.name}` comes from binned scores, and may be off by up to {bound:.2g}."
+                f"`{self.name}` comes from binned scores, and may be off by up to {bound:.2g}. "
+                "Leave `num_bins` out for the exact value."
             )
-            warn_once(self, "bins", f"{message} {fix} for the exact value.", UserWarning)
+            warn_once(self, "bins", message, UserWarning)
+
+    def _of_kept(
+        self, kept: KeptScores, value_of: Callable[[KeptScores], Any], is_pair: bool = False
+    ) -> Any:
+        """NaN where merged scores leave too much doubt. Of a pair, that is about its first."""
+        explain_lost_rows(self, kept.rows)
+        value = value_of(kept)
+        if not kept.rows.is_condensed or kept.layout.resampled:
+            return value
+        own, *ends = (
+            x.values if isinstance(x, Parts) else x
+            for x in (value, *map(value_of, kept.at_best_and_worst()))
+        )
+        error = np.nan_to_num(np.abs(np.array(ends) - own)).max(axis=0)
+        error = error[..., :1] if is_pair else error
+        if error.max() <= _TOLERATED:
+            return value
+        message = (
+            f"NaN in `{self.name}`: it had to merge neighbouring scores, and could be off by "
+            f"{error.max():.2g}. Pass a `max_samples` that holds all rows, or score fewer "
+            "classes or groups."
+        )
+        explain_nan(self, "merged", message)
+        own = np.where(error > _TOLERATED, NAN, own)
+        return value._replace(values=own) if isinstance(value, Parts) else own
 
 
-def exact(kept: KeptScores | None) -> KeptScores | None:
-    """`kept`, if it holds all scores."""
-    return None if kept is None or kept.rows.needed else kept
+def scores_in(view: Any, running: Any = None) -> Histogram | Ranked:
+    """On the host, each class's scores against the rest."""
+    if isinstance(view, KeptScores):
+        if view.rows.needed:
+            raise ValueError(
+                f"There was no room for all scores. Pass `max_samples={view.rows.needed}`."
+            )
+        return view.ranked(view.rows.values)
+    is_by_pairs = isinstance(view, PairHistogram)
+    return view.against_each(1 - np.eye(view.layout.width)) if is_by_pairs else view
 
 
-def scores_in(bins: Any, kept: KeptScores | None = None) -> Histogram | Ranked:
-    """On the host, each class's scores against the rest: exact if they can be."""
-    if kept := exact(kept):
-        return kept.ranked(kept.rows.values)
-    is_by_pairs = isinstance(bins, PairHistogram)
-    return bins.against_each(1 - np.eye(bins.layout.width)) if is_by_pairs else bins
-
-
-def class_totals(bins: Any, kept: KeptScores | None = None) -> Counts:
+def class_totals(view: Any, running: Any = None) -> Counts:
     """On the host, each class's positives as its `tp` and its negatives as its `tn`."""
-    if kept := exact(kept):
-        layout = kept.layout
-        positives, negatives = kept.class_totals()
+    if isinstance(view, KeptScores):
+        positives, negatives = view.class_totals()
     else:
-        layout = bins.layout
-        if isinstance(bins, PairHistogram):
-            bins = bins.against_each(1 - np.eye(layout.width))
-        positives = bins.positives.sum(axis=-1)
-        negatives = bins.negatives.sum(axis=-1)
+        bins = scores_in(view)
+        positives, negatives = bins.positives.sum(axis=-1), bins.negatives.sum(axis=-1)
     none = np.zeros_like(positives)
-    return Counts(layout, positives, none, none, negatives)
+    return Counts(view.layout, positives, none, none, negatives)
 
 
 def largest_gap(value: Any, *others: Any) -> float:
@@ -152,7 +170,9 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return "whole" if self.average == "samples" else self.resolve(layout)[0]
 
     def class_values(self, layout: Layout, *views: Any) -> ClassValues:
-        view = views[0] if views[0] is not None else views[1].ranked(views[1].rows.values)
+        view = (
+            views[0].ranked(views[0].rows.values) if isinstance(views[0], KeptScores) else views[0]
+        )
         return self.values_of_classes(layout, view, self.defined_score)
 
     def declare(self) -> tuple[Statistic, ...]:
@@ -175,16 +195,19 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
     def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
         return self.averaged(view, score)
 
-    def formula(self, view: Any, kept: KeptScores | None = None) -> Tensor | Parts:
+    def formula(self, view: Any, running: Any = None) -> Tensor | Parts:
         if isinstance(view, Sums):
             return view.mean[..., 0]
-        return self._scored(self.defined_score, view, kept)
+        return self._scored(self.defined_score, view, running)
 
     def _scored(
-        self, score: Callable[[Any], Tensor], bins: Any, kept: KeptScores | None = None
+        self, score: Callable[[Any], Tensor], view: Any, running: Any = None
     ) -> Tensor | Parts:
-        if (kept := exact(kept)) is None:
-            return self._combined(bins, score)
+        if not isinstance(view, KeptScores):
+            return self._combined(running if view is None else view, score)
+        return self._of_kept(view, functools.partial(self._of_scores, score))
+
+    def _of_scores(self, score: Callable[[Any], Tensor], kept: KeptScores) -> Tensor | Parts:
         if many := kept.by_parts():
             return self._combined(many, lambda view: view.scored(score))
         if self.average is not None:
@@ -219,10 +242,10 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
 
     def scores_by_class(self) -> Histogram | Ranked:
         """The scores so far, exact if they can be."""
-        bins, *rows = final_views(self)
-        if isinstance(bins, Sums):
+        view = final_views(self)[0]
+        if isinstance(view, Sums):
             raise refusal("average", "another than 'samples' for a curve", self.average)
-        return scores_in(bins, *rows)
+        return scores_in(view)
 
     def _histogram_of(self, class_id: int | None) -> Histogram:
         view = self.scores_by_class()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
+from keras_metrics_ext.state.sharing import Shared
 from keras_metrics_ext.state.state import State
-from keras_metrics_ext.state.statistic import SharedBuffer
 
 # Every member of a family is a `Metric`, which this module cannot name.
 M = TypeVar("M", bound=AbstractMetric)
@@ -47,14 +47,15 @@ def state_of(metric: AbstractMetric) -> State:
     return root_of(metric)._state
 
 
-def share_rows(metrics: Sequence[AbstractMetric], owner: object) -> None:
-    """Let metrics that `giver` always feeds together keep their rows once."""
+def share_statistics(metrics: Sequence[AbstractMetric], owner: object) -> list[Shared]:
+    """Let metrics that `owner` always feeds together keep each statistic once."""
     keepers = collections.defaultdict(list)
     for metric in metrics:
-        for statistic in set(metric._statistics) - metric._state.accumulators.keys():
-            if statistic.keeps_rows:
+        for statistic in dict.fromkeys(metric._statistics):
+            if statistic not in (*metric._state.accumulators, *metric._state.shared):
                 keepers[statistic].append(metric._state)
-    for statistic, states in keepers.items():
-        shared = SharedBuffer(owner)
-        for state in states if len(states) > 1 else ():
+    shares = {s: Shared(owner, states) for s, states in keepers.items() if len(states) > 1}
+    for statistic, shared in shares.items():
+        for state in shared.members:
             state.shared[statistic] = shared
+    return list(shares.values())

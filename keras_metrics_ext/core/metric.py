@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device, on_host, ops
+from keras_metrics_ext.backend.processes import torch_distributed
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core import events
 from keras_metrics_ext.core.arguments import (
@@ -192,7 +193,8 @@ class Metric(AbstractMetric):
 
     @property
     def variables(self) -> list[keras.Variable]:
-        ours = self._state.variables
+        # keras_hooks/torch_processes.py says why, and does the joining.
+        ours = [] if torch_distributed() else self._state.variables
         return list({id(v): v for v in (*super().variables, *ours)}.values())
 
     def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:

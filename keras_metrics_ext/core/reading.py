@@ -21,14 +21,14 @@ def read_state(
     state = metric._state
 
     def fetch(statistic: Statistic) -> Snapshot | None:
+        if is_final and state.joined is not None:
+            return state.joined.get(statistic)
         wanted = state.falls_back() if falls_back is None else falls_back
-        if (accumulator := state.accumulator_of(statistic, wanted)) is None:
-            return None
-        if not is_final:
-            return accumulator.read(is_running)
-        snapshot = accumulator.export()
-        fault = state.outside_faults.get(statistic)
-        return snapshot._replace(findings={**snapshot.findings, fault: 1}) if fault else snapshot
+        return (
+            state.export(statistic, wanted)
+            if is_final
+            else state.read(statistic, wanted, is_running)
+        )
 
     return StateView(fetch, is_final, is_running, training)
 

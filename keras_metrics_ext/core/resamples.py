@@ -65,7 +65,6 @@ class ResampledMetric:
     """One metric on the resamples. Each pass is made once, for all its keys and groups."""
 
     resamples: Resamples
-    # The first may be a stand-in that nothing was counted for.
     statistics: tuple[Statistic, ...]
     results: Callable[[StateView], list[Result]]
     cases: Measure
@@ -93,7 +92,7 @@ class ResampledMetric:
         results = self.results(self.resamples.plain)
         keys = [key for result in results for key in result.keys]
         values = self._found[id(self.resamples.plain)] = as_columns(results)
-        obstacle = self.resamples.obstacle(self.statistics[-1])
+        obstacle = self.resamples.obstacle(self.statistics[0])
         found: Estimates = {key: [] for key in keys}
         for *group, column in np.ndindex(values.shape):
             value = float(values[(*group, column)])
@@ -118,7 +117,7 @@ class _Evidence:
         self.value = value
         self.noun = resampled.resamples.units.noun
         self.units_in = resampled.resamples.units.count_filling
-        self.sample_info = resampled.resamples.sample_info(resampled.statistics[-1])
+        self.sample_info = resampled.resamples.sample_info(resampled.statistics[0])
 
     def _own(self, table: np.ndarray) -> np.ndarray:
         """From `(resamples, groups, ..., keys)`, where one column may stand for all keys."""

@@ -13,12 +13,14 @@ from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import explain_nan, warn_once
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.state.row_buffers import MAX_BYTES
 from keras_metrics_ext.state.rows import Repeats, Rows
 from keras_metrics_ext.state.step import current_step
 
 MAX_SAMPLES = integer(1, 2**30 - 1)
 ABOUT_MAX_SAMPLES = (
-    "How many rows to make room for: by default 1,048,576, or fewer if they are wide."
+    "The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop of your own "
+    "needs it, past 1,048,576 rows."
 )
 
 
@@ -45,9 +47,7 @@ class RowMetric(Metric):
     def on_repeated_rows(
         self, rows: Rows, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()
     ) -> Tensor:
-        if needed := rows.needed:
-            message = f"NaN in `{self.name}`: it has no room for all {needed:,} rows."
-            explain_nan(self, needed, f"{message} Pass `max_samples={needed}` or more.")
+        explain_lost_rows(self, rows)
         if not can_reach_host(self):
             rows = rows._replace(are_withheld=True)
         return rows.apply(function, shape)
@@ -55,6 +55,15 @@ class RowMetric(Metric):
 
 def _unless_empty(function: Callable[..., Any], shape: tuple[int, ...]) -> Callable[..., Any]:
     return lambda *blocks: function(*blocks) if len(blocks[0]) else np.full(shape, NAN)
+
+
+def explain_lost_rows(metric: Metric, rows: Rows) -> None:
+    if needed := rows.needed:
+        message = (
+            f"NaN in `{metric.name}`: it has no room for all {needed:,} rows. Pass `max_samples="
+            f"{needed}` or more, if they fit in {MAX_BYTES >> 30} GiB; otherwise score fewer."
+        )
+        explain_nan(metric, needed, message)
 
 
 def can_reach_host(metric: Metric) -> bool:

@@ -94,7 +94,7 @@ class Review:
             metric = self.metric_for(name, given)
             statistics = metric._statistics
             state_view = state_view_of(metric, self.data, y_pred)
-            if not state_view.refusals(statistics[0]) and state_view.has_data(statistics[-1]):
+            if not state_view.refusals(statistics[0]) and state_view.has_data(statistics[0]):
                 yield name, metric, list(map(state_view.view, statistics))
 
     def rows(self, metric: Metric) -> Iterator[tuple[str, list[np.ndarray]]]:

@@ -8,13 +8,16 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.core.family import leaves_of, share_rows
+from keras_metrics_ext.core.composite import overrides_keras_methods
+from keras_metrics_ext.core.family import leaves_of, share_statistics
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.keras_hooks import patching
+from keras_metrics_ext.keras_hooks import patching, steps
 from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container, token_of
 from keras_metrics_ext.keras_hooks.takeover import take_over
+from keras_metrics_ext.state.sharing import resetting_together
+from keras_metrics_ext.state.step import current_step
 from keras_metrics_ext.wrappers.foreign import Foreign
 from keras_metrics_ext.wrappers.prepared import Transformed
 
@@ -75,6 +78,27 @@ def _refuse_clashes(entries: list[Compiled]) -> None:
             )
 
 
+def _reset_together(reset_state: Callable[[Any], None], container: Any) -> None:
+    with resetting_together(container._shares):
+        reset_state(container)
+
+
+def _share(container: Any, entries: list[Compiled]) -> None:
+    """Only Keras's own steps are sure to feed all of a list's metrics together."""
+    step = current_step()
+    if not step or not steps.has_stock_class(step.model):
+        return
+    shares = []
+    for group in {id(entry.group): entry.group for entry in entries}.values():
+        ours = [metric for metric in group.metrics if isinstance(metric, Metric)]
+        plain = [
+            m for m in ours if not overrides_keras_methods(m) and len(_stateful_objects(m)) == 1
+        ]
+        shares += share_statistics(plain, token_of(container))
+    vars(container)["_shares"] = shares
+    patching.around_method(container, "reset_state", _reset_together)
+
+
 def _build(build: Callable[..., None], container: Any, y_true: Any, y_pred: Any) -> None:
     build(container, y_true, y_pred)
     if not any(isinstance(entry.metric, Metric) for entry in in_container(container)):
@@ -94,14 +118,12 @@ def _build(build: Callable[..., None], container: Any, y_true: Any, y_pred: Any)
     except ValueError:
         container.built = False
         raise
-    for group in {id(entry.group): entry.group for entry in entries}.values():
-        ours = [metric for metric in group.metrics if isinstance(metric, Metric)]
-        share_rows(ours, token_of(container))
     for entry in entries:
         # TensorFlow's first epoch would start from whatever the object has already seen.
         if isinstance(entry.metric, Metric) and keras.backend.backend() == "tensorflow":
             with device.outside_graph():
                 entry.metric.reset_state()
+    _share(container, entries)
 
 
 def plan() -> list[patching.Patch]:

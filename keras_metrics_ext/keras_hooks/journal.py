@@ -19,11 +19,15 @@ class Journal:
     origins: dict[tuple[bool, str], tuple[Any, str]] = dataclasses.field(default_factory=dict)
     # Each explains a NaN that a step could not, without waiting for its device.
     if_loss_is_nan: set[Callable[[], None]] = dataclasses.field(default_factory=set)
-    # How this model's steps read each accumulator's batches. Another model may share the metric.
+    # How the last step read each accumulator's batches. Another model may share the metric.
     layouts: dict[Any, Layout] = dataclasses.field(default_factory=dict)
     # Whether a `fit` is running, and whether the last one had validation data.
     is_fitting: bool = False
     fit_validates: bool = False
+    # Whether training steps have run whose epoch's values are still to be read.
+    is_in_epoch: bool = False
+    # How many batches an epoch has, by whether it is of training; None if that is unknown.
+    batch_counts: dict[bool, int | None] = dataclasses.field(default_factory=dict)
     # What Keras is about to narrow, of the data of the `fit` or `evaluate` that is running.
     narrowing: Any = None
     # Whether a JAX training step made a mask where no metric can reach it.

@@ -12,6 +12,7 @@ from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.keras_hooks import compiled, masks, patching
 from keras_metrics_ext.keras_hooks.journal import Journal, journals
 from keras_metrics_ext.keras_hooks.staleness import note_weights
+from keras_metrics_ext.keras_hooks.torch_processes import join_torch_processes
 from keras_metrics_ext.state.step import Step, within
 
 
@@ -59,8 +60,11 @@ def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
     if journal.has_lost_mask and journal.was_training:
         masks.blame(entries)
     note_weights(model, [entry.metric for entry in entries], bool(journal.was_training))
+    journal.is_in_epoch = False
+    join_torch_processes([entry.metric for entry in entries])
+    reads: Any = {} if journal.was_stock else None
     fed = {id(entry.metric) for entry in entries if entry.group and journal.was_stock}
-    with within(Step(model, journal.was_training, is_over=True, fed=fed)) as step:
+    with within(Step(model, journal.was_training, is_over=True, fed=fed, reads=reads)) as step:
         final = model.get_metrics_result()
     if logs.keys() == final.keys():
         return final

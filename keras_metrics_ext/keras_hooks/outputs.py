@@ -132,7 +132,7 @@ def _build(build: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> 
     if not compiled.has_ours(model):
         return build(model, *args, **kwargs)
     compute_metrics = model.compute_metrics
-    step = Step(model, None)
+    step = Step(model, None, steps_per_execution=model.steps_per_execution)
 
     def noting(x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         note(step, y, y_pred, sample_weight)

@@ -49,6 +49,8 @@ def _on_tensorflow(model: Any) -> Predictor:
 def _on_jax(model: Any) -> Predictor:
     import jax
 
+    from keras_metrics_ext.backend.on_jax import local_copy
+
     def make() -> Any:
         keys: list[Any] = []
 
@@ -60,9 +62,7 @@ def _on_jax(model: Any) -> Predictor:
         return step if model.run_eagerly or not model.jit_compile else jax.jit(step), keys
 
     def local(variable: Any) -> Any:
-        value = variable.value
-        is_spread = isinstance(value, jax.Array) and len(value.devices()) > 1
-        return value.addressable_data(0) if is_spread and value.is_fully_replicated else value
+        return local_copy(variable.value)
 
     step, keys = _compiled_once(model, make)
     state: list[Any] = []

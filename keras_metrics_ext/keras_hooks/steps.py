@@ -11,6 +11,7 @@ import keras
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.keras_hooks import (
     compiled,
+    draining,
     logs,
     masks,
     order,
@@ -47,6 +48,11 @@ def _has_keras_own(model: Any, methods: Iterable[str]) -> bool:
 def is_stock(model: Any, phase: str) -> bool:
     """Whether only Keras's own code sees the logs of this phase's step."""
     return _has_keras_own(model, (f"{phase}_step", "compute_metrics", "get_metrics_result"))
+
+
+def has_stock_class(model: Any) -> bool:
+    methods = ("train_step", "test_step", "compute_metrics")
+    return all(getattr(type(model), name) is getattr(keras.Model, name) for name in methods)
 
 
 def _feeds_loss_and_metrics_alike(model: Any, phase: str) -> bool:
@@ -93,7 +99,7 @@ def _make_function(
         model,
         training,
         is_stock=_feeds_loss_and_metrics_alike(model, phase),
-        layouts=journal.layouts,
+        steps_per_execution=model.steps_per_execution,
         if_loss_is_nan=journal.if_loss_is_nan,
         packed=journal.packed if packs else None,
     )
@@ -114,11 +120,13 @@ def _make_function(
     def function(*args: Any, **kwargs: Any) -> Any:
         journal.was_training = training
         journal.was_stock = packs
+        journal.layouts = like.layouts
+        journal.is_in_epoch = training
         with patching.for_a_while(watchers):
             returned = run(*args, **kwargs)
         if journal.packed and packs:
             logs.unpack(_logs_in(returned), journal.packed)
-        return returned
+        return draining.after_execution(model, like, journal.batch_counts.get(training), returned)
 
     setattr(model, name, function)
     return made and function
@@ -142,6 +150,7 @@ def _compute_in_step(
     )
     owner = compiled.token_of(model._compile_metrics)
     step = dataclasses.replace(outer, x=x, calls={}, owner=owner, outputs=list(outer.outputs))
+    step.reads = {} if step.is_stock and step.packed is not None else None
     if "losses" in status.installed:
         outputs.note(step, y, y_pred, sample_weight, is_of_loss=step.is_stock)
     with within(step):

@@ -12,6 +12,7 @@ from typing import Any
 
 import keras
 
+from keras_metrics_ext.backend.processes import torch_distributed
 from keras_metrics_ext.core.family import descendants_of, leaves_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
@@ -109,6 +110,10 @@ _CONSEQUENCES = {
 def check(metric: Metric) -> None:
     if metric in _checked or (model := _calling_model()) is None:
         return
+    if "steps" in status.missing and torch_distributed():
+        raise ValueError(
+            f"As {status.missing['steps']}, `{metric.name}` would score only this process's share."
+        )
     _checked.add(metric)
     for hook, consequences in _CONSEQUENCES.items():
         if hook in status.missing:

@@ -1,108 +1,202 @@
-"""What adds up one statistic's batches, in variables or just in memory."""
+"""What adds up one statistic's batches: in variables, or just in memory."""
 
+import abc
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.faults import Findings, add_findings
+from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.faults import add_findings
 from keras_metrics_ext.state.findings import FindingsTally
-from keras_metrics_ext.state.statistic import Allocate, SharedBuffer, SharingStore, Statistic
+from keras_metrics_ext.state.row_store import RowStore
+from keras_metrics_ext.state.statistic import Allocate, MemoryStore, Statistic, Store
 from keras_metrics_ext.state.view import Snapshot
 
 
-class Accumulator:
-    """One statistic's variables."""
+@on_host()
+def merged(
+    statistic: Statistic, first: Snapshot, second: Snapshot, is_interleaved: bool = False
+) -> Snapshot:
+    """The snapshot of both snapshots' data, which different workers have seen."""
+    if first.layout != second.layout or first.layout.link != second.layout.link:
+        raise ValueError(
+            "Only state of one kind of data can be merged, and not logits with probabilities. "
+            f"Received: {first.layout} and {second.layout}"
+        )
+    summary = first.summary if second.summary is None else second.summary
+    if first.summary is not None and second.summary is not None:
+        before = 0 if first.examples is None else int(np.sum(first.examples))
+        summary = statistic.merge(first.summary, statistic.after(summary, before, is_interleaved))
+    counts = (
+        a if b is None else b if a is None else a + b
+        for a, b in zip(first[3:], second[3:], strict=True)
+    )
+    layout = first.layout.changed(is_folded=first.layout.is_folded or second.layout.is_folded)
+    return Snapshot(layout, summary, add_findings(first.findings, second.findings), *counts)
 
-    def __init__(self, statistic: Statistic, snapshot: Snapshot, allocate: Allocate) -> None:
+
+class Accumulator(abc.ABC):
+    def __init__(self, statistic: Statistic, layout: Layout, store: Store) -> None:
         self.statistic = statistic
-        self.layout = snapshot.layout
-        self.store = statistic.store(snapshot.summary, allocate)
-        self.findings = FindingsTally(allocate)
-        # By the field of `Snapshot` that each adds up.
-        self.counters: dict[str, keras.Variable] = {}
-        if snapshot.sample_info is not None:
-            self.counters["examples"] = allocate((1,), device.counter_dtype)
-            self.counters["sample_info"] = allocate(tuple(snapshot.sample_info.shape), "float32")
+        self.store = store
+        self.layout = layout
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        self._layout = layout
+        if isinstance(self.store, RowStore):
+            self.store.layout = layout
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return [*self.store.variables, self.findings.variable, *self.counters.values()]
+        return self.store.variables
+
+    def add(self, snapshot: Snapshot) -> None:
+        layout = snapshot.layout
+        if layout.link != self.layout.link or layout.is_folded:
+            is_folded = layout.is_folded or self.layout.is_folded
+            self.layout = self.layout.changed(link=layout.link, is_folded=is_folded)
+        self.store.add(snapshot.summary)
+        self._count(snapshot)
+
+    def absorb(self, snapshot: Snapshot) -> None:
+        total = merged(self.statistic, self.export(), snapshot)
+        self.store.replace(total.summary)
+        self._set_counts(total)
+
+    @abc.abstractmethod
+    def _count(self, snapshot: Snapshot) -> None: ...
+
+    @abc.abstractmethod
+    def _set_counts(self, total: Snapshot) -> None: ...
+
+    @abc.abstractmethod
+    def examples(self) -> Tensor:
+        """How many live ones have come, if the statistic numbers them."""
+
+    @abc.abstractmethod
+    def read(self, running: bool) -> Snapshot:
+        """As tensors."""
+
+    @abc.abstractmethod
+    def export(self) -> Snapshot:
+        """On the host and in full precision."""
+
+    @abc.abstractmethod
+    def reset(self) -> None: ...
+
+
+class InVariables(Accumulator):
+    def __init__(self, statistic: Statistic, snapshot: Snapshot, allocate: Allocate) -> None:
+        super().__init__(statistic, snapshot.layout, statistic.store(snapshot.summary, allocate))
+        # The statistic that a stand-in is for has them.
+        self.findings = None if statistic.stands_in else FindingsTally(allocate)
+        # By the field of `Snapshot` that each adds up.
+        self._counters: dict[str, keras.Variable] = {}
+        if snapshot.sample_info is not None:
+            self._counters["examples"] = allocate((1,), device.counter_dtype)
+            self._counters["sample_info"] = allocate(tuple(snapshot.sample_info.shape), "float32")
+
+    @property
+    def _tallies(self) -> list[keras.Variable]:
+        return [*([self.findings.variable] if self.findings else ()), *self._counters.values()]
+
+    @property
+    def variables(self) -> list[keras.Variable]:
+        return [*self.store.variables, *self._tallies]
+
+    def _count(self, snapshot: Snapshot) -> None:
+        if self.findings:
+            self.findings.add(snapshot.findings)
+        for name, counter in self._counters.items():
+            backend.increase(counter, getattr(snapshot, name))
+
+    def _set_counts(self, total: Snapshot) -> None:
+        if self.findings:
+            self.findings.replace(total.findings)
+        for name, counter in self._counters.items():
+            device.assign_total(
+                counter, np.reshape(getattr(total, name), counter.shape).astype(counter.dtype)
+            )
 
     def examples(self) -> Tensor:
-        return ops.cast(backend.read(self.counters["examples"]), "int32")[0]
-
-    def _counts_in(self, snapshot: Snapshot) -> list[tuple[keras.Variable, Tensor]]:
-        pairs = ((counter, getattr(snapshot, name)) for name, counter in self.counters.items())
-        return [(counter, added) for counter, added in pairs if added is not None]
-
-    def add(self, snapshot: Snapshot, shared: SharedBuffer | None) -> None:
-        if shared and isinstance(self.store, SharingStore):
-            self.store.add_shared(snapshot.summary, shared)
-        else:
-            self.store.add(snapshot.summary)
-        self.findings.add(snapshot.findings)
-        for counter, added in self._counts_in(snapshot):
-            backend.increase(counter, added)
+        return ops.cast(backend.read(self._counters["examples"]), "int32")[0]
 
     def read(self, running: bool) -> Snapshot:
-        return Snapshot(self.layout, self.store.read(running), self.findings.read())
+        return Snapshot(
+            self.layout, self.store.read(running), self.findings.read() if self.findings else {}
+        )
 
     def export(self) -> Snapshot:
-        counts = {name: np.array(backend.read(x)) for name, x in self.counters.items()}
+        counts: Any = {name: np.array(backend.read(x)) for name, x in self._counters.items()}
+        if self.findings is None:
+            return Snapshot(self.layout, None, **counts)
         snapshot = Snapshot(self.layout, self.store.export(), self.findings.export(), **counts)
         return snapshot.with_faults_in_summary(self.statistic)
 
     def absorb(self, snapshot: Snapshot) -> None:
-        before = int(self.examples()) if self.statistic.numbers_examples else 0
-        summary = self.statistic.after(snapshot.summary, before)
-        self.store.replace(self.statistic.merge(self.store.export(), summary))
-        self.findings.absorb(snapshot.findings)
-        for counter, added in self._counts_in(snapshot):
-            device.assign_total(counter, (backend.read(counter) + added).astype(counter.dtype))
+        if not self.statistic.stands_in:
+            super().absorb(snapshot)
 
     def reset(self) -> None:
         self.store.reset()
-        for counter in (self.findings.variable, *self.counters.values()):
-            device.clear(counter)
+        for variable in self._tallies:
+            device.clear(variable)
+
+    @on_host()
+    def set_aside(self) -> Callable[[], None]:
+        """Note the state as it is, and give a function that brings it back."""
+        put_back = self.store.set_aside() if isinstance(self.store, RowStore) else None
+        variables = self._tallies if put_back else self.variables
+        restore = device.remember(variables)
+
+        def bring_back() -> None:
+            restore()
+            if put_back:
+                put_back()
+
+        return bring_back
 
 
-class OneShotAccumulator:
-    """An accumulator with no variables, for a value that is wanted once."""
+class InMemory(Accumulator):
+    """For a value that is wanted once, or a state that must be no framework's."""
 
-    variables = ()
+    def __init__(self, statistic: Statistic, snapshot: Snapshot, lasts: bool) -> None:
+        is_kept = lasts and snapshot.summary is not None
+        store = (
+            statistic.store_on_host(snapshot.summary) if is_kept else MemoryStore(statistic.merge)
+        )
+        super().__init__(statistic, snapshot.layout, store)
+        self._counts = Snapshot(snapshot.layout, None)
 
-    def __init__(self, statistic: Statistic, snapshot: Snapshot) -> None:
-        self.statistic = statistic
-        self.layout = snapshot.layout
-        self._findings: Findings = {}
-        self._counts: list[Any] = [None, None]
-        # Each with how many batches it stands for. Merging like with like copies a row seldom.
-        self._summaries: list[tuple[int, Any]] = []
+    def _count(self, snapshot: Snapshot) -> None:
+        pairs = zip(self._counts[3:], snapshot[3:], strict=True)
+        findings = add_findings(self._counts.findings, snapshot.findings)
+        sums = (added if held is None else held + added for held, added in pairs)
+        self._counts = Snapshot(self.layout, None, findings, *sums)
 
-    @property
-    def snapshot(self) -> Snapshot:
-        while len(self._summaries) > 1:
-            self._merge_last_two()
-        return Snapshot(self.layout, self._summaries[0][1], self._findings, *self._counts)
-
-    def _merge_last_two(self) -> None:
-        (count, first), (more, second) = self._summaries[-2:]
-        merged = second if first is None else self.statistic.merge(first, second)
-        self._summaries[-2:] = [(count + more, merged)]
+    def _set_counts(self, total: Snapshot) -> None:
+        self._counts = total._replace(summary=None)
 
     def examples(self) -> Tensor:
-        return self._counts[0]
+        return 0 if self._counts.examples is None else self._counts.examples
 
     def read(self, running: bool) -> Snapshot:
-        return self.snapshot
+        return self.export()
 
-    def add(self, snapshot: Snapshot, shared: SharedBuffer | None) -> None:
-        self._findings = add_findings(self._findings, snapshot.findings)
-        pairs = zip(self._counts, (snapshot.examples, snapshot.sample_info), strict=True)
-        self._counts = [b if a is None else a if b is None else a + b for a, b in pairs]
-        self._summaries.append((1, snapshot.summary))
-        while len(self._summaries) > 1 and self._summaries[-2][0] == self._summaries[-1][0]:
-            self._merge_last_two()
+    def export(self) -> Snapshot:
+        return self._counts._replace(layout=self.layout, summary=self.store.export())
+
+    def reset(self) -> None:
+        self.store.reset()
+        self._counts = Snapshot(
+            self.layout, None, {}, *(x if x is None else 0 * x for x in self._counts[3:])
+        )

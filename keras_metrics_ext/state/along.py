@@ -34,6 +34,10 @@ class Wrapped(Statistic):
         return self.inner.stands_in
 
     @property
+    def counts_steps(self) -> bool:
+        return self.inner.counts_steps
+
+    @property
     def keeps_rows(self) -> bool:
         return self.inner.keeps_rows
 
@@ -62,11 +66,14 @@ class Wrapped(Statistic):
     def store(self, summary: Any, allocate: Allocate) -> Store:
         return self.inner.store(summary, allocate)
 
+    def store_on_host(self, summary: Any) -> Store:
+        return self.inner.store_on_host(summary)
+
     def merge(self, first: Any, second: Any) -> Any:
         return self.inner.merge(first, second)
 
-    def after(self, summary: Any, examples: int) -> Any:
-        return self.inner.after(summary, examples)
+    def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
+        return self.inner.after(summary, examples, is_interleaved)
 
     def resampled(self, summary: Any, counts: np.ndarray) -> Any:
         return self.inner.resampled(summary, counts)

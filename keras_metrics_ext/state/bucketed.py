@@ -43,8 +43,9 @@ class Bucketed(Wrapped):
     def layout(self, batch: Batch) -> Layout:
         return self.inner.layout(batch).changed(resampled=True)
 
-    def after(self, summary: Any, examples: int) -> Any:
+    def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
         """Another worker numbered its examples from 0 too, but a cluster is the same in both."""
-        if self.units.cluster is not None:
+        # Processes take turns at a series, so their blocks of one number are one unit.
+        if self.units.cluster is not None or (self.units.block and is_interleaved):
             return summary
         return self.inner.rotated(summary, -(-examples // (self.units.block or 1)))

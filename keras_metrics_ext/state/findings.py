@@ -32,9 +32,8 @@ class FindingsTally:
         if findings:
             backend.increase(self.variable, self._vector(findings))
 
-    def absorb(self, findings: Findings) -> None:
-        total = backend.read(self.variable) + self._vector(findings)
-        device.assign_total(self.variable, total.astype("float32"))
+    def replace(self, findings: Findings) -> None:
+        device.assign_total(self.variable, self._vector(findings).astype("float32"))
 
     def read(self) -> Findings:
         return {_SOME_FAULT: backend.read(self.variable)[:_FAULT_PLACES]}

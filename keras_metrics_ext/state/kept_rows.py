@@ -1,7 +1,7 @@
 """Statistics that keep rows."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import INEXACT_ID, Faults
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.state.row_buffers import BufferSpec
-from keras_metrics_ext.state.row_store import RowStore
+from keras_metrics_ext.state.row_buffers import MAX_BYTES, BufferSpec
+from keras_metrics_ext.state.row_store import Overflow, RowStore
 from keras_metrics_ext.state.rows import Resampling, Rows, joined
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
@@ -33,6 +33,7 @@ class KeepsRows(Statistic):
         return True
 
     def capacity(self, widths: list[int]) -> int:
+        """How many rows the device holds at a time."""
         return self.max_samples or max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // (4 * sum(widths))))
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
@@ -40,7 +41,14 @@ class KeepsRows(Statistic):
         return [1] * len(blocks)
 
     def store(self, summary: Rows, allocate: Allocate) -> Store:
-        return RowStore(self._spec_for(summary), allocate)
+        spec = self._spec_for(summary)
+        return RowStore(spec, self.overflow(spec), allocate, self.is_read_on_host)
+
+    def store_on_host(self, summary: Rows) -> Store:
+        return self.store(summary, cast(Allocate, None))
+
+    def overflow(self, spec: BufferSpec) -> Overflow:
+        return Overflow(self.max_samples or MAX_BYTES // spec.row_bytes)
 
     def _spec_for(self, first: Rows) -> BufferSpec:
         widths = [block.shape[1] for block in first.blocks]

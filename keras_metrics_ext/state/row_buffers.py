@@ -46,8 +46,12 @@ class BufferSpec(NamedTuple):
     words: list[int]
     axes: tuple[Any, ...]
 
+    @property
+    def row_bytes(self) -> int:
+        return 4 * int(np.dot(self.widths, self.words))
+
     def check(self) -> None:
-        row = 4 * int(np.dot(self.widths, self.words))
+        row = self.row_bytes
         if self.capacity * row > MAX_BYTES:
             raise ValueError(
                 f"Kept rows are limited to {MAX_BYTES >> 30} GiB, which is `max_samples="
@@ -74,7 +78,8 @@ class RowBuffers:
         rows = self.replicas * (self.capacity + 1)
         shapes = [(rows, size) if size > 1 else (rows,) for size in sizes]
         self.buffers = [allocate(shape, "float32") for shape in shapes]
-        self.counter = allocate((self.replicas,), device.counter_dtype)
+        # How many rows came to each replica, and last whether any have been moved to the host.
+        self.counter = allocate((self.replicas + 1,), device.counter_dtype)
         self.variables = [*self.buffers, self.counter]
 
     def _tables(self, rows: Rows) -> list[Tensor]:
@@ -112,47 +117,55 @@ class RowBuffers:
             added = ops.sum(taken)
             for buffer, table in zip(self.buffers, tables, strict=True):
                 backend.write_rows(buffer, places, table)
-        if self.replicas > 1:
-            added = added * ops.cast(ops.arange(self.replicas, dtype="int32") == replica, "int32")
+        added = added * ops.cast(ops.arange(self.replicas + 1, dtype="int32") == replica, "int32")
         seen = ops.minimum(seen + added, _MOST_SEEN)
         backend.assign(self.counter, ops.cast(seen, self.counter.dtype))
 
     def read(self) -> Rows:
         seen = ops.cast(backend.read(self.counter), "int32")
         places = ops.arange(self.capacity + 1, dtype="int32")
-        live = (places < ops.expand_dims(seen, 1)) & (ops.sum(seen) <= self.capacity)
+        is_whole = (ops.sum(seen) <= self.capacity) & (seen[-1] == 0)
+        live = (places < ops.expand_dims(seen[:-1], 1)) & is_whole
         return Rows(
             self._blocks(map(backend.read, self.buffers)), ops.reshape(live, (-1,)), self.axes
         )
 
     def seen(self) -> np.ndarray:
         """How many rows came to each replica."""
-        return np.array(device.peek(self.counter))
+        return np.array(device.peek(self.counter))[:-1]
 
-    def export(self, skipped: Any = 0) -> Rows:
-        """Without the first rows of each replica, if any are to be `skipped`."""
+    def export(self) -> Rows:
         seen = self.seen()
         if seen.sum() > self.capacity:
             return self.spec.no_rows(needed=int(seen.sum()))
-        starts = np.arange(self.replicas) * (self.capacity + 1) + skipped
-        spans = list(zip(starts.tolist(), (seen - skipped).tolist(), strict=True))
-        tables = (
-            np.concatenate([device.some_rows(x, *span) for span in spans]) for x in self.buffers
+        spans = list(
+            zip(
+                range(0, len(seen) * (self.capacity + 1), self.capacity + 1),
+                seen.tolist(),
+                strict=True,
+            )
         )
+        parts = ([device.some_rows(buffer, *span) for span in spans] for buffer in self.buffers)
+        tables = (own[0] if len(own) == 1 else np.concatenate(own) for own in parts)
         return Rows(self._blocks(tables), None, self.axes)
 
-    def replace(self, exported: Rows) -> None:
-        seen = (
-            max(exported.needed, self.capacity + 1) if exported.needed else len(exported.blocks[0])
-        )
-        if seen <= self.capacity:
-            for buffer, table in zip(self.buffers, self._tables(exported), strict=True):
-                whole = np.zeros(tuple(buffer.shape), "float32")
-                whole[:seen] = table
-                device.assign_total(buffer, whole)
-        counts = np.zeros(self.replicas, self.counter.dtype)
-        counts[0] = min(seen, _MOST_SEEN)
+    def fill(self, rows: Rows) -> None:
+        """With rows from the host, which must fit."""
+        count = len(rows.blocks[0])
+        for buffer, table in zip(self.buffers, self._tables(rows), strict=True):
+            whole = np.zeros(tuple(buffer.shape), "float32")
+            whole[:count] = table
+            device.assign_total(buffer, whole)
+        self._set_counter(count, False)
+
+    def _set_counter(self, count: int, is_partial: bool) -> None:
+        counts = np.zeros(self.replicas + 1, self.counter.dtype)
+        counts[[0, -1]] = count, is_partial
         device.assign_total(self.counter, counts)
+
+    def hand_over(self) -> None:
+        """Empty them, and note that the host has rows which a compiled read would miss."""
+        self._set_counter(0, True)
 
     def reset(self) -> None:
         # Rows past the count are never read, so the buffer can stay as it is.

@@ -8,6 +8,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, on_host, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.axes import Buckets, Examples, Groups, at_positions
+from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.reducer import Reducer
 
 # Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
@@ -80,6 +81,10 @@ class Rows(NamedTuple):
     needed: int | None = None
     # Whether the rows cannot be had now, so that any value of them is NaN.
     are_withheld: bool = False
+    # Whether a statistic has merged neighbouring rows, which then have blocks of its own choice.
+    is_condensed: bool = False
+    # How the rows were read, for a statistic that may have to merge them.
+    layout: Layout | None = None
 
     @classmethod
     def of(cls, reducer: Reducer, *blocks: Tensor) -> "Rows":
@@ -107,6 +112,12 @@ class Rows(NamedTuple):
         if self.live is None:
             return self
         return self._replace(blocks=tuple(x[self.live] for x in self.blocks), live=None)
+
+    def none_of(self, needed: int) -> "Rows":
+        """Stands for so many rows that could not be kept."""
+        return self._replace(
+            blocks=tuple(np.array(x[:0]) for x in self.blocks), live=None, needed=needed
+        )
 
     def without(self, axis: int) -> "Rows":
         place = len(self.values) + axis
@@ -170,6 +181,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
     parts = [part.counted() for part in parts]
     if len(parts) == 1:
         return parts[0]
-    needed = sum(part.needed or len(part.blocks[0]) for part in parts)
+    if any(part.needed for part in parts):
+        return parts[0].none_of(sum(part.needed or len(part.blocks[0]) for part in parts))
     blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
-    return Rows(blocks, None, parts[0].axes, needed if any(part.needed for part in parts) else None)
+    return parts[0]._replace(blocks=blocks)

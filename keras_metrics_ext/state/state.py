@@ -1,5 +1,6 @@
 """The state behind one metric object: an accumulator for each distinct statistic."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,18 +16,23 @@ from keras_metrics_ext.inputs.faults import InvalidInput, findings_of
 from keras_metrics_ext.inputs.pieces import is_uneven, pieces_of
 from keras_metrics_ext.inputs.sample_info import describe_sample
 from keras_metrics_ext.inputs.shapes import as_float
-from keras_metrics_ext.state.accumulators import Accumulator, OneShotAccumulator
-from keras_metrics_ext.state.statistic import Allocate, SharedBuffer, Statistic
-from keras_metrics_ext.state.step import current_step
+from keras_metrics_ext.state.accumulators import Accumulator, InMemory, InVariables, merged
+from keras_metrics_ext.state.sharing import Shared
+from keras_metrics_ext.state.statistic import Allocate, Statistic
+from keras_metrics_ext.state.step import current_step, once_in_a_step
 from keras_metrics_ext.state.view import Snapshot
 
 
 class _Reading(NamedTuple):
-    # The accumulators that it belongs among.
-    held: dict[Statistic, Any]
+    # Where its accumulator is kept.
+    held: dict[Statistic, Accumulator] | Shared
     statistic: Statistic
     snapshot: Snapshot
-    batch: Batch
+    contrary_rows: Tensor | None
+
+
+def _accumulator_in(held: Any, statistic: Statistic) -> Accumulator | None:
+    return held.accumulator if isinstance(held, Shared) else held.get(statistic)
 
 
 class State:
@@ -36,36 +42,46 @@ class State:
     readings, and the first label row that is not one-hot decides for the fallback.
     """
 
-    def __init__(self, name: str, allocate: Allocate | None = None) -> None:
-        self.accumulators: dict[Statistic, Any] = {}
-        self.fallbacks: dict[Statistic, Any] = {}
-        # For what other metrics of the same output keep too.
-        self.shared: dict[Statistic, SharedBuffer] = {}
+    def __init__(self, name: str, allocate: Allocate | None = None, lasts: bool = False) -> None:
+        self.accumulators: dict[Statistic, Accumulator] = {}
+        self.fallbacks: dict[Statistic, Accumulator] = {}
+        self.shared: dict[Statistic, Shared] = {}
         # What the readers want the user to know, until it has been said.
         self.ambiguities: set[str] = set()
-        # Until it is reset: says why the state no longer describes the model, if it does not.
+        # These three hold until the state is reset.
+        # Says why the state no longer describes the model, if it does not.
         self.staleness: Callable[[], str | None] | None = None
-        # Until it is reset: what was wrong with the data before it reached the step.
+        # What was wrong with the data before it reached the step.
         self.outside_faults: dict[Statistic, InvalidInput] = {}
+        # The snapshots of all processes' data together, or of a pass that ran elsewhere.
+        self.joined: Mapping[Statistic, Snapshot] | None = None
         self._name = name
         self._allocate = allocate
+        # Whether it takes batch after batch, and so must keep within its limits.
+        self._lasts = lasts or allocate is not None
         self._is_in_graph = device.is_tracing()
-        # It outlasts a reset, so that all epochs and their validation are read alike.
+        # These outlast a reset, so that all epochs and their validation are read alike.
         self._contrary_rows: keras.Variable | None = None
+        self.has_fallen_back = False
 
     @property
-    def all_accumulators(self) -> list[Any]:
-        return [*self.accumulators.values(), *self.fallbacks.values()]
+    def all_accumulators(self) -> list[Accumulator]:
+        shared = (each.accumulator for each in self.shared.values() if each.accumulator)
+        return [*shared, *self.accumulators.values(), *self.fallbacks.values()]
 
     @property
     def variables(self) -> list[keras.Variable]:
-        held = [variable for each in self.all_accumulators for variable in each.variables]
+        listed = (s.accumulator for s in self.shared.values() if s.members[0] is self)
+        own = [*filter(None, listed), *self.accumulators.values(), *self.fallbacks.values()]
+        held = [variable for accumulator in own for variable in accumulator.variables]
         return held if self._contrary_rows is None else [*held, self._contrary_rows]
 
     def a_value(self) -> Tensor:
         """One of its tensors, to tell where and how they are all held."""
-        first = next(iter((self.accumulators or self.fallbacks).values()), None)
-        return first.findings.variable.value if isinstance(first, Accumulator) else None
+        for accumulator in self.all_accumulators:
+            if isinstance(accumulator, InVariables) and accumulator.findings:
+                return accumulator.findings.variable.value
+        return None
 
     def is_concrete(self) -> bool:
         return not device.is_tracing() and device.is_concrete(self.a_value())
@@ -75,42 +91,65 @@ class State:
 
     def takes_on_host(self, call: Call) -> bool:
         given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.loss_weights
-        return belong_on_host(*given) and self.is_concrete()
+        return not self._allocate or (belong_on_host(*given) and self.is_concrete())
 
     # Reading
 
     def falls_back(self) -> Any:
         """Whether the fallback reading holds: a bool on the host, and otherwise a tensor."""
-        if self._contrary_rows is None:
-            return False
+        if self._contrary_rows is None or self.has_fallen_back:
+            return self.has_fallen_back
         flag = backend.read(self._contrary_rows)[0] > 0
         return bool(flag) if backend.is_host else flag
 
-    def accumulator_of(self, statistic: Statistic, falls_back: bool = False) -> Any:
-        first, second = self.accumulators.get(statistic), self.fallbacks.get(statistic)
-        return (second or first) if falls_back else (first or second)
+    def _sources(self, statistic: Statistic, falls_back: bool) -> list[Accumulator]:
+        shared = self.shared.get(statistic)
+        held = [shared.accumulator if shared else None, self.accumulators.get(statistic)]
+        usual = [accumulator for accumulator in held if accumulator]
+        other = self.fallbacks.get(statistic)
+        return [other] if other and (falls_back or not usual) else usual
+
+    def read(self, statistic: Statistic, falls_back: bool, running: bool) -> Snapshot | None:
+        sources = self._sources(statistic, falls_back)
+        if not sources:
+            return None
+        source = sources[0] if running else sources[-1]
+        return once_in_a_step((source, backend.is_host), lambda: source.read(running))
+
+    def export(self, statistic: Statistic, falls_back: bool) -> Snapshot | None:
+        """Of this process's data."""
+        parts = [once_in_a_step(each, each.export) for each in self._sources(statistic, falls_back)]
+        if not parts:
+            return None
+        snapshot = functools.reduce(functools.partial(merged, statistic), parts)
+        fault = self.outside_faults.get(statistic)
+        return snapshot._replace(findings={**snapshot.findings, fault: 1}) if fault else snapshot
 
     def snapshots(self) -> dict[Statistic, Snapshot]:
-        """Of a state with no variables."""
-        return {each.statistic: each.snapshot for each in self.all_accumulators}
+        """Of a state that is wanted once."""
+        return {each.statistic: each.export() for each in self.all_accumulators}
 
     # Changing
 
     def reset(self, statistics: Iterable[Statistic]) -> None:
-        self.staleness = None
+        self.staleness = self.joined = None
         for statistic in set(statistics):
             self.outside_faults.pop(statistic, None)
+            if shared := self.shared.get(statistic):
+                shared.reset_for(self)
             for held in (self.accumulators, self.fallbacks):
                 if statistic in held:
                     held[statistic].reset()
 
     def reopen_task(self) -> None:
         """For a new `compile`, whose labels may be of another kind."""
+        self.has_fallen_back = False
         if self._contrary_rows is not None:
             device.clear(self._contrary_rows)
 
     def update(self, statistics: Sequence[Statistic], call: Call) -> None:
-        if not backend.is_host or current_step():
+        self.joined = None
+        if not backend.is_host or current_step() or any(s.counts_steps for s in statistics):
             return self._add(statistics, call)
         pieces = pieces_of(call)
         for piece in pieces:
@@ -125,11 +164,13 @@ class State:
 
     @on_host()
     def absorb(self, snapshots: Mapping[Statistic, Snapshot]) -> None:
+        self.joined = None
         held = self.fallbacks if self.falls_back() else self.accumulators
+        snapshots = {
+            s: snapshot for s, snapshot in snapshots.items() if snapshot.summary is not None
+        }
         for statistic, snapshot in snapshots.items():
-            self._check(own := held.get(statistic), snapshot.layout)
-            if own and own.layout.link != snapshot.layout.link:
-                raise ValueError(f"`{self._name}` cannot merge logits with probabilities.")
+            self._check(held.get(statistic), snapshot.layout)
         for statistic, snapshot in snapshots.items():
             self._accumulator(held, statistic, snapshot).absorb(snapshot)
 
@@ -140,31 +181,37 @@ class State:
         ]
         step = current_step()
         contrary_rows = None
-        for held, statistic, snapshot, batch in readings:
+        for held, statistic, snapshot, contrary in readings:
             accumulator = self._accumulator(held, statistic, snapshot)
-            shared = self.shared.get(statistic) if held is self.accumulators else None
-            accumulator.add(snapshot, shared if shared and shared.owner is call.owner else None)
-            is_folded = accumulator.layout.is_folded or snapshot.layout.is_folded
-            if accumulator.layout.link != snapshot.layout.link or is_folded:
-                link = snapshot.layout.link
-                accumulator.layout = accumulator.layout.changed(link=link, is_folded=is_folded)
+            accumulator.add(snapshot)
+            if isinstance(held, Shared):
+                call.done[held] = True
             if step:
                 step.layouts[accumulator] = accumulator.layout
-            contrary_rows = batch.contrary_rows if contrary_rows is None else contrary_rows
-        if contrary_rows is not None and self.fallbacks and self._allocate:
-            if self._contrary_rows is None:
-                self._contrary_rows = self._allocate((1,), "float32")
-            backend.increase(self._contrary_rows, ops.reshape(as_float(contrary_rows), (1,)))
+            contrary_rows = contrary if contrary_rows is None else contrary_rows
+        if contrary_rows is not None and self.fallbacks and self._lasts:
+            self._note_contrary(contrary_rows)
+
+    def _note_contrary(self, rows: Tensor) -> None:
+        if self._allocate is None:
+            self.has_fallen_back |= bool(rows)
+            return
+        if self._contrary_rows is None:
+            self._contrary_rows = self._allocate((1,), "float32")
+        backend.increase(self._contrary_rows, ops.reshape(as_float(rows), (1,)))
 
     def _readings(self, statistic: Statistic, call: Call) -> list[_Reading]:
         """The usual one, the fallback, or both. A metric may refuse either, but not both."""
+        shared = self.shared.get(statistic)
+        if shared and shared.owner is call.owner and not call.convention.fallback_task:
+            return [] if shared in call.done else self._read(shared, statistic, call)
         try:
             usual = self._read(self.accumulators, statistic, call)
         except ValueError:
             if call.convention.fallback_task and (fallback := self._fallback(statistic, call)):
                 return fallback
             raise
-        is_open = usual and usual[0].batch.contrary_rows is not None and self._allocate
+        is_open = usual and usual[0].contrary_rows is not None and self._lasts
         return usual + self._fallback(statistic, call) if is_open else usual
 
     def _fallback(self, statistic: Statistic, call: Call) -> list[_Reading]:
@@ -177,17 +224,16 @@ class State:
         except ValueError:
             return []
 
-    def _read(self, held: dict[Statistic, Any], statistic: Statistic, call: Call) -> list[_Reading]:
-        accumulator = held.get(statistic)
-        batch = statistic.read(call, accumulator and accumulator.layout)
+    def _read(self, held: Any, statistic: Statistic, call: Call) -> list[_Reading]:
+        accumulator = _accumulator_in(held, statistic)
+        batch = statistic.read(call, accumulator.layout if accumulator else None)
         if batch is None:
             return []
-        return [
-            _Reading(held, statistic, self._summarized(statistic, batch, accumulator, call), batch)
-        ]
+        snapshot = self._summarized(statistic, batch, accumulator, call)
+        return [_Reading(held, statistic, snapshot, batch.contrary_rows)]
 
     def _summarized(
-        self, statistic: Statistic, batch: Batch, accumulator: Any, call: Call
+        self, statistic: Statistic, batch: Batch, accumulator: Accumulator | None, call: Call
     ) -> Snapshot:
         layout = statistic.layout(batch)
         self._check(accumulator, layout)
@@ -205,11 +251,11 @@ class State:
         elif key in call.done:
             return call.done[key]
         summary = statistic.summarize(batch)
-        findings = findings_of(statistic.faults(batch), batch.hints)
+        findings = {} if statistic.stands_in else findings_of(statistic.faults(batch), batch.hints)
         call.done[key] = Snapshot(layout, summary, findings, examples, sample_info)
         return call.done[key]
 
-    def _check(self, accumulator: Any, layout: Layout) -> None:
+    def _check(self, accumulator: Accumulator | None, layout: Layout) -> None:
         if layout.width == ANY_WIDTH:
             raise ValueError(NO_STATIC_WIDTH)
         if accumulator and accumulator.layout != layout:
@@ -218,16 +264,19 @@ class State:
                 "Use a new metric for each output and each kind of data."
             )
 
-    def _accumulator(
-        self, held: dict[Statistic, Any], statistic: Statistic, snapshot: Snapshot
-    ) -> Any:
-        if (found := held.get(statistic)) is None:
-            try:
-                found = self._allocate and Accumulator(statistic, snapshot, self._allocate)
-            except ValueError as error:
-                # A graph may create variables only once, so a metric that each trace makes anew
-                # does without: it lives for one step.
-                if not (device.is_tracing() and "singleton" in str(error) and self._is_in_graph):
-                    raise
-            found = held[statistic] = found or OneShotAccumulator(statistic, snapshot)
+    def _accumulator(self, held: Any, statistic: Statistic, snapshot: Snapshot) -> Accumulator:
+        if found := _accumulator_in(held, statistic):
+            return found
+        try:
+            found = InVariables(statistic, snapshot, self._allocate) if self._allocate else None
+        except ValueError as error:
+            # A graph may create variables only once, so a metric that each trace makes anew
+            # does without: it lives for one step.
+            if not (device.is_tracing() and "singleton" in str(error) and self._is_in_graph):
+                raise
+        found = found or InMemory(statistic, snapshot, self._lasts and not self._allocate)
+        if isinstance(held, Shared):
+            held.accumulator = found
+        else:
+            held[statistic] = found
         return found

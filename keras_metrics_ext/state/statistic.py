@@ -36,20 +36,43 @@ class Store(Protocol):
     def reset(self) -> None: ...
 
 
-@dataclasses.dataclass(eq=False)
-class SharedBuffer:
-    """Where the metrics of one compiled list find the one copy of what they all keep."""
+class MemoryStore:
+    """Summaries as they come, with no variables."""
 
-    # The `Call.giver` of the batches that all of them get.
-    owner: object
-    kept: Any = None
+    variables: list[keras.Variable] = []
 
+    def __init__(self, merge: Callable[[Any, Any], Any]) -> None:
+        self._merge = merge
+        # Each with how many batches it stands for. Merging like with like copies a row seldom.
+        self._summaries: list[tuple[int, Any]] = []
+        self._like: Any = None
 
-class SharingStore:
-    """A store that can leave a batch to the one that all of a `SharedBuffer` have."""
+    def _merge_last_two(self) -> None:
+        (count, first), (more, second) = self._summaries[-2:]
+        self._summaries[-2:] = [
+            (count + more, second if first is None else self._merge(first, second))
+        ]
 
-    def add_shared(self, summary: Any, shared: SharedBuffer) -> None:
-        raise NotImplementedError
+    def add(self, summary: Any) -> None:
+        self._summaries.append((1, summary))
+        while len(self._summaries) > 1 and self._summaries[-2][0] == self._summaries[-1][0]:
+            self._merge_last_two()
+
+    def read(self, running: bool) -> Any:
+        return self.export()
+
+    def export(self) -> Any:
+        while len(self._summaries) > 1:
+            self._merge_last_two()
+        return self._summaries[0][1] if self._summaries else self._like
+
+    def replace(self, exported: Any) -> None:
+        self._summaries = [(1, exported)]
+
+    def reset(self) -> None:
+        if (last := self.export()) is not None:
+            self._like = np.zeros_like(last)
+        self._summaries = []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +108,10 @@ class Statistic(abc.ABC):
         """The batch to summarize; None to leave this call out."""
         return self.reader.batch_of(call, earlier)
 
+    def store_on_host(self, summary: Any) -> Store:
+        """For a state that lasts, but must make no variables."""
+        return MemoryStore(self.merge)
+
     def view(self, layout: Layout, summary: Any) -> Any:
         """The summary in the form that formulas take."""
         return summary
@@ -111,7 +138,12 @@ class Statistic(abc.ABC):
 
     @property
     def stands_in(self) -> bool:
-        """Whether this is read only while rows that are kept beside it cannot be."""
+        """Whether this is a rough one for running values, and the final ones come from another."""
+        return False
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether it matters where one batch ends and the next begins."""
         return False
 
     # `ByGroup` and `Bootstrap` need these, for summaries with a first axis of groups or buckets.
@@ -152,6 +184,6 @@ class Statistic(abc.ABC):
         """Statistics that differ only in a seed can be merged."""
         return self
 
-    def after(self, summary: Any, examples: int) -> Any:
-        """Another metric's summary, made fit to follow so many examples of this one's."""
+    def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
+        """Another's summary, made fit to follow so many examples, or to alternate with them."""
         return summary

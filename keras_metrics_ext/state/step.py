@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -37,6 +37,9 @@ class Step:
     x: Any = None
     calls: dict[tuple[Any, ...], Call] | None = None
     owner: object = None
+    reads: dict[Hashable, Any] | None = None
+    # How many steps run before the hooks can move kept rows to the host; None if they never can.
+    steps_per_execution: int | None = None
     # On JAX, the model's variables beside their values in this step.
     weights: Sequence[tuple[Any, Any]] = ()
     # Whether the step is Keras's own, whose metrics get the very tensors that its loss gets.
@@ -75,6 +78,16 @@ def within(step: Step) -> Iterator[Step]:
         yield step
     finally:
         _current.reset(token)
+
+
+def once_in_a_step(key: Hashable, read: Callable[[], Any]) -> Any:
+    """Metrics that share a state read it once, where nothing can change it between their reads."""
+    step = current_step()
+    if step is None or step.reads is None:
+        return read()
+    if key not in step.reads:
+        step.reads[key] = read()
+    return step.reads[key]
 
 
 def models_weights() -> contextlib.AbstractContextManager[Any]:

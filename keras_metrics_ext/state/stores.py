@@ -67,6 +67,22 @@ def _split(total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return high, total - high
 
 
+class RoughSumStore(_DenseStore):
+    """Plain float32 sums, for running values."""
+
+    def add(self, summary: Tensor) -> None:
+        backend.increase(self.variables[0], summary)
+
+    def read(self, running: bool) -> Tensor:
+        return backend.read(self.variables[0])
+
+    def export(self) -> np.ndarray:
+        return self.read(False).astype("float64")
+
+    def replace(self, exported: np.ndarray) -> None:
+        device.assign_total(self.variables[0], exported.astype("float32"))
+
+
 class MergeStore(_DenseStore):
     """Summaries that merge by the statistic's `merge`, in one row per replica."""
 

@@ -13,6 +13,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.faults import Finding, Findings, InvalidInput, findings_of
 from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.step import once_in_a_step
 
 
 class Snapshot(NamedTuple):
@@ -40,6 +41,10 @@ class Snapshot(NamedTuple):
             is_explained = sum(self.fault_counts) > 0
             found = {kind: ops.where(is_explained, 0.0, count) for kind, count in found.items()}
         return self._replace(findings={**self.findings, **found})
+
+
+# A state that was merged or unpickled has none for running values.
+_NO_STAND_IN = Snapshot(Layout("stand-in", 1), None)
 
 
 @dataclasses.dataclass
@@ -71,14 +76,19 @@ class StateView:
 
     def snapshot(self, statistic: Statistic) -> Any:
         """The statistic's `Snapshot`; None before its first batch."""
-        return self._once(self.fetch, statistic)
+        found = self._once(self.fetch, statistic)
+        return _NO_STAND_IN if found is None and statistic.stands_in else found
 
     def view(self, statistic: Statistic) -> Any:
         return self._once(self._view, statistic)
 
     def _view(self, statistic: Statistic) -> Any:
-        layout, summary, *_ = self.snapshot(statistic)
-        return None if summary is None else statistic.view(layout, summary)
+        snapshot = self.snapshot(statistic)
+        if snapshot.summary is None:
+            return None
+        # The snapshot is held, so that its id stays its own.
+        key = (id(snapshot), statistic)
+        return once_in_a_step(key, lambda: (snapshot, statistic.view(*snapshot[:2])))[1]
 
     def has_data(self, statistic: Statistic) -> Tensor:
         snapshot = self.snapshot(statistic)

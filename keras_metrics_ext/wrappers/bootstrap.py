@@ -97,8 +97,10 @@ class Bootstrap(Wrapper):
         return Bucketed.by(statistic, self.units())
 
     def declare(self) -> tuple[Statistic, ...]:
-        # Rows are kept once: they give the plain value too.
-        return (*super().declare(), *(s for s in self.metric._statistics if not s.keeps_rows))
+        # Rows are kept once: they give the plain value too. A running value needs no resamples.
+        own = self.metric._statistics
+        resampled = (self.wrap(statistic) for statistic in own if not statistic.stands_in)
+        return (*resampled, *(statistic for statistic in own if not statistic.keeps_rows))
 
     def _lend(self, state_view: StateView) -> StateView:
         return self.unresampled(state_view)
@@ -120,6 +122,8 @@ class Bootstrap(Wrapper):
         """The member's statistics with a first axis of resamples, one for each row of weights."""
 
         def fetch(statistic: Statistic) -> Snapshot | None:
+            if statistic.stands_in:
+                return None
             snapshot = state_view.snapshot(self.wrap(statistic))
             if snapshot is None or snapshot.summary is None:
                 return snapshot
@@ -171,7 +175,7 @@ class Bootstrap(Wrapper):
         return ends
 
     def _running_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
-        if state_view.is_running and any(statistic.keeps_rows for statistic in self._statistics):
+        if any(s.stands_in or s.keeps_rows and state_view.is_running for s in self._statistics):
             return list(map(_no_ends, results))
         weights = without_each_fold(self.units().buckets)
         folds = self.metric._results(self._resampled(state_view, len(weights), lambda: weights))

@@ -89,10 +89,16 @@ class ForeignStatistic(Statistic):
     def store(self, summary: Any, allocate: Allocate) -> Store:
         return _ForeignStore(self.metric)  # type: ignore[return-value]
 
+    def store_on_host(self, summary: Any) -> Store:
+        return _ForeignStore(self.metric)  # type: ignore[return-value]
+
     def merge(self, first: _Held, second: _Held) -> _Held:
         # Keras sums a metric's variables over replicas, so they merge by addition.
         pairs = zip(first.variables or (), second.variables or (), strict=True)
-        return _Held(None, [a + b for a, b in pairs])
+        sums = [a + b for a, b in pairs]
+        with on_host(False):
+            result = self.metric.stateless_result(list(map(device.to_tensor, sums)))
+        return _Held(keras.tree.map_structure(device.to_numpy, result), sums)
 
     def has_data(self, summary: Any, axes: int) -> bool:
         return True

@@ -12,7 +12,7 @@ BACKENDS = {"tf-graph": "tensorflow", "tf-xla": "tensorflow", "jax": "jax", "tor
 
 
 def run(mode, only):
-    from tests.benchmarks import embeddings, fields, footprint, speed, steps, waiting
+    from tests.benchmarks import embeddings, fields, footprint, large_epochs, speed, steps, waiting
 
     print(f"\n{mode}: {steps.versions()}")
     for benchmark in (
@@ -21,6 +21,7 @@ def run(mode, only):
         *fields.BENCHMARKS,
         *embeddings.BENCHMARKS,
         *footprint.BENCHMARKS,
+        *large_epochs.BENCHMARKS,
     ):
         for case, figures in benchmark(mode) if not only or benchmark.__name__ in only else ():
             first = next(iter(figures.values()))

@@ -11,7 +11,7 @@ import sys
 import time
 
 
-def _status(field):
+def resident_mib(field):
     return (
         int(re.search(rf"{field}:\s+(\d+)", pathlib.Path("/proc/self/status").read_text())[1])
         / 1024
@@ -75,10 +75,10 @@ def _peak(mode, contender):
         step = metric_step(mode, kme.Bootstrap(kme.roc_auc), *batch)
     time.sleep(1)  # JAX copies the inputs in the background.
     pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = _status("VmRSS")
+    before = resident_mib("VmRSS")
     for _ in range(3 if contender in ("ours", "built-in", "hd95", "functions") else 1):
         step()
-    return _status("VmHWM") - before
+    return resident_mib("VmHWM") - before
 
 
 def _import_times():

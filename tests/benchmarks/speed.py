@@ -69,7 +69,6 @@ def large(mode):
     for case, ours, built_in, (y_true, y_pred) in (
         ("binary F1", kme.F1Score(), keras.metrics.F1Score(threshold=0.5), binary(2**20)),
         ("ROC AUC", kme.ROCAUC(), keras.metrics.AUC(), binary(2**20)),
-        ("ROC AUC, past the room", kme.ROCAUC(), keras.metrics.AUC(), binary(2**20)),
         ("macro F1, pixels", kme.F1Score(), keras.metrics.F1Score("macro"), classes(*PIXELS)),
         ("macro F1, tokens", kme.F1Score(), keras.metrics.F1Score("macro"), classes(*TOKENS)),
     ):

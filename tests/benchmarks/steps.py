@@ -40,7 +40,9 @@ def _awaited(call):
 
 
 def _in_a_step(metric, x=None):
-    return within(Step(types.SimpleNamespace(metrics=[metric]), True, x=x, packed={}))
+    return within(
+        Step(types.SimpleNamespace(metrics=[metric]), True, x=x, packed={}, steps_per_execution=1)
+    )
 
 
 def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):

@@ -40,6 +40,16 @@ def best_f1(y_true, scores):
     return np.max(2 * precision * recall / (precision + recall + 1e-30))
 
 
+def curve(key, **options):
+    if key == "best_f1":
+        return kme.BestThreshold("f1", **options)
+    return getattr(kme, key).metric_class(**options)
+
+
+def reference(key, y_true, scores):
+    return best_f1(y_true, scores) if key == "best_f1" else REFERENCES[key](y_true, scores, None)
+
+
 @pytest.mark.parametrize("jit_compile", JIT_MODES)
 def test_scores_that_crowd_into_a_bin(jit_compile):
     model = echo_model(
@@ -82,22 +92,21 @@ def test_steps_show_a_running_value():
 
 
 @pytest.mark.parametrize("key", [*CURVES, "best_f1"])
-@pytest.mark.parametrize(
-    ("options", "fix"),
-    [({"num_bins": 16}, "Leave `num_bins` out"), ({"max_samples": 4999}, "max_samples=5000")],
-)
-def test_bins_that_may_mislead_give_a_bound_that_holds(key, options, fix):
-    scores = special.expit((CROWDED - 5000) / (500 if "num_bins" in options else 5e5))
-    metric = (
-        kme.BestThreshold("f1", **options)
-        if key == "best_f1"
-        else getattr(kme, key).metric_class(**options)
-    )
-    with pytest.warns(UserWarning, match=fix) as caught:
-        value = number(feed(metric, LABELS, scores, batch_size=1000).result()).flat[0]
+def test_bins_that_may_mislead_give_a_bound_that_holds(key):
+    scores = special.expit((CROWDED - 5000) / 500)
+    with pytest.warns(UserWarning, match="Leave `num_bins` out") as caught:
+        value = number(feed(curve(key, num_bins=16), LABELS, scores, batch_size=1000).result())
     (warning,) = caught
-    exact = best_f1(LABELS, scores) if key == "best_f1" else REFERENCES[key](LABELS, scores, None)
-    assert abs(value - exact) <= 1.05 * float(re.search(r"up to (\S+)\. ", str(warning.message))[1])
+    bound = float(re.search(r"up to (\S+)\. ", str(warning.message))[1])
+    assert abs(value.flat[0] - reference(key, LABELS, scores)) <= 1.05 * bound
+
+
+@pytest.mark.parametrize("key", [*CURVES, "best_f1"])
+def test_merged_scores_that_crowd_keep_their_value(key):
+    scores = special.expit((CROWDED - 5000) / 5e5)
+    with warnings.catch_warnings(action="error"):
+        value = number(feed(curve(key, max_samples=999), LABELS, scores, batch_size=500).result())
+    assert_close(value.flat[0], reference(key, LABELS, scores), 1e-6)
 
 
 def test_bins_that_are_fine_enough_stay_quiet():

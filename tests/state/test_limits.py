@@ -10,7 +10,7 @@ import keras_metrics_ext as kme
     ("make", "argument"),
     [
         (lambda: kme.ROCAUC(num_bins=2**20), "num_bins"),
-        (lambda: kme.Bootstrap(kme.roc_auc), "replicates"),
+        (lambda: kme.Bootstrap(kme.ROCAUC(num_bins=64)), "replicates"),
         (lambda: kme.ConfusionMatrix(), "2,048 classes"),
         (lambda: kme.EpochMetric(np.dot, max_samples=10**9), "max_samples"),
     ],

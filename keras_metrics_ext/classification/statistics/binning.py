@@ -16,13 +16,18 @@ from keras_metrics_ext.classification.readers.scores import (
 )
 from keras_metrics_ext.classification.statistics.bins import KNEE, default_bins, thresholds
 from keras_metrics_ext.classification.statistics.histogram import Histogram, PairHistogram
+from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import as_float, unflattened
-from keras_metrics_ext.state.stores import Summed
+from keras_metrics_ext.state.statistic import Allocate, Store
+from keras_metrics_ext.state.step import current_step
+from keras_metrics_ext.state.stores import RoughSumStore, Summed
 
 # No float32 probability has a logit further from 0.
 _HIGHEST_LOGIT = 17.0
 _LOWEST_LOGIT = -104.0
+_SAMPLED = 2048
 
 
 def _continued(scores: Tensor, layout: Layout) -> Tensor:
@@ -33,15 +38,38 @@ def _continued(scores: Tensor, layout: Layout) -> Tensor:
     return logits + ops.minimum(_HIGHEST_LOGIT * excess, -_LOWEST_LOGIT * excess)
 
 
+def _sampled(batch: Batch) -> Batch:
+    """Evenly spaced positions of a large batch."""
+    count = batch.y_pred.shape[0]
+    if type(batch.reducer.axes) is not Axes or (count is not None and count <= _SAMPLED):
+        return batch
+    # Odd, so that it does not keep to one column of an image.
+    stride = ops.shape(batch.y_pred)[0] // _SAMPLED // 2 * 2 + 1
+    given = batch.y_true, batch.y_pred, batch.known, batch.reducer.live, batch.reducer.weights
+    rows = ops.arange(0, ops.shape(batch.y_pred)[0], stride, dtype="int32")
+    y_true, y_pred, known, live, weights = (
+        None if x is None else ops.take(x, rows, axis=0) for x in given
+    )
+    reducer = Reducer((ops.shape(y_pred)[0],), live, weights)
+    return batch.changed(y_true=y_true, y_pred=y_pred, known=known, reducer=reducer)
+
+
 @dataclasses.dataclass(frozen=True)
 class HistogramStatistic(Summed):
     reader: ScoreReader
-    # None if scores are kept beside the bins.
+    # None for a rough one beside the kept scores, from which steps take their running value.
     num_bins: int | None
 
     @property
     def stands_in(self) -> bool:
         return self.num_bins is None
+
+    def store(self, summary: Tensor, allocate: Allocate) -> Store:
+        return (
+            RoughSumStore([tuple(summary.shape)], allocate)
+            if self.stands_in
+            else super().store(summary, allocate)
+        )
 
     def kinds(self, batch: Batch) -> tuple[Tensor, int]:
         """For each score, which of how many histograms of its class it goes into."""
@@ -58,6 +86,8 @@ class HistogramStatistic(Summed):
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
 
     def summarize(self, batch: Batch) -> Tensor:
+        if self.stands_in and (step := current_step()) and step.steps_per_execution:
+            batch = _sampled(batch)
         axes = batch.reducer.axes
         columns = batch.layout.width
         kinds, count = self.kinds(batch)
@@ -105,5 +135,5 @@ class CutStatistic(HistogramStatistic):
 
 def thresholds_of(histogram: Histogram, num_bins: int | None) -> np.ndarray:
     """Those that a `CutStatistic` cut at."""
-    choices = [num_bins] if num_bins else [2**power for power in range(6, 14)]
+    choices = [num_bins] if num_bins else [2**power for power in range(4, 9)]
     return next(t for t in map(thresholds, choices) if len(t) + 1 == histogram.positives.shape[-1])

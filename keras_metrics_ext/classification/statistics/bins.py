@@ -9,9 +9,10 @@ from keras_metrics_ext.core.arguments import integer
 # Bins are even in z / (|z| + KNEE) of the logit z: finest near a probability of 0.5, where an
 # untrained model's scores crowd, and still apart in the far tails of rare events.
 KNEE = 3.0
-_MOST_BINS = 8192
-_FEWEST_BINS = 64
-_BINS_IN_ALL = 2**19
+# For running values.
+_MOST_BINS = 256
+_FEWEST_BINS = 16
+_BINS_IN_ALL = 2**14
 NUM_BINS = integer(2, 2**22)
 
 

@@ -1,24 +1,29 @@
-"""The epoch's scores themselves, from which curves are exact."""
+"""The epoch's scores themselves, from which curves are exact, or past a budget nearly so."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, device, ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.classification.readers.scores import ScoreReader, log_odds
 from keras_metrics_ext.classification.statistics.histogram import Histogram, take_classes
+from keras_metrics_ext.classification.statistics.sketch import ALL_BUCKETS, Sketch
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, flattened
 from keras_metrics_ext.state.kept_rows import KeepsRows
-from keras_metrics_ext.state.row_store import RowStore
-from keras_metrics_ext.state.rows import Repeats, Rows
-from keras_metrics_ext.state.statistic import Allocate, Store
+from keras_metrics_ext.state.row_buffers import BufferSpec
+from keras_metrics_ext.state.row_store import Overflow
+from keras_metrics_ext.state.rows import Repeats, Resampling, Rows, joined
 
 DEFAULT_SCORES = 2**22
+# Past that budget, merging costs less for many scores at once.
+_WAITING_SCORES = 2**24
 _SCORES_AT_A_TIME = 2**18
 
 
@@ -31,6 +36,8 @@ class Ranked:
     positives: Tensor
     negatives: Tensor
     are_logits: bool
+    # For merged scores whose rows' true classes were kept apart: each row's.
+    true_classes: np.ndarray | None = None
 
     @property
     def support(self) -> Tensor:
@@ -64,9 +71,11 @@ class Ranked:
 
     def against_each(self, prices: Tensor) -> "Ranked":
         """With the rows of each class k weighing `prices[j, k]` as negatives of class j."""
-        return self.with_tensors(
-            self.scores, self.positives, backend.exact_matmul(prices, self.positives)
-        )
+        if self.true_classes is not None:
+            negatives = self.negatives * prices[..., self.true_classes]
+        else:
+            negatives = backend.exact_matmul(prices, self.positives)
+        return self.with_tensors(self.scores, self.positives, negatives)
 
     def repeated(self, draws: np.ndarray | None) -> "Ranked":
         if draws is None:
@@ -93,12 +102,13 @@ class _ManyClasses:
     # `(rows, classes)`, and the labels as `ScoreStatistic` keeps them.
     scores: np.ndarray
     labels: np.ndarray
-    are_logits: bool
     classes: np.ndarray
+    has_ids: bool
 
     def _part(self, classes: np.ndarray) -> Ranked:
-        labels = self.labels if self.layout.kind == "multiclass" else self.labels[:, classes]
-        return _ranked(self.layout, self.scores[:, classes], labels, classes, self.are_logits)
+        labels = self.labels if self.has_ids else self.labels[:, classes]
+        signed = _signed(labels, classes if self.has_ids else None)
+        return _ranked(self.layout, self.scores[:, classes], signed)
 
     def scored(self, score: Callable[[Ranked], Tensor]) -> np.ndarray:
         parts = -(-len(self.scores) * len(self.classes) // _SCORES_AT_A_TIME)
@@ -123,51 +133,74 @@ class _ManyClasses:
         return self._part(self.classes).against_each(prices)
 
 
-def _ranked(layout: Layout, scores: Tensor, labels: Tensor, ids: Any, are_logits: bool) -> Ranked:
-    """From kept `(..., rows, classes)` scores of the classes with these `ids`."""
-    if layout.kind == "multiclass":
-        signed = ops.where(labels[..., :1] == as_float(ids), labels[..., 1:], -labels[..., 1:])
-    else:
-        signed = labels + labels
+def _signed(labels: Tensor, ids: Any) -> Tensor:
+    """Weights that are negative for negatives, from kept labels, which hold a class if `ids`."""
+    if ids is None:
+        return labels + labels
+    return ops.where(labels[..., :1] == as_float(ids), labels[..., 1:], -labels[..., 1:])
+
+
+def _ranked(layout: Layout, scores: Tensor, signed: Tensor) -> Ranked:
+    """From `(..., rows, classes)` values."""
     signed = as_float(ops.swapaxes(signed, -1, -2))
     scores = ops.where(signed != 0, ops.swapaxes(scores, -1, -2), 0.0)
     positives = ops.maximum(signed, 0.0)
-    return Ranked(layout, scores, positives, positives - signed, are_logits)
+    return Ranked(layout, scores, positives, positives - signed, layout.are_logits)
+
+
+def _comparable(scores: Tensor, layout: Layout) -> Tensor:
+    """Logits of a softmax rank the rows only once each is set against the rest of its row."""
+    if layout.link != "softmax":
+        return scores
+    if not backend.is_host or scores.ndim > 2:
+        flat = log_odds(ops.reshape(scores, (-1, layout.width)), layout)
+        return ops.reshape(flat, ops.shape(scores))
+    odds = np.empty(scores.shape, order="F")
+    step = max(_SCORES_AT_A_TIME // layout.width, 1)
+    for start in range(0, len(scores), step):
+        odds[start : start + step] = log_odds(scores[start : start + step], layout)
+    return odds
 
 
 class KeptScores(NamedTuple):
     layout: Layout
     rows: Rows
 
+    @property
+    def _has_ids(self) -> bool:
+        return self.layout.kind == "multiclass" and not self.rows.is_condensed
+
+    def _scores_in(self, blocks: tuple[Tensor, ...]) -> Tensor:
+        return blocks[0] if self.rows.is_condensed else _comparable(blocks[0], self.layout)
+
     def ranked(self, blocks: tuple[Tensor, ...]) -> Ranked:
         if blocks[0].shape[-2] == 0:  # One row that weighs nothing stands for none.
             blocks = tuple(ops.zeros((*x.shape[:-2], 1, x.shape[-1]), "float32") for x in blocks)
-        ids = ops.arange(self.layout.width, dtype="int32")
-        return _ranked(
-            self.layout, self._comparable(blocks[0]), blocks[1], ids, self.layout.are_logits
-        )
+        ids = ops.arange(self.layout.width, dtype="int32") if self._has_ids else None
+        ranked = _ranked(self.layout, self._scores_in(blocks), _signed(blocks[1], ids))
+        ranked.true_classes = blocks[4][:, 0].astype("int64") if len(blocks) > 4 else None
+        return ranked
 
-    def _comparable(self, scores: Tensor) -> Tensor:
-        """Logits of a softmax rank the rows only once each is set against the rest of its row."""
-        if self.layout.link != "softmax":
-            return scores
-        flat = log_odds(ops.reshape(scores, (-1, self.layout.width)), self.layout)
-        return ops.reshape(flat, ops.shape(scores))
+    def at_best_and_worst(self) -> list["KeptScores"]:
+        """Merged scores, with each side's at the end of its span that suits it most, and least."""
+        _, halves, lows, highs, *_ = self.rows.blocks
+        ends = (np.where(is_high, highs, lows) for is_high in (halves > 0, halves < 0))
+        return [
+            self._replace(rows=self.rows._replace(blocks=(x, *self.rows.blocks[1:]))) for x in ends
+        ]
 
     def by_parts(self) -> _ManyClasses | None:
         """The scores of a plain metric, if they are so many that it pays."""
-        scores, labels = self.rows.values
-        is_plain = backend.is_host and not self.rows.axes and len(scores.shape) == 2
+        scores, labels, *others = self.rows.values
+        is_plain = (
+            backend.is_host and not self.rows.axes and len(scores.shape) == 2 and len(others) < 3
+        )
         if not (is_plain and self.layout.width > 2 and scores.size > _SCORES_AT_A_TIME):
             return None
-        if self.layout.link == "softmax":
-            given = scores
-            scores = np.empty(given.shape)
-            step = max(_SCORES_AT_A_TIME // self.layout.width, 1)
-            for start in range(0, len(given), step):
-                scores[start : start + step] = self._comparable(given[start : start + step])
         classes = np.arange(self.layout.width)
-        return _ManyClasses(self.layout, scores, labels, self.layout.are_logits, classes)
+        return _ManyClasses(
+            self.layout, self._scores_in(self.rows.values), labels, classes, self._has_ids
+        )
 
     def class_totals(self) -> list[np.ndarray]:
         """On the host, the weight of each class's positives, and that of its negatives."""
@@ -190,29 +223,85 @@ class KeptScores(NamedTuple):
         return self.rows.apply(resampled, shape)
 
 
+def _of_buckets(rows: Rows, together: bool) -> Rows:
+    """Merged scores hold each bucket's points, and beside them finer ones of all together."""
+    is_together = rows.blocks[len(rows.values)][:, 0] == ALL_BUCKETS
+    return rows._replace(live=both(rows.live, is_together == together)).counted()
+
+
 @dataclasses.dataclass(frozen=True)
 class ScoreStatistic(KeepsRows):
     """Keeps scores, beside each row's class and weight, or half weights signed by the label."""
 
     reader: ScoreReader
 
+    # Whether merged negatives must keep their true classes apart.
+    by_class: bool = False
+
+    # Nor in a graph, which would sort the whole buffer at each step.
     is_read_on_host = False
 
     def capacity(self, widths: list[int]) -> int:
-        if (
-            self.max_samples is None
-            and device.sums_replicas_each_step
-            and device.replica_count() > 1
-        ):
-            return 0
         return self.max_samples or max(DEFAULT_SCORES // widths[0], 1)
+
+    def overflow(self, spec: BufferSpec) -> Overflow:
+        waiting = 0 if self.max_samples else _WAITING_SCORES // spec.widths[0]
+        return Overflow(spec.capacity, self.condensed, waiting)
+
+    def _spec_for(self, first: Rows) -> BufferSpec:
+        if first.is_condensed:  # Buffers are for the rows that come after.
+            scores = first.blocks[0][:0]
+            has_ids = cast(Layout, first.layout).kind == "multiclass"
+            labels = np.zeros((0, 2)) if has_ids else scores
+            first = first._replace(blocks=(scores, labels, *first.blocks[len(first.values) :]))
+        return super()._spec_for(first)
+
+    def condensed(self, parts: Sequence[Rows]) -> Rows:
+        like = parts[0]
+        layout = cast(Layout, like.layout)
+        has_ids = layout.kind == "multiclass"
+        by_class = self.by_class and has_ids and layout.width > 2
+        groups = math.prod(axis - 1 for axis in like.axes if isinstance(axis, int))
+        curves = groups * layout.width * (layout.width if by_class else 1)
+        sketch = Sketch(like, curves, layout.kind == "binary", by_class)
+        for part in (part for part in parts if part.is_condensed):
+            sketch.add_condensed(part)
+        if whole := [part for part in parts if not part.is_condensed and len(part.blocks[0])]:
+            scores, labels, *keys = joined(whole).blocks
+            scores = _comparable(scores, layout)
+
+            def column(rows: Any, place: int) -> tuple[np.ndarray, np.ndarray]:
+                if has_ids:
+                    return scores[rows, place], _signed(labels[rows], np.array([place]))[:, 0] / 2
+                return scores[rows, place], labels[rows, place]
+
+            sketch.add_rows(column, [labels[:, 0], *keys] if by_class else keys, len(scores))
+        return sketch.rows()
+
+    def merge(self, first: Rows, second: Rows) -> Rows:
+        is_lost = first.needed or second.needed
+        if not is_lost and (first.is_condensed or second.is_condensed):
+            return self.condensed([first.counted(), second.counted()])
+        return joined([first, second])
+
+    def across(self, summary: Rows, axis: int) -> Rows:
+        if summary.is_condensed and isinstance(summary.axes[axis], Resampling):
+            summary = _of_buckets(summary, together=True)
+        return summary.without(axis)
+
+    def resampled(self, summary: Rows, counts: Any) -> Rows:
+        return super().resampled(
+            _of_buckets(summary, False) if summary.is_condensed else summary, counts
+        )
+
+    def rotated(self, summary: Rows, places: int) -> Rows:
+        place = len(summary.values)
+        moved = list(super().rotated(summary, places).blocks)
+        moved[place] = np.where(summary.blocks[place] == ALL_BUCKETS, ALL_BUCKETS, moved[place])
+        return summary._replace(blocks=tuple(moved))
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
         return [3 if backend.dtype_of(blocks[0]) == "float64" else 1, 1]
-
-    def store(self, summary: Rows, allocate: Allocate) -> Store:
-        # A traced read would sort the whole buffer at each step.
-        return RowStore(self._spec_for(summary), allocate, is_read_in_graphs=False)
 
     def summarize(self, batch: Batch) -> Rows:
         if batch.layout.kind == "multiclass":
@@ -220,7 +309,7 @@ class ScoreStatistic(KeepsRows):
             labels = ops.concatenate([ids, batch.reducer.weighted(ops.ones_like(ids))], axis=1)
         else:
             labels = batch.reducer.weighted(as_float(batch.y_true) - 0.5, batch.known)
-        return Rows.of(batch.reducer, batch.y_pred, labels)
+        return Rows.of(batch.reducer, batch.y_pred, labels)._replace(layout=batch.layout)
 
     def view(self, layout: Layout, summary: Rows) -> KeptScores:
         return KeptScores(layout, summary)

@@ -1,0 +1,213 @@
+"""Past a budget, neighbouring scores are merged: a quantile summary of each side of each curve.
+
+A merged point keeps its weight, a central score, and the lowest and highest score in it. Those two
+give the best and the worst curve that the rows could have made, and so a bound on any value's
+error. Points are by rank, so no scale, offset or drift matters, and two summaries merge.
+"""
+
+import collections
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_metrics_ext.state.rows import Resampling, Rows
+
+# No point weighs more than 1 / _FINEST of its side, while all sides have _IN_ALL points or fewer.
+_FINEST = 2**18
+_IN_ALL = 2**22
+# Precision hangs on the few highest scores, so there a point is also at most 1 / _IN_A_TAIL of all
+# the weight beyond it.
+_IN_A_TAIL = 2**13
+_LONGEST_TAIL = 16.0
+# Buckets only give an interval's ends, which need far less.
+_IN_ALL_BUCKETS = 2**18
+# In the place of a bucket, for the points of all buckets together.
+ALL_BUCKETS = -1
+
+
+class Points(NamedTuple):
+    """From the lowest score up."""
+
+    scores: np.ndarray
+    weights: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+
+class Resolution(NamedTuple):
+    points: int
+    # Whether the lowest scores matter as the highest do, since they are another class's highest.
+    has_two_tails: bool
+
+    def edges(self, total: float, lightest: float) -> np.ndarray:
+        """The weight below each point's start."""
+        in_a_tail = max(min(_IN_A_TAIL, self.points // 4), 1)
+        reach = total * in_a_tail / self.points
+        length = min(max(math.log(reach / (in_a_tail * lightest)), 0.0), _LONGEST_TAIL)
+        growing = reach * np.exp(np.linspace(-length, 0, int(length * in_a_tail) + 1))
+        tail = np.append(np.linspace(0, growing[0], in_a_tail, endpoint=False), growing)
+        bottom = tail if self.has_two_tails else np.zeros(1)
+        middle = np.arange(bottom[-1], total - reach, total / self.points)
+        return np.concatenate([bottom, middle, total - tail[::-1]])
+
+
+def _starts(places: np.ndarray, count: int) -> np.ndarray:
+    return places[np.append(True, places[1:] > places[:-1]) & (places < count)]
+
+
+def _reduced(points: Points, resolution: Resolution) -> Points:
+    if len(points.scores) <= resolution.points:
+        return points
+    scores, weights, lows, highs = points
+    ends = np.cumsum(weights)
+    edges = resolution.edges(ends[-1], weights.min())
+    starts = _starts(np.searchsorted(ends - weights / 2, edges), len(scores))
+    totals = np.add.reduceat(weights, starts)
+    firsts, lasts = scores[starts], scores[np.append(starts[1:], len(scores)) - 1]
+    means = np.add.reduceat(weights * scores, starts) / totals
+    means = np.where(means == means, np.clip(means, firsts, lasts), firsts).astype(scores.dtype)
+    return Points(
+        means, totals, np.minimum.reduceat(lows, starts), np.maximum.reduceat(highs, starts)
+    )
+
+
+def _of_sorted(scores: np.ndarray, weight: float, resolution: Resolution) -> Points:
+    """Of scores that all weigh the same, which need only be indexed."""
+    is_new = scores[1:] != scores[:-1]
+    if np.count_nonzero(is_new) < resolution.points:
+        starts = np.flatnonzero(np.append(len(scores) > 0, is_new))
+    else:
+        starts = _starts(resolution.edges(len(scores), 1.0).astype("int64"), len(scores))
+    sizes = np.diff(starts, append=len(scores))
+    return Points(
+        scores[starts + sizes // 2], weight * sizes, scores[starts], scores[starts + sizes - 1]
+    )
+
+
+def _merged(parts: Sequence[Points], resolution: Resolution) -> Points:
+    points = Points(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(points.scores, kind="stable")
+    scores, weights, lows, highs = (x[order] for x in points)
+    # Equal points become one, so that ties stay exact.
+    is_new = (scores[1:] != scores[:-1]) | (lows[1:] != lows[:-1]) | (highs[1:] != highs[:-1])
+    starts = np.flatnonzero(np.append(len(scores) > 0, is_new))
+    if len(starts) < len(scores):
+        weights = np.add.reduceat(weights, starts)
+        scores, lows, highs = scores[starts], lows[starts], highs[starts]
+    return _reduced(Points(scores, weights, lows, highs), resolution)
+
+
+def _sides_of_rows(scores: np.ndarray, signed: np.ndarray, resolution: Resolution) -> list[Points]:
+    """The negatives and the positives of one column, from half weights signed by the label."""
+    least, most = float(signed.min()), float(signed.max())
+    negatives = np.count_nonzero(signed == least) if least < 0 else 0
+    is_plain = negatives + (np.count_nonzero(signed == most) if most > 0 else 0) == len(signed)
+    if is_plain and scores.min() >= 0:  # One sort then parts the sides too.
+        both = np.copysign(scores, signed, dtype=scores.dtype)
+        both.sort()
+        sides = [
+            _of_sorted(both[:negatives][::-1], -2 * least, resolution),
+            _of_sorted(both[negatives:], 2 * most, resolution),
+        ]
+        return [Points(abs(x.scores), x.weights, abs(x.lows), abs(x.highs)) for x in sides]
+    found = []
+    for is_own in (signed < 0, signed > 0):
+        own, weights = scores[is_own], 2 * np.abs(signed[is_own])
+        if len(own) and weights.min() < weights.max():
+            found.append(_merged([Points(own, weights.astype("float64"), own, own)], resolution))
+        else:
+            found.append(_of_sorted(np.sort(own), float(weights.max(initial=0)), resolution))
+    return found
+
+
+def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, ...], Any]]:
+    """Each distinct row of `keys`, with an index of the rows that have it."""
+    if not keys or not count:
+        yield from [((), slice(None))] * bool(count)
+        return
+    columns = [key.astype("int64").ravel() - ALL_BUCKETS for key in keys]
+    sizes = [int(column.max()) + 1 for column in columns]
+    ids = np.ravel_multi_index(columns, sizes).astype(np.min_scalar_type(math.prod(sizes)))
+    order = np.argsort(ids, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
+        yield tuple(int(column[rows[0]]) + ALL_BUCKETS for column in columns), rows
+
+
+class Sketch:
+    """Gathers points for each cell (a true class, a bucket, a group), column and side."""
+
+    def __init__(self, like: Rows, curves: int, has_two_tails: bool, by_class: bool) -> None:
+        self._like = like
+        self._width = like.blocks[0].shape[1]
+        self._is_bucketed = bool(like.axes) and isinstance(like.axes[0], Resampling)
+        self._bucket_place = int(by_class)
+        self._fine = Resolution(min(_FINEST, max(_IN_ALL // curves, 16)), has_two_tails)
+        buckets = like.axes[0].size if self._is_bucketed else 1
+        self._coarse = Resolution(max(_IN_ALL_BUCKETS // (curves * buckets), 64), has_two_tails)
+        self._points: dict[tuple[int, ...], list[list[list[Points]]]] = collections.defaultdict(
+            lambda: [[[], []] for _ in range(self._width)]
+        )
+
+    def _resolution(self, cell: tuple[int, ...]) -> Resolution:
+        return (
+            self._coarse
+            if self._is_bucketed and cell[self._bucket_place] != ALL_BUCKETS
+            else self._fine
+        )
+
+    def add_rows(
+        self,
+        column: Callable[[Any, int], tuple[np.ndarray, np.ndarray]],
+        keys: list[np.ndarray],
+        count: int,
+    ) -> None:
+        """`column(rows, place)` gives some rows' scores of a class, and signed half weights."""
+        together = list(keys)
+        if self._is_bucketed:
+            together[self._bucket_place] = np.full(count, ALL_BUCKETS, "int8")
+        for each in [keys, together] if self._is_bucketed else [keys]:
+            for cell, rows in _cells(each, count):
+                for place, held in enumerate(self._points[cell]):
+                    for side, points in zip(
+                        held,
+                        _sides_of_rows(*column(rows, place), self._resolution(cell)),
+                        strict=True,
+                    ):
+                        side.append(points)
+
+    def add_condensed(self, rows: Rows) -> None:
+        scores, halves, lows, highs, *keys = rows.blocks
+        for cell, own in _cells(keys, len(scores)):
+            for place, held in enumerate(self._points[cell]):
+                signed = 2 * halves[own, place]
+                for side, is_own in zip(held, (signed < 0, signed > 0), strict=True):
+                    values = (x[own, place][is_own] for x in (scores, lows, highs))
+                    side.append(Points(next(values), np.abs(signed[is_own]), *values))
+
+    def rows(self) -> Rows:
+        """Scores, signed half weights, lows and highs, with columns padded by weights of 0."""
+        tables = []
+        for cell in list(self._points):
+            resolution = self._resolution(cell)
+            columns = [
+                [parts[0] if len(parts) == 1 else _merged(parts, resolution) for parts in sides]
+                for sides in self._points.pop(cell)
+            ]
+            length = max(len(low.scores) + len(high.scores) for low, high in columns)
+            dtype = columns[0][0].scores.dtype
+            blocks = [
+                np.zeros((length, self._width), kind, "F")
+                for kind in (dtype, "float64", dtype, dtype)
+            ]
+            for place, (low, high) in enumerate(columns):
+                pair = (
+                    low._replace(weights=-low.weights / 2),
+                    high._replace(weights=high.weights / 2),
+                )
+                for block, *values in zip(blocks, *pair, strict=True):
+                    block[: sum(map(len, values)), place] = np.concatenate(values)
+            tables.append([*blocks, *(np.full((length, 1), key, "float32") for key in cell)])
+        whole = tables[0] if len(tables) == 1 else map(np.concatenate, zip(*tables, strict=True))
+        return self._like._replace(blocks=tuple(whole), live=None, is_condensed=True)
