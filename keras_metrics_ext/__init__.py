@@ -41,7 +41,8 @@ from keras_metrics_ext.classification.calibration import (
     ece,
     observed_expected_ratio,
 )
-from keras_metrics_ext.classification.class_table import ClassificationReport, classification_report
+from keras_metrics_ext.classification.class_report import classification_report
+from keras_metrics_ext.classification.class_table import ClassificationReport
 from keras_metrics_ext.classification.f_scores import (
     Dice,
     F1Score,
@@ -146,12 +147,14 @@ from keras_metrics_ext.evaluation.compare import compare
 from keras_metrics_ext.evaluation.comparison import Comparison
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.evaluation.table import Table
 from keras_metrics_ext.image.distributions import FrechetDistance, KernelDistance, fid, kid
 from keras_metrics_ext.image.quality import PSNR, SSIM, psnr, ssim
 from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
 from keras_metrics_ext.keras_hooks.adapter import install as _install_hooks
 from keras_metrics_ext.models.adaptation import Adaptation
 from keras_metrics_ext.models.evaluator import Evaluator
+from keras_metrics_ext.models.folds import Folds
 from keras_metrics_ext.models.predictions import Predictions, predictions
 from keras_metrics_ext.models.temperature import Temperature
 from keras_metrics_ext.models.threshold import Threshold
@@ -396,6 +399,8 @@ __all__ = [
     "RougeL",
     "RougeN",
     "Runs",
+    "Table",
+    "Folds",
     "SMAPE",
     "SSIM",
     "SequenceAccuracy",

@@ -7,7 +7,12 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.classification.counting import DecisionMetric, OverallMetric
+from keras_metrics_ext.classification.counting import (
+    DecisionMetric,
+    OverallMetric,
+    common_part,
+    with_all_classes,
+)
 from keras_metrics_ext.classification.readers.scores import OrderReader, true_class_scores
 from keras_metrics_ext.classification.statistics.counts import (
     Counts,
@@ -34,7 +39,7 @@ from keras_metrics_ext.core.types import (
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, flattened, mean_of_defined
 from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE, UNIT_RANGE
-from keras_metrics_ext.intervals.methods import ClopperPearson, Method
+from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeScore, Method
 from keras_metrics_ext.state.statistic import Statistic
 
 
@@ -136,7 +141,15 @@ class BalancedAccuracy(OverallMetric):
         return self._mean(ops.stack([counts.recall, counts.specificity], axis=-1))
 
     def overall(self, counts: Counts) -> Tensor:
-        return self._mean(counts.recall)
+        return self._mean(with_all_classes(counts.recall, counts.layout))
+
+    def _method(self, layout: Layout) -> Method:
+        if self.adjusted or self.class_average(layout) != "whole":
+            return super()._method(layout)
+        return JackknifeScore(self._limits, nudged=self._nudged, common=self._common_recalls)
+
+    def _common_recalls(self, counts: Counts) -> np.ndarray:
+        return common_part(with_all_classes(counts.recall, counts.layout), counts.support)
 
 
 class HammingLoss(OverallMetric):

@@ -1,29 +1,33 @@
 """Areas under the curves, and other summaries of a whole curve."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
+import numpy as np
+
 from keras_metrics_ext.backend import ops
-from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.classification.counting import WITH_SAMPLES
-from keras_metrics_ext.classification.curves import RARER_CLASS, CurveMetric
+from keras_metrics_ext.classification.curves import RARER_CLASS, CurveMetric, class_totals
 from keras_metrics_ext.classification.statistics.binning import PairStatistic
 from keras_metrics_ext.classification.statistics.histogram import Histogram
+from keras_metrics_ext.classification.statistics.scores import KeptScores, Ranked
 from keras_metrics_ext.core.arguments import (
     argument,
     number,
     one_of,
     refusal,
 )
-from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.keys import Parts, in_columns
 from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.shapes import as_float, mean_of_defined, share
 from keras_metrics_ext.intervals.methods import (
-    Area,
-    Chosen,
+    DeLongsMethod,
+    EffectiveWilson,
     Method,
+    OptimismBootstrap,
 )
 from keras_metrics_ext.intervals.shares import WidestGap
 from keras_metrics_ext.state.statistic import Statistic
@@ -31,6 +35,20 @@ from keras_metrics_ext.state.statistic import Statistic
 
 def _over_bins(x: Tensor) -> Tensor:
     return ops.sum(x, axis=-1)
+
+
+def _placements(histogram: Histogram) -> tuple[Any, Any, Any]:
+    """The area, and for each side: the share of the other that each bin's rows beat, and those."""
+    h = histogram
+    of_positives = 1 - h.fpr + h.fpr_steps / 2
+    of_negatives = h.recall - h.recall_steps / 2
+    area = _over_bins(h.fpr_steps * of_negatives)
+    return area, (of_positives, h.positives), (of_negatives, h.negatives)
+
+
+def _variance_of_mean(deviations: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    total = _over_bins(counts)
+    return _over_bins(counts * deviations**2) / (total * (total - 1))
 
 
 class ROCAUC(CurveMetric):
@@ -85,7 +103,42 @@ class ROCAUC(CurveMetric):
 
     def _on_curves(self) -> Method:
         # A part of the area ends at a threshold that the data sets.
-        return super()._on_curves() if self.max_fpr else Area(which=RARER_CLASS, worth=3.0)
+        return (
+            super()._on_curves() if self.max_fpr else EffectiveWilson(which=RARER_CLASS, worth=3.0)
+        )
+
+    def _is_plain(self) -> bool:
+        """Whether it is this class's whole area against the rest, from kept scores."""
+        is_whole = (
+            self.multi_class == "ovr" and not self.max_fpr and type(self).score is ROCAUC.score
+        )
+        return is_whole and self._statistics[0].keeps_rows
+
+    def _is_cheap_to_leave_out(self) -> bool:
+        return self._is_plain() or super()._is_cheap_to_leave_out()
+
+    def changes(self, histogram: Histogram, weight: float) -> tuple[float, Any, Any]:
+        area, *sides = _placements(histogram)
+        of_positive, of_negative = (
+            weight * (placements - area) / (weights.sum() - weight) for placements, weights in sides
+        )
+        return area, of_positive, of_negative
+
+    def _textbook_methods(self) -> Mapping[str, Method]:
+        method = DeLongsMethod(sides=self._sides, variance=self._delongs_variance)
+        return {"delong": method} if self._is_plain() else {}
+
+    def _sides(self, kept: KeptScores, running: Any) -> np.ndarray:
+        totals = class_totals(kept).select(self.resolve(kept.layout)[1])
+        return np.stack([totals.tp, totals.tn], axis=-2)
+
+    def _delongs_variance(self, kept: KeptScores, running: Any) -> np.ndarray:
+        def variance(ranked: Ranked) -> Any:
+            area, *sides = _placements(ranked.histogram())
+            return sum(_variance_of_mean(x - area[..., None], counts) for x, counts in sides)
+
+        values = in_columns(self._of_scores(variance, kept))[None]
+        return values if self.resolve(kept.layout)[0] in ("binary", None) else values * NAN
 
     def _combined(self, view: Any, score: Callable[[Any], Tensor]) -> Tensor | Parts:
         if self.multi_class == "ovr" or view.layout.kind != "multiclass" or view.layout.width == 2:
@@ -130,7 +183,25 @@ class AveragePrecision(CurveMetric):
         return histogram.present
 
     def _on_curves(self) -> Method:
-        return Area(which=RARER_CLASS)
+        return EffectiveWilson(which=RARER_CLASS)
+
+    def _is_cheap_to_leave_out(self) -> bool:
+        return type(self).score is AveragePrecision.score
+
+    def changes(self, histogram: Histogram, weight: float) -> tuple[float, Any, Any]:
+        h = histogram
+        area = self.score(h)
+        # Without the row, precision changes in its own bin and in all below it.
+        rest = h.tp + h.fp - weight
+        less_positive, less_negative = (
+            np.where(rest > 1e-9 * weight, x / rest, 0.0) for x in (h.tp - weight, h.tp)
+        )
+        gain_positive, gain_negative = (
+            np.cumsum((h.positives * (x - h.precision))[::-1])[::-1]
+            for x in (less_positive, less_negative)
+        )
+        without = (area * h.support + gain_positive - weight * less_positive) / (h.support - weight)
+        return area, area - without, -gain_negative / h.support
 
     def extremes(self, histogram: Histogram) -> list[Tensor]:
         h = histogram
@@ -180,7 +251,7 @@ class KolmogorovSmirnov(CurveMetric):
     key = "ks"
 
     def _on_curves(self) -> Method:
-        return Chosen(which=RARER_CLASS, kind=WidestGap)
+        return OptimismBootstrap(which=RARER_CLASS, kind=WidestGap)
 
     def score(self, histogram: Histogram) -> Tensor:
         return ops.max(ops.abs(histogram.recall - histogram.fpr), axis=-1)

@@ -219,6 +219,8 @@ class Averaged(HasClasses, DataMetric):
             return mean_of_defined(values)
         # scikit-learn knows only the classes that occur, and weighs them alike if none is true.
         weights = as_float(view.present)
+        if layout.left_out:  # Or a class of one row would seem to move the mean by leaving it.
+            weights = np.broadcast_to(weights[:1], weights.shape)
         if average == "weighted":
             support = view.support
             weights = ops.where(ops.sum(support, axis=-1, keepdims=True) > 0, support, weights)
@@ -237,14 +239,14 @@ class Averaged(HasClasses, DataMetric):
         return cases.sum(axis=-1, keepdims=True) if average == "weighted" else cases
 
     def _nudged(self, weight: float, counts: Counts) -> np.ndarray:
-        """The values with one more case in each cell, of the class where that matters most."""
-        where = np.ones(counts.tp.shape)
+        """The values with one more case in each cell: of the rarest class, then the commonest."""
+        choices = [np.ones(counts.tp.shape)] * 2
         if counts.layout.kind != "binary" and not self.has_parts:
             ids = np.arange(counts.layout.width)
             is_scored = np.isin(ids, self.resolve(counts.layout)[1] or ids)
-            sizes = np.where(counts.present, counts.support, FLOAT_MAX)
-            where = ids == np.where(is_scored, sizes, INF).argmin(axis=-1)[..., None]
-        return in_columns(self._value(counts.nudged(weight * where)))
+            sizes = (np.where(counts.present, sign * counts.support, FLOAT_MAX) for sign in (1, -1))
+            choices = [ids == np.where(is_scored, x, INF).argmin(axis=-1)[..., None] for x in sizes]
+        return np.concatenate([in_columns(self._value(counts.nudged(weight * x))) for x in choices])
 
     def blank(self) -> Tensor | Parts:
         value = getattr(self, "zero_division", NAN)

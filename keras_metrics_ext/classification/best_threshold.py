@@ -38,8 +38,8 @@ from keras_metrics_ext.core.types import (
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.cases import of_two_sides
 from keras_metrics_ext.intervals.methods import (
-    Chosen,
     Method,
+    OptimismBootstrap,
 )
 from keras_metrics_ext.state.statistic import Statistic
 
@@ -192,7 +192,7 @@ class BestThreshold(KeepsScores, Composite):
         return ops.stack([value, ops.log(chance / (1.0 - chance))], axis=-1)
 
     def _method(self, layout: Layout) -> Method:
-        return Chosen(self.metric._limits, RARER_CLASS)
+        return OptimismBootstrap(self.metric._limits, RARER_CLASS)
 
     def _cases(self, *views: Any) -> np.ndarray:
         totals = class_totals(*views).pooled()

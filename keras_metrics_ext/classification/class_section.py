@@ -5,27 +5,23 @@ from typing import Any
 
 from keras_metrics_ext.classification.f_scores import F1Score, Precision, Recall
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.drawing.cells import (
-    number_text,
-    numbers_of,
-    with_interval,
-)
-from keras_metrics_ext.drawing.review import Review, warn_of_missing_intervals
-from keras_metrics_ext.evaluation.resampling import Scored
+from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.evaluation.number_text import number_text
+from keras_metrics_ext.evaluation.scoring import Scored, warn_of_missing_intervals
 from keras_metrics_ext.wrappers.collection import Collection
 
 # With more classes than this, the worst come first.
 _MOST_IN_THEIR_ORDER = 12
 
 
-def _cells(model: Scored, label: str) -> list[Any]:
+def _cells(review: Review, model: Scored, label: str) -> list[Any]:
     rates = (model.estimates[f"{key}/{label}"].value for key in ("precision", "recall"))
-    return [with_interval(model.estimates[f"f1/{label}"]), *map(number_text, rates)]
+    return [review.with_interval(model.estimates[f"f1/{label}"]), *map(number_text, rates)]
 
 
-def _numbers(model: Scored, label: str) -> dict[str, Any]:
+def _numbers(review: Review, model: Scored, label: str) -> dict[str, Any]:
     rates = {key: model.estimates[f"{key}/{label}"].value for key in ("precision", "recall")}
-    return {"f1": numbers_of(model.estimates[f"f1/{label}"])} | rates
+    return {"f1": review.numbers_of(model.estimates[f"f1/{label}"])} | rates
 
 
 def classes_section(review: Review, counted_as: str) -> Iterator[str]:
@@ -41,7 +37,7 @@ def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     review.findings["classes"] = {
         name: {
             "count": float(support[index]),
-            "values": {m: _numbers(models[m], name) for m in models},
+            "values": {m: _numbers(review, models[m], name) for m in models},
         }
         for index, name in names.items()
     }
@@ -55,6 +51,6 @@ def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     header = [page.Cell(key, name) for name in models for key in ("F1", "precision", "recall")]
     rows = []
     for index in order:
-        cells = (cell for model in models.values() for cell in _cells(model, names[index]))
+        cells = (cell for model in models.values() for cell in _cells(review, model, names[index]))
         rows.append([names[index], f"{support[index]:,.0f}", *cells])
     yield page.table(["class", counted_as, *header], rows)

@@ -1,26 +1,16 @@
 """Precision, recall and F1 for each class, as a table."""
 
-import html
-import string
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.classification.averaging import Averaged
-from keras_metrics_ext.classification.f_scores import F1Score
 from keras_metrics_ext.classification.statistics.counts import CountsClasses
 from keras_metrics_ext.classification.statistics.matrix import MatrixStatistic
-from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.core.arrays import Data, prepared, state_view_of
-from keras_metrics_ext.core.declared import refuse_unknown
-from keras_metrics_ext.core.family import leaves_of
-from keras_metrics_ext.core.functions import final_views
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
-from keras_metrics_ext.inputs.annotated import notes_of
-from keras_metrics_ext.inputs.gate import as_array
-from keras_metrics_ext.inputs.pieces import sample_of
+from keras_metrics_ext.evaluation.escaping import as_html, as_markdown
 
 _COLUMNS = ("precision", "recall", "f1-score", "support")
 _SUMMARIES = ("accuracy", "micro avg", "macro avg", "weighted avg")
@@ -140,95 +130,14 @@ class ClassificationReport:
 
     def _repr_html_(self) -> str:
         def row(cells: list[str], tag: str) -> str:
-            # A notebook would read text between dollar signs as a formula.
-            texts = (html.escape(cell).replace("$", "<span>$</span>") for cell in cells)
-            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+            return "<tr>" + "".join(f"<{tag}>{as_html(cell)}</{tag}>" for cell in cells) + "</tr>"
 
         header, *body = self._lines()
         return f"<table>{row(header, 'th')}{''.join(row(line, 'td') for line in body)}</table>"
 
     def to_markdown(self) -> str:
         """The table as Markdown, in which class names stay plain text."""
-        entities = {ord(mark): f"&#{ord(mark)};" for mark in string.punctuation if mark not in ".-"}
-        header, *body = ([cell.translate(entities) for cell in line] for line in self._lines())
+        header, *body = (list(map(as_markdown, line)) for line in self._lines())
         return "\n".join(
             f"| {' | '.join(line)} |" for line in (header, [":--", *["--:"] * 4], *body)
         )
-
-
-def _as_decisions(y_true: Any, y_pred: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Whole numbers that are shaped like the labels are decisions, as scikit-learn takes them."""
-    true, pred = sample_of(y_true, "y_true"), sample_of(y_pred, "y_pred")
-    are_scores = options.get("from_logits") or notes_of(y_pred).convention.scale
-    if true.shape != pred.shape or (pred != pred.round())[pred == pred].any() or are_scores:
-        return y_pred, options
-    if pred.shape[-1] > 1:
-        return y_pred, {"task": "multilabel"} | options
-    occurring = np.union1d(true[true == true], pred[pred == pred]).astype(int)
-    count = max(*occurring, 1, *options.get("labels") or ()) + 1
-    options = {"task": "multiclass", "num_classes": int(count), **options}
-    given = options.get("class_names")
-    if given is not None and len(given) == len(occurring):
-        options.setdefault("labels", occurring[occurring >= 0])
-    elif given is not None:
-        options["num_classes"] = max(options["num_classes"], len(given))
-    return pred.astype("int64") if np.isfinite(pred).all() else pred, options
-
-
-@on_host()
-def _of_arrays(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric, Any]:
-    names = options.pop("class_names", None)
-    shown = options.pop("target_names", None)
-    labels = options.pop("labels", None)
-    y_true = as_array(data.y_true)
-    if shown is not None and {*map(str, np.ravel(y_true))} - {"None"} <= {*map(str, shown)}:
-        names, shown = shown, None  # They are the labels themselves, and no new names for them.
-    _, data, (y_pred,), said = prepared(
-        F1Score(average=None), data._replace(y_true=y_true), [y_pred], names
-    )
-    if labels is not None:
-        known = said.get("class_names", []) if data.y_true is not y_true else []
-        options["labels"] = [known.index(str(x)) if str(x) in known else x for x in labels]
-    options = said | options | ({} if shown is None else {"class_names": shown})
-    if "task" not in said:
-        y_pred, options = _as_decisions(data.y_true, y_pred, options)
-    metric = F1Score(**options)
-    state_view = state_view_of(metric, data, y_pred)
-    (statistic,) = metric._statistics
-    for finding, total in state_view.refusals(statistic).items():
-        raise ValueError(f"`classification_report` has no table: {finding.describe(total)}")
-    return metric, state_view.view(statistic)
-
-
-def classification_report(
-    metric: Any = None, *given: Any, digits: int = 2, sample_weight: Any = None, **options: Any
-) -> ClassificationReport:
-    """Each class's precision, recall, F1 and support, from a count metric or from predictions.
-
-    `classification_report(metric)` reads an object that was compiled or updated, such as an
-    `F1Score`, a `ConfusionMatrix` or a wrapper of one. After `fit` with validation data, or after
-    `evaluate`, its state is that of the last evaluation.
-
-    `classification_report(y_true, y_pred)` takes classes as scikit-learn's does, or scores.
-
-    >>> table = classification_report(["ham", "spam", "spam"], ["ham", "spam", "ham"])
-    >>> table.to_dict()["spam"]["recall"]
-    0.5
-
-    Args:
-        metric: The metric, or `y_true`.
-        *given: With `y_true`, `y_pred`.
-        digits: Decimals to print.
-        sample_weight: With predictions, as in `update_state`.
-        **options: With predictions, `F1Score`'s arguments, or scikit-learn's `target_names`.
-    """
-    if isinstance(metric, Metric):
-        refuse_unknown("classification_report", options, ["digits"])
-        for leaf in filter(has_counts, leaves_of(metric)):
-            return ClassificationReport(leaf, final_views(leaf)[0], *given or [digits])
-    pair = [] if metric is None else [metric, *given]
-    pair += [options.pop(name) for name in ("y_true", "y_pred") if name in options]
-    if len(pair) != 2 or callable(metric):
-        allowed = "an object that counts by class, such as F1Score(), or `y_true` before `y_pred`"
-        raise refusal("metric", allowed, metric)
-    return ClassificationReport(*_of_arrays(Data(pair[0], sample_weight), pair[1], options), digits)

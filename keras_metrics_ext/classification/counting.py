@@ -31,7 +31,8 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeT, Method, OfCounts
+from keras_metrics_ext.intervals.influence import FEW
+from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeScore, JackknifeT, Method
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
@@ -54,6 +55,22 @@ def with_zero_division(
     if not skips_groups:
         is_lost = is_lost & ops.any(is_finite, axis=0)
     return ops.where(is_lost, NAN, backend.finite_or(values, fallback))
+
+
+def with_all_classes(values: Tensor, layout: Layout) -> Tensor:
+    """For a mean over classes: one whose only case is left out stays in it, and scores 0."""
+    if not layout.left_out:
+        return values
+    return np.where(np.isfinite(values[:1]) & ~np.isfinite(values), 0.0, values)
+
+
+def common_part(values: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """What `JackknifeScore.common` gives, from the classes' values; NaN for those in no mean."""
+    counts = values[:1] == values[:1]
+    is_rare = counts & (support[:1] < FEW)
+    part = np.where(counts & ~is_rare, values, 0.0).sum(axis=-1)
+    both_parts = np.stack(np.broadcast_arrays(part, is_rare.sum(axis=-1)), axis=-1)
+    return (both_parts / counts.sum(axis=-1, keepdims=True))[..., None]
 
 
 class DecisionMetric(ClassMetric):
@@ -105,13 +122,10 @@ class CountMetric(DecisionMetric, Averaged):
         def lacks() -> Tensor:
             return (counts.support == 0) | (counts.fp + counts.tn == 0)
 
-        return with_zero_division(
-            self.score(counts),
-            self.zero_division,
-            counts.layout,
-            lacks,
-            self.takes_mean(counts.layout),
-        )
+        values = self.score(counts)
+        if is_averaged := self.takes_mean(counts.layout):
+            values = with_all_classes(values, counts.layout)
+        return with_zero_division(values, self.zero_division, counts.layout, lacks, is_averaged)
 
     def class_average(self, layout: Layout) -> str | None:
         needs_more = len(self._statistics) > 1 and layout.kind == "multiclass"
@@ -144,7 +158,15 @@ class CountMetric(DecisionMetric, Averaged):
     def _method(self, layout: Layout) -> Method:
         if self.average == "samples":
             return JackknifeT(self._limits)
-        return OfCounts(self._limits, nudged=self._nudged)
+        is_macro = self.class_average(layout) == "macro"
+        common = self._common_part if is_macro else None
+        return JackknifeScore(self._limits, nudged=self._nudged, common=common)
+
+    def _common_part(self, counts: Counts) -> np.ndarray:
+        classes = self.resolve(counts.layout)[1]
+        own = counts.select(classes)
+        is_in_mean = own.present[:1] | bool(classes or counts.layout.kind == "multilabel")
+        return common_part(np.where(is_in_mean, self.defined_score(own), NAN), own.support)
 
     def _cases(self, *views: Any) -> np.ndarray:
         view = views[0]

@@ -20,6 +20,7 @@ from keras_metrics_ext.classification.statistics.binning import HistogramStatist
 from keras_metrics_ext.classification.statistics.bins import NUM_BINS
 from keras_metrics_ext.classification.statistics.counts import Counts
 from keras_metrics_ext.classification.statistics.histogram import Curve, Histogram, PairHistogram
+from keras_metrics_ext.classification.statistics.left_out import LeftOut
 from keras_metrics_ext.classification.statistics.scores import KeptScores, Ranked, ScoreStatistic
 from keras_metrics_ext.core.arguments import (
     argument,
@@ -41,15 +42,18 @@ from keras_metrics_ext.intervals.estimates import (
     UNIT_RANGE,
 )
 from keras_metrics_ext.intervals.methods import (
-    Chosen,
     JackknifeT,
     Method,
+    OptimismBootstrap,
 )
+from keras_metrics_ext.state.rows import Repeats
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
 # A value that may be further off than this is refused, or with `num_bins` gets a warning.
 _TOLERATED = 1e-3
+# With more buckets, pairs of rows inside one are too few to matter.
+_FEW_BUCKETS = 100
 RARER_CLASS = " of the rarer class"
 
 
@@ -208,6 +212,8 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return self._of_kept(view, functools.partial(self._of_scores, score))
 
     def _of_scores(self, score: Callable[[Any], Tensor], kept: KeptScores) -> Tensor | Parts:
+        if kept.layout.left_out and self._has_many_buckets_to_leave_out(kept):
+            return self._left_out(kept)
         if many := kept.by_parts():
             return self._combined(many, lambda view: view.scored(score))
         if self.average is not None:
@@ -217,9 +223,29 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         values = kept.apply(lambda ranked: score(ranked.select(classes)), (len(names),))
         return Parts(list(names.values()), values)
 
+    def changes(self, histogram: Histogram, weight: float) -> tuple[float, Any, Any]:
+        """As `left_out.Changes`, for a metric that is cheap to leave out."""
+        raise NotImplementedError
+
+    def _has_many_buckets_to_leave_out(self, kept: KeptScores) -> bool:
+        is_many = kept.rows.axes[0].size > _FEW_BUCKETS and not kept.rows.is_condensed
+        return is_many and self._is_cheap_to_leave_out()
+
+    def _left_out(self, kept: KeptScores) -> Tensor | Parts:
+        names = list(self.names_of(kept.layout.num_classes).values()) if self.has_parts else []
+        needs_negatives = self.curve_kind == "roc"
+
+        def values(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
+            view: Any = LeftOut(kept.ranked(blocks), repeats)
+            found = self.averaged(view, lambda own: own.areas(self.changes, needs_negatives))
+            return found.values if isinstance(found, Parts) else found
+
+        found = kept.rows.apply(values, (len(names),) if names else ())
+        return Parts(names, found) if names else found
+
     def _on_curves(self) -> Method:
         """The kind of interval that suits a value of the epoch's curves."""
-        return Chosen(which=RARER_CLASS)
+        return OptimismBootstrap(which=RARER_CLASS)
 
     def _method(self, layout: Layout) -> Method:
         return JackknifeT(self._limits) if self.average == "samples" else self._on_curves()

@@ -18,7 +18,7 @@ from keras_metrics_ext.core.keys import in_columns
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import register
-from keras_metrics_ext.intervals.methods import Chosen, Method
+from keras_metrics_ext.intervals.methods import Method, OptimismBootstrap
 
 
 def _rounding() -> float:
@@ -111,7 +111,7 @@ class RecallAtPrecision(OperatingPoint):
         return in_columns(self._scored(score, *views))[None]
 
     def _on_curves(self) -> Method:
-        return Chosen(which=RARER_CLASS, with_an_outlier=self._with_an_outlier)
+        return OptimismBootstrap(which=RARER_CLASS, with_an_outlier=self._with_an_outlier)
 
 
 class PrecisionAtRecall(OperatingPoint):

@@ -11,12 +11,8 @@ from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.classification.accuracy import ConfusionMatrix
 from keras_metrics_ext.classification.averaging import Averaged
 from keras_metrics_ext.classification.calibration import CalibrationError
-from keras_metrics_ext.classification.class_table import (
-    class_names,
-    classification_report,
-    has_counts,
-    is_folded,
-)
+from keras_metrics_ext.classification.class_report import classification_report
+from keras_metrics_ext.classification.class_table import class_names, has_counts, is_folded
 from keras_metrics_ext.classification.counting import DecisionMetric
 from keras_metrics_ext.classification.curve_figures import curve_figure, reliability_figure
 from keras_metrics_ext.classification.curves import CurveMetric

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.copies import with_defaults
 from keras_metrics_ext.core.family import leaves_of
@@ -22,9 +24,11 @@ class Data(NamedTuple):
     y_true: Any
     sample_weight: Any = None
     x: Any = None
+    # As in `Call`, where examples must share buckets.
+    ranks: np.ndarray | None = None
 
     def call(self, y_pred: Any) -> Call:
-        return Call.of(self.y_true, y_pred, self.sample_weight, self.x)
+        return Call.of(self.y_true, y_pred, self.sample_weight, self.x).changed(ranks=self.ranks)
 
 
 def as_numbers(

@@ -128,6 +128,9 @@ class Wrapper(Composite):
     def _members(self) -> tuple[Metric, ...]:
         return (self.metric,)
 
+    def _is_cheap_to_leave_out(self) -> bool:
+        return super()._is_cheap_to_leave_out() or self.metric._is_cheap_to_leave_out()
+
     def _apart(self, state_view: StateView, *size: int, **changes: Any) -> StateView:
         """The member's statistics as they are kept, with a further leading axis of `size`."""
         leading = (*state_view.leading, *size)

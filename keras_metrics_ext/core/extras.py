@@ -4,11 +4,10 @@ import importlib
 from typing import Any
 
 
-def extra(module: str, name: str) -> Any:
-    """Import `module`, which comes with the extra of this `name`."""
+def extra(module: str, packages: str | None = None) -> Any:
+    """Import `module`, or say how to install it: by its own name, or as `packages`."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f'This needs {module.split(".")[0]}. Run `pip install "keras-metrics-ext[{name}]"`.'
-        ) from error
+        name = module.partition(".")[0]
+        raise ImportError(f"This needs {name}. Run `pip install {packages or name}`.") from error

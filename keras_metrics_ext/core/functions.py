@@ -31,7 +31,7 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
         warn_once(metric, "function", remark, UserWarning)
     if _needs_the_gate(y_true, y_pred):
         metric, data, (y_pred,), _ = prepared(metric, Data(y_true, sample_weight), [y_pred])
-        y_true, sample_weight, _ = data
+        y_true, sample_weight = data.y_true, data.sample_weight
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
     call = call_of(y_true, y_pred, sample_weight, x)
     call = call.changed(training=None, differentiable=is_differentiable)

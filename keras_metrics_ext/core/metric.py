@@ -269,6 +269,8 @@ class Metric(AbstractMetric):
     def _estimates(self, resamples: Resamples) -> Estimates:
         snapshot = resamples.plain.snapshot(self._statistics[0])
         resampled = ResampledMetric(resamples, self._statistics, self._results, self._cases)
+        if resamples.method:
+            return resampled.estimates(self._textbook_methods()[resamples.method])
         return resampled.estimates(snapshot and self._method(snapshot.layout))
 
 

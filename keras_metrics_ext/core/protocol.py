@@ -104,6 +104,14 @@ class AbstractMetric(Declared):
         """The kind of interval that suits this metric."""
         return JackknifeT(self._limits)
 
+    def _textbook_methods(self) -> Mapping[str, Method]:
+        """Those that `method=` may name for it, besides the percentile bootstrap."""
+        return {}
+
+    def _is_cheap_to_leave_out(self) -> bool:
+        """Whether its values without each unit in turn cost about what one value does."""
+        return not any(statistic.keeps_rows for statistic in self._statistics)
+
     def _cases(self, *views: Any) -> np.ndarray:
         """On the host, the weight that each key rests on; or one column for all keys."""
         return self._statistics[0].cases(views[0])

@@ -35,10 +35,14 @@ class Resamples:
     # With a first axis of bootstrap resamples.
     drawn: StateView
     units: Units
+    # The textbook method that the user asked for, if any.
+    method: str | None = None
 
     def through(self, lend: Callable[[StateView], StateView]) -> "Resamples":
         """The resamples that a wrapper hands to its member."""
-        return Resamples(lend(self.plain), lend(self.left_out), lend(self.drawn), self.units)
+        return dataclasses.replace(
+            self, plain=lend(self.plain), left_out=lend(self.left_out), drawn=lend(self.drawn)
+        )
 
     def obstacle(self, statistic: Statistic) -> str | None:
         """Why nothing of this statistic can have an interval."""
@@ -105,7 +109,7 @@ class ResampledMetric:
 
 
 class _Evidence:
-    """One key's and one group's part of a survey."""
+    """One key's and one group's part of a `ResampledMetric`."""
 
     def __init__(
         self, resampled: ResampledMetric, group: tuple[int, ...], column: int, value: float

@@ -35,7 +35,7 @@ from keras_metrics_ext.intervals.estimates import (
     UNIT_RANGE,
 )
 from keras_metrics_ext.intervals.methods import (
-    Area,
+    EffectiveWilson,
     Method,
 )
 from keras_metrics_ext.state.rows import Repeats, Rows
@@ -222,7 +222,7 @@ class DetectionMetric(RowMetric, DataMetric):
         return self.on_repeated_rows(rows, self._summaries, (1 + len(self._parts),))
 
     def _method(self, layout: Layout) -> Method:
-        return Area(which=" with such an object")
+        return EffectiveWilson(which=" with such an object")
 
     def _true_boxes(self, boxes: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         """`(rows, keys)`: each true box's weight, for the keys that count it."""

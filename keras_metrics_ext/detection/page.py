@@ -66,7 +66,7 @@ def _box_rows(objects: Any, box_format: str) -> np.ndarray:
 
 
 def _draw_boxes(panels: Sequence[Any], sides: list[Any], box_format: str) -> None:
-    rectangle = extra("matplotlib.patches", "plots").Rectangle
+    rectangle = extra("matplotlib.patches").Rectangle
     truth, *guesses = (_box_rows(side, box_format) for side in sides)
     shown = [truth, *(rows[np.argsort(-rows[:, 5])[: len(truth) + 3]] for rows in guesses)]
     every = np.vstack([rows[:, :4] for rows in shown])

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.drawing.figures import drawing
+from keras_metrics_ext.drawing.inputs import draw_input
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.inputs.inputs import channel_axis
 
@@ -30,7 +31,7 @@ def most_wrong_slice(maps: list[np.ndarray], flat_rank: int) -> list[np.ndarray]
 
 
 def draw_ids(panels: Sequence[Any], maps: list[np.ndarray], ignored: Any) -> None:
-    palette = np.array(extra("matplotlib", "plots").colormaps["tab10"].colors)
+    palette = np.array(extra("matplotlib").colormaps["tab10"].colors)
     maps = most_wrong_slice(maps, 2)
     is_void = (maps[0] == ignored) | (maps[0] != maps[0])
     for axes, ids in zip(panels, maps, strict=True):
@@ -39,12 +40,18 @@ def draw_ids(panels: Sequence[Any], maps: list[np.ndarray], ignored: Any) -> Non
         axes.imshow(np.where(is_void[..., None], 0.75, colours), interpolation="nearest")
 
 
-def example_picture(review: Review, label: str, sides: list[Any], titles: list[str]) -> "Figure":
-    """`sides` has the truth, then each model's prediction."""
-    with drawing(0.3 + 2.05 * len(sides), 2.4, showable=False) as figure:
+def example_picture(
+    review: Review, label: str, given: Any, sides: list[Any], titles: list[str]
+) -> "Figure":
+    """The input, if it is `given`. `sides` has the truth, then each model's prediction, or none."""
+    titles = titles if given is None or not sides else ["input", *titles]
+    with drawing(0.3 + 2.05 * len(titles), 2.4, showable=False) as figure:
         figure.set_label(label)
-        panels = figure.subplots(1, len(sides))
-        review.task.draw(review, panels, sides)
+        panels = figure.subplots(1, len(titles), squeeze=False)[0]
+        if given is not None:
+            draw_input(panels[0], given)
+        if sides:
+            review.task.draw(review, panels[-len(sides) :], sides)
         for axes, title in zip(panels, titles, strict=True):
             axes.set(xticks=[], yticks=[])
             axes.set_title(title, fontsize=10)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.drawing.fonts import find_fonts, text_artists
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,16 +21,13 @@ MOST_NAMED = 10
 @contextlib.contextmanager
 def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"]:
     """A new figure. One that is `showable` belongs to pyplot, for `plt.show()` and notebooks."""
-    make = (
-        extra("matplotlib.pyplot", "plots").figure
-        if showable
-        else extra("matplotlib.figure", "plots").Figure
-    )
+    make = extra("matplotlib.pyplot").figure if showable else extra("matplotlib.figure").Figure
     figure = make(figsize=(width, height), layout="constrained")
     yield figure
     # Class names are text, whatever dollar signs they hold.
-    for text in figure.findobj(lambda artist: hasattr(artist, "set_parse_math")):
+    for text in text_artists(figure):
         text.set_parse_math(False)
+    find_fonts(figure)
 
 
 def shortened(name: str, most: int = 32) -> str:

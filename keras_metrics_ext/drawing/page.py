@@ -6,8 +6,15 @@ import io
 import json
 import os
 import pathlib
+import shutil
+import uuid
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from keras_metrics_ext.core.arguments import refusal
+from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.drawing.fonts import lacks_a_font
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +36,7 @@ thead th { position: sticky; top: 0; background: #f2f4f7 }
 tbody th { font-weight: 500; min-width: 5.5em }
 td.words { white-space: normal; min-width: 5.5em }
 small { color: #667080; font-weight: 400 }
+.methods { font-size: .85em }
 .strong { font-weight: 700 }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
 img { max-width: 100%; height: auto }
@@ -78,14 +86,22 @@ def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Any]]) -> str:
     return f'<div class="scroll{" long" * (len(lines) > _MOST_UNSCROLLED)}">{whole}</div>'
 
 
+def _source(figure: "Figure") -> str:
+    """Text that no installed font has stays text, for the reader's own fonts to draw."""
+    kind = "svg" if lacks_a_font(figure) else "png"
+    with extra("matplotlib").rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(picture := io.BytesIO(), format=kind, dpi=150)
+    content = base64.b64encode(picture.getvalue()).decode()
+    return f"data:image/{kind.replace('svg', 'svg+xml')};base64,{content}"
+
+
 def figures(drawn: Iterable["Figure"]) -> str:
     images = []
     for figure in drawn:
-        figure.savefig(png := io.BytesIO(), format="png", dpi=150)
-        source = base64.b64encode(png.getvalue()).decode()
         title = html.escape(str(figure.get_label()) or figure.axes[0].get_title())
         width = round(78 * figure.get_figwidth())
-        images.append(f'<img alt="{title}" width="{width}" src="data:image/png;base64,{source}">')
+        images.append(f'<img alt="{title}" width="{width}" src="{_source(figure)}">')
     return f'<div class="figures">{"".join(images)}</div>'
 
 
@@ -113,8 +129,26 @@ class Page:
         return json.loads(json.dumps(self._findings), parse_constant=lambda _: None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page as one file."""
-        pathlib.Path(path).write_text(self.html, "utf-8")
+        """Write the page as one file, or `to_dict` if `path` ends in ".json".
+
+        A file that is there already stays as it was unless the new one is whole.
+        """
+        path = pathlib.Path(path)
+        if path.suffix.lower() not in ("", ".html", ".htm", ".json"):
+            raise refusal(
+                "path", 'a file that ends in ".html", or ".json" for the numbers', str(path)
+            )
+        is_json = path.suffix.lower() == ".json"
+        content = json.dumps(self.to_dict(), indent=2) if is_json else self.html
+        path = path.resolve()
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+        try:
+            draft.write_text(content, "utf-8", "backslashreplace")
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _repr_html_(self) -> str:
         # In a frame, so that its style and the notebook's leave each other alone.

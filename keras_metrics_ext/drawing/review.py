@@ -1,39 +1,24 @@
 """The data under review, and the scoring that the sections of a report share."""
 
 import dataclasses
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 
 from keras_metrics_ext.core.arrays import Data, state_view_of
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.drawing.cells import CONFIDENCE
+from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.tasks import PageTask, Sample
-from keras_metrics_ext.evaluation.compare import Pairing
-from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.evaluate import evaluate
-from keras_metrics_ext.evaluation.resampling import Resampler, Scored
+from keras_metrics_ext.evaluation.number_text import number_text, span_text
+from keras_metrics_ext.evaluation.scoring import Scores, scored
 from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.batch import Batch
-from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import pieces_of
-from keras_metrics_ext.intervals.explanations import explain_missing
-
-
-class Scores(NamedTuple):
-    """A metric of each model, on the same resamples."""
-
-    resampler: Resampler
-    models: dict[str, Scored]
-
-    def against_the_first(
-        self, name: str, keys: Sequence[str], among: int
-    ) -> dict[str, Comparison]:
-        first = next(iter(self.models.values()))
-        return Pairing(self.resampler, [first], [self.models[name]]).compare(keys, among)
+from keras_metrics_ext.intervals.estimates import Estimate
 
 
 @dataclasses.dataclass
@@ -49,8 +34,14 @@ class Review:
     thresholds: dict[str, Any]
     # How many classes or labels there are; 0 if the task has none.
     class_count: int = 0
-    # `Bootstrap`'s arguments.
-    resampling: dict[str, Any] = dataclasses.field(default_factory=dict)
+    design: Design = Design()
+    # For the first metric, which the conclusion rests on.
+    first_design: Design = Design()
+    margin: float | None = None
+    # By model, the runs after its first, which is the one in `models` and in pictures.
+    further_runs: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    # What the models were given, if the page can show it.
+    inputs: Any = None
     # What the sections have found, for the conclusion and `to_dict`.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -70,14 +61,17 @@ class Review:
         own = {"threshold": self.thresholds[model]} if self.thresholds else {}
         return own_copy(given, **self.shared, **own)
 
-    def scored(self, metric: Any, x: Any = None) -> Scores:
+    def scored(self, metric: Any, x: Any = None, design: Design | None = None) -> Scores:
         data = self.data if x is None else self.data._replace(x=x)
-        models = {}
-        for name, y_pred in self.models.items():
-            own = self.metric_for(name, metric)
-            resampler = Resampler(data, own, confidence=CONFIDENCE, **self.resampling)
-            models[name] = resampler.score(y_pred)
-        return Scores(resampler, models)
+        runs = {name: [y, *self.further_runs.get(name, ())] for name, y in self.models.items()}
+        return scored(lambda name: self.metric_for(name, metric), data, runs, design or self.design)
+
+    def numbers_of(self, estimate: Estimate) -> dict[str, float]:
+        low, high = estimate.ends(self.design.tail)
+        return {"value": float(estimate.value), "low": float(low), "high": float(high)}
+
+    def with_interval(self, estimate: Estimate) -> page.Cell:
+        return page.Cell(number_text(estimate.value), span_text(*estimate.ends(self.design.tail)))
 
     def values(self, metric: Any) -> dict[str, dict[str, float]]:
         """By model and key, with no intervals."""
@@ -110,10 +104,3 @@ class Review:
             columns = list(map(np.concatenate, zip(*parts, strict=True)))
             if (counts := columns[2].all(axis=1)).any():
                 yield name, [column[counts] for column in columns]
-
-
-def warn_of_missing_intervals(models: Iterable[Scored], keys: Iterable[str]) -> None:
-    keys = list(keys)
-    for model in models:
-        for sentence in explain_missing({key: model.estimates[key] for key in keys}):
-            warnings.warn(sentence, UndefinedMetricWarning, stacklevel=2)

@@ -141,6 +141,10 @@ class PageTask:
         """One example's labels, or a model's prediction, if a cell can hold that."""
         return None
 
+    def picture(self, review: Any, label: str, given: Any, sides: list[Any]) -> "Figure | None":
+        """One example with its input, if that is `given`, where panels side by side will not do."""
+        return None
+
     def draw(self, review: Any, panels: Sequence[Any], sides: list[Any]) -> None:
         """One example: its labels in the first panel, and each model's prediction in the next."""
         raise NotImplementedError

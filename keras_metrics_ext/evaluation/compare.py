@@ -1,62 +1,54 @@
 """Whether one model is better than another."""
 
+import dataclasses
 import functools
+import itertools
 import math
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, Unpack
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from keras_metrics_ext.core.arguments import NOT_NEGATIVE, checked, optional, refusal
-from keras_metrics_ext.core.arrays import Data, prepared
-from keras_metrics_ext.core.keys import find_key
+from keras_metrics_ext.core.arrays import Data
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.options import (
     MetricOptions,
     split_names,
     told_by_model,
     with_options,
 )
-from keras_metrics_ext.evaluation.resampling import Resampler, Scored
-from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.evaluation.scoring import Scores, scored_as_given, with_runs
 from keras_metrics_ext.evaluation.values import named_key
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
-from keras_metrics_ext.intervals.estimates import AcrossRuns, Estimate
+from keras_metrics_ext.intervals.estimates import Estimate
 from keras_metrics_ext.intervals.explanations import explain_missing
+from keras_metrics_ext.intervals.textbook import holm
 
 
 class Pairing:
-    """Two sides, each one model or several runs, that were scored on the same resamples."""
+    """Two of the models that were scored, by name."""
 
-    def __init__(
-        self,
-        resampler: Resampler,
-        a: Sequence[Scored],
-        b: Sequence[Scored],
-        margin: float | None = None,
-    ) -> None:
-        self._bootstrap = resampler.bootstrap
-        self._sides = a, b
+    def __init__(self, scores: Scores, a: Any, b: Any, margin: float | None = None) -> None:
+        self._design = scores.design
+        self._sides = scores.models[a], scores.models[b]
         self._margin = margin
-        self._differing = resampler.differing_units(a, b)
+        self._differing = scores.differing_units(a, b)
 
-    def _estimates(self, name: str) -> tuple[Estimate, Estimate, Estimate]:
-        """Those of a, of b, and of their difference."""
-        runs = [[model.estimates[name] for model in side] for side in self._sides]
-        a, b = (first.averaged_with(others) for first, *others in runs)
-        difference = b.minus(a, self._differing)
-        values = [[estimate.value for estimate in side] for side in runs]
-        if max(map(len, values)) > 1 and math.isfinite(difference.value):
-            difference = AcrossRuns(difference, values)
-        return a, b, difference
+    def difference(self, name: str) -> Estimate:
+        a, b = self._sides
+        on_the_data = b.on_the_data(name).minus(a.on_the_data(name), self._differing)
+        return with_runs(on_the_data, [a.values(name), b.values(name)])
 
-    def _comparison(self, name: str, among: int) -> tuple[Comparison, Estimate]:
-        a, b, difference = self._estimates(name)
-        confidence = self._bootstrap.confidence
-        level = 1 - confidence
+    def comparison(self, name: str, among: int = 1) -> Comparison:
+        """With the level divided among so many verdicts."""
+        a, b = (side.estimates[name].value for side in self._sides)
+        difference = self.difference(name)
+        level = 1 - self._design.confidence
         low, high = difference.ends(level / 2 / among)
         p_value = min(difference.p_value() * among, 1.0)
         if not math.isnan(p_value) and (p_value < level) != (low > 0 or high < 0):
@@ -64,42 +56,93 @@ class Pairing:
             p_value = level * (1 + 1e-9 if p_value < level else 1 - 1e-9)
         comparison = Comparison(
             name=name,
-            direction=self._sides[0][0].keys[name].direction,
-            a=float(a.value),
-            b=float(b.value),
-            difference=float(b.value - a.value),
+            direction=self._sides[0].keys[name].direction,
+            a=float(a),
+            b=float(b),
+            difference=float(b - a),
             low=float(low),
             high=float(high),
             p_value=float(p_value),
-            confidence=confidence,
+            confidence=self._design.confidence,
             margin=self._margin,
             reason=difference.obstacle,
+            method=difference.method,
         )
-        return comparison, difference
+        return comparison._with_details(dict, functools.partial(self.replicates, name))
 
     def compare(self, names: Sequence[str], among: int | None = None) -> dict[str, Comparison]:
         """By key, allowing for there being `among` verdicts in all: by default just these."""
-        found = {name: self._comparison(name, among or len(names)) for name in names}
-        differences = {name: difference for name, (_, difference) in found.items()}
+        differences = {name: self.difference(name) for name in names}
         for sentence in explain_missing(differences, "The difference in "):
             warnings.warn(sentence, UndefinedMetricWarning, stacklevel=3)
-        return {
-            name: comparison._with_details(dict, functools.partial(self.replicates, name))
-            for name, (comparison, _) in found.items()
-        }
+        return {name: self.comparison(name, among or len(names)) for name in names}
 
     def replicates(self, name: str) -> np.ndarray:
-        generator = np.random.default_rng([self._bootstrap.seed or 0, 1])
+        generator = np.random.default_rng([self._design.seed or 0, 1])
         means = []
         for side in self._sides:
-            draws = np.array([model.draws[name] for model in side])
-            runs = generator.integers(len(side), size=draws.shape)
+            draws = np.array([run.draws()[name] for run in side.runs])
+            runs = generator.integers(len(draws), size=draws.shape)
             means.append(np.take_along_axis(draws, runs, axis=0).mean(axis=0))
         return means[1] - means[0]
 
 
+def all_pairs(scores: Scores, key: str, margin: float | None = None) -> list[Comparison]:
+    """Each model against each later one, with Holm's adjustment.
+
+    An interval is at the level at which its pair was tested, so that it agrees with the verdict.
+    """
+    names = list(itertools.combinations(scores.models, 2))
+    pairings = [Pairing(scores, a, b, margin) for a, b in names]
+    alone = [pairing.compare([key])[key].p_value for pairing in pairings]
+    adjusted = zip(*holm(alone, 1 - scores.design.confidence), strict=True)
+    return [
+        dataclasses.replace(pairing.comparison(key, among), p_value=p_value, models=pair)
+        for pair, pairing, (p_value, among) in zip(names, pairings, adjusted, strict=True)
+    ]
+
+
 def _refuse_key(key: str | None, known: Iterable[str]) -> ValueError:
     return refusal("key", f"one of {list(known)[:20]}".replace("\\x00", "*"), key)
+
+
+def scored_for_key(
+    metric: MetricLike,
+    data: Data,
+    models: Mapping[Any, Any],
+    design: Design,
+    key: str | None = None,
+    **shared: Any,
+) -> tuple[Scores, str]:
+    """The scores, and the key that is to be compared."""
+    own = with_options(metric, split_names(told_by_model(models, shared)[1])[1])
+    name = key or own.name
+    # What follows a slash may be a class that only the data names.
+    if not any(known.partition("/")[0] == name.partition("/")[0] for known in keys_of(own)):
+        raise _refuse_key(key, keys_of(own))
+    scores, class_names = scored_as_given(metric, data, models, design, shared)
+    name = named_key(name, class_names, scores.first.keys) or name
+    if name not in scores.first.keys:
+        raise _refuse_key(key, scores.first.keys)
+    return scores, name
+
+
+def compared(
+    metric: MetricLike,
+    data: Data,
+    a: Any,
+    b: Any,
+    design: Design,
+    margin: float | None = None,
+    **options: Any,
+) -> Comparison:
+    margin = checked("margin", optional(NOT_NEGATIVE), margin)
+    scores, name = scored_for_key(metric, data, {"a": a, "b": b}, design, **options)
+    pairing = Pairing(scores, "a", "b", margin)
+    others = [other for other in scores.first.compared_keys if other != name]
+    return pairing.compare([name])[name]._with_details(
+        functools.partial(pairing.compare, others), functools.partial(pairing.replicates, name)
+    )
 
 
 def compare(
@@ -117,6 +160,7 @@ def compare(
     margin: float | None = None,
     cluster: str | int | None = None,
     block: int | None = None,
+    method: Literal["delong", "percentile"] | None = None,
     **shared: Unpack[MetricOptions],
 ) -> Comparison:
     """Whether two models' predictions of the same examples differ in a metric.
@@ -135,7 +179,7 @@ def compare(
         y_true: The labels or targets.
         a: The first model's predictions, or `Runs` of them. It is the one to beat.
         b: The second model's, of the same examples.
-        seed: Picks the resamples; None is 0.
+        seed: Picks the resamples, for a method that takes any; None is 0.
         sample_weight: As in `update_state`.
         x: A dict or table of side columns, for `by=` and `cluster=`.
         key: Which of the metric's keys to compare, such as "f1/worst"; by default its headline.
@@ -144,44 +188,9 @@ def compare(
         margin: How much worse b may be, in the metric's units, for the outcome "no_worse".
         cluster: A side column of ids, such as patients. Rows with one id are resampled together.
         block: So many consecutive rows are resampled together, for a series in order.
+        method: That textbook method, in place of the one that suits the metric.
         **shared: Arguments for the metric, or those inside it, such as `from_logits=True`;
             that one may be a dict with the keys "a" and "b".
     """
-    margin = checked("margin", optional(NOT_NEGATIVE), margin)
-    given, shared = told_by_model({"a": a, "b": b}, shared)
-    a, b = given.values()
-    runs = [side.predictions if isinstance(side, Runs) else (side,) for side in (a, b)]
-    names, options = split_names(shared)
-    metric, data, predictions, said = prepared(
-        with_options(metric, options), Data(y_true, sample_weight, x), runs[0] + runs[1], names
-    )
-    resampler = Resampler(
-        data,
-        metric,
-        confidence=confidence,
-        replicates=replicates,
-        seed=seed,
-        cluster=cluster,
-        block=block,
-    )
-    member = resampler.bootstrap.metric
-    name = key or member.name
-    name = named_key(name, said.get("class_names", ()), keys_of(member)) or name
-    if find_key(name, keys_of(member)) is None:
-        raise _refuse_key(key, keys_of(member))
-    scored = list(map(resampler.score, predictions))
-    sides = scored[: len(runs[0])], scored[len(runs[0]) :]
-    first = sides[0][0]
-    for model in (*sides[0], *sides[1]):
-        if list(model.keys) != list(first.keys):
-            raise ValueError(
-                "The models must predict the same classes or outputs. Received: the keys "
-                f"{list(first.keys)[:20]} and {list(model.keys)[:20]}"
-            )
-    if name not in first.keys:
-        raise _refuse_key(key, first.keys)
-    pairing = Pairing(resampler, sides[0], sides[1], margin)
-    others = [other for other in first.compared_keys if other != name]
-    return pairing.compare([name])[name]._with_details(
-        functools.partial(pairing.compare, others), functools.partial(pairing.replicates, name)
-    )
+    design = Design(confidence, replicates, seed, cluster, block, method)
+    return compared(metric, Data(y_true, sample_weight, x), a, b, design, margin, key=key, **shared)

@@ -33,6 +33,7 @@ class Comparison:
         margin: How much worse b may be and still be "no_worse".
         reason: Why there is no interval; None if there is one.
         models: What the sentence calls the two models.
+        method: The name of the test, as a paper would give it.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Comparison:
     margin: float | None = None
     reason: str | None = None
     models: tuple[str, str] = ("a", "b")
+    method: str = "none"
 
     @property
     def outcome(self) -> Outcome:

@@ -12,6 +12,8 @@ from keras_metrics_ext.core.types import Average, IgnoreClass, Task
 from keras_metrics_ext.evaluation.runs import Runs
 from keras_metrics_ext.inputs.annotated import annotated, notes_of
 from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.partitions import distinct_groups
+from keras_metrics_ext.wrappers.by_group import ByGroup
 from keras_metrics_ext.wrappers.collection import Collection
 
 
@@ -99,3 +101,12 @@ def told_by_model(
     return {
         name: told(y, flags[name]) if name in flags else y for name, y in models.items()
     }, others
+
+
+def in_groups(collection: Collection, by: Any, x: Any) -> Collection:
+    """With `ByGroup` around each member, for the groups that the columns `by` hold."""
+    if by is None:
+        return collection
+    is_several = isinstance(by, list | tuple)
+    groups = [distinct_groups(x, column) for column in (by if is_several else [by])]
+    return collection._rewrapped(lambda m: ByGroup(m, by, groups if is_several else groups[0]))

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Runs:
-    """The predictions of several training runs of one recipe, for one side of `compare`.
+    """The predictions of several training runs of a recipe, as one model to compare.
 
     The verdict is then about the recipe: it covers the luck of training as well as of the data.
 
@@ -31,3 +31,8 @@ class Runs:
 
     def __repr__(self) -> str:
         return f"<Runs of {len(self.predictions)} models>"
+
+
+def runs_of(y_pred: Any) -> tuple[Any, ...]:
+    """Each run's predictions; of a single model, just its own."""
+    return y_pred.predictions if isinstance(y_pred, Runs) else (y_pred,)

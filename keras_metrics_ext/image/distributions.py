@@ -126,8 +126,9 @@ def _mean_kernel(
     first: np.ndarray, second: np.ndarray, weights: Sequence[np.ndarray], repeats: Repeats
 ) -> np.ndarray:
     """Over all pairs of a row of each, in each resample; of one side, not a row with itself."""
-    counts = np.ones((1, 1)) if repeats.counts is None else repeats.counts.astype("float64")
-    buckets = np.zeros(len(first), "int64") if repeats.counts is None else repeats.buckets
+    once = np.ones((1, 1)), np.zeros(len(first), "int64")
+    counts, buckets = once if repeats.weights is None else repeats.as_table()
+    counts = counts.astype("float64")
     size = counts.shape[1]
     width = first.shape[1]
     sums = np.zeros((size, size))
@@ -178,7 +179,7 @@ class KernelDistance(RowMetric, _DistributionMetric):
             + _mean_kernel(generated, generated, (others, others), repeats)
             - 2 * _mean_kernel(real, generated, (own, others), repeats)
         )
-        return values[0] if repeats.counts is None else values
+        return values[0] if repeats.weights is None else values
 
     def formula(self, rows: Rows) -> Tensor:
         return self.on_repeated_rows(rows, self._discrepancy)

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.call import Call
@@ -31,6 +33,8 @@ class Layout:
     flat_rank: int | None = dataclasses.field(default=None, compare=False)
     # Whether a summary's first axis holds resamples of the data.
     resampled: bool = dataclasses.field(default=False, compare=False)
+    # Whether those are all the data, and then all but each bucket in turn.
+    left_out: bool = dataclasses.field(default=False, compare=False)
     # Whether its last leading axis holds groups.
     grouped: bool = dataclasses.field(default=False, compare=False)
 
@@ -71,6 +75,8 @@ class Batch:
     ambiguity: str | None = None
     # The model's inputs, which hold side columns.
     x: Any = None
+    # The call's.
+    ranks: np.ndarray | None = None
     hints: Hints = dataclasses.field(default_factory=dict)
     # How many rows call for the convention's fallback task, if it has one.
     contrary_rows: Tensor | None = None
@@ -116,6 +122,7 @@ class Reader:
             is_told = call.convention is not UNKNOWN or own is not call
             batch = (self.told(call.convention) if is_told else self).take(own, earlier)
             batch.x = call.x
+            batch.ranks = call.ranks
             if call.differentiable:
                 batch = batch.safe_to_differentiate()
             call.done[key] = batch

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from typing import Any, Self
 
+import numpy as np
+
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.annotated import notes_of
@@ -28,6 +30,8 @@ class Call:
     differentiable: bool = False
     # Stands for the compiled lists that hand this call to each of their metrics, if any do.
     owner: object = None
+    # Where all data is at hand: each example's place in an order that its content decides.
+    ranks: np.ndarray | None = None
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod

@@ -3,14 +3,16 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import is_tensor
-from keras_metrics_ext.inputs.gate import holds_names, is_missing_value
+from keras_metrics_ext.inputs.gate import as_array, holds_names, is_missing_value
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
 
@@ -103,3 +105,16 @@ class Grouping:
         ]
         found = [as_float(count) for count in counts if count is not None]
         return sum(found[1:], found[0]) if found else None
+
+
+def names_in(column: Any) -> list[str]:
+    """The groups that a column holds: in the order of its categories, or else sorted."""
+    column = as_array(column)
+    values = set(np.asarray(column).ravel().tolist())
+    known = [value for value in values if not is_missing_value(value)]
+    if holds_names(np.array(known, object)):
+        texts = set(map(str, known))
+        return [
+            name for name in notes_of(column).heading.categories or sorted(texts) if name in texts
+        ]
+    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in sorted(known)]

@@ -70,11 +70,14 @@ def in_batches(size: int, y_true: Any, *others: Any) -> Iterator[list[Any]]:
         yield [rows_of(data, slice(start, start + size), count) for data in (y_true, *others)]
 
 
-def _piece(call: Call, rows: slice, count: int) -> Call:
+def piece_of(call: Call, rows: slice, count: int) -> Call:
     given = call.y_true, call.y_pred, call.sample_weight, call.mask, call.x
     y_true, y_pred, weights, mask, x = (rows_of(data, rows, count) for data in given)
     mask = device.mask_of(y_pred) if mask is None and is_uneven(call) else mask
-    return Call(y_true, y_pred, weights, mask, x, call.convention, training=call.training)
+    ranks = rows_of(call.ranks, rows, count)
+    return Call(
+        y_true, y_pred, weights, mask, x, call.convention, training=call.training, ranks=ranks
+    )
 
 
 def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:
@@ -87,7 +90,7 @@ def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:
             return [call]
         starts = {start for data in uneven for start in data.bounds.tolist()}
         bounds = sorted({*starts, *range(0, count, size), count})
-        return [_piece(call, slice(*ends), count) for ends in itertools.pairwise(bounds)]
+        return [piece_of(call, slice(*ends), count) for ends in itertools.pairwise(bounds)]
     except (ValueError, TypeError, IndexError, StopIteration):
         return [call]  # Its reader will broadcast it, or say what is wrong with it.
 

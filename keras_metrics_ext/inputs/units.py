@@ -57,7 +57,9 @@ class Units:
     block: int | None = None
     # Whether the units are known to be numbered from 0, and no more than the buckets.
     all_fit: bool = False
-    # The distinct cluster ids in order, where all data is at hand, to number them by.
+    # Whether all data is at hand, so that neither the seed nor the order of rows deals them.
+    are_known: bool = False
+    # The distinct cluster ids in order, where they are known, to number them by.
     known_ids: np.ndarray | None = dataclasses.field(default=None, compare=False)
 
     @property
@@ -70,7 +72,13 @@ class Units:
         """Each example's bucket. It does not depend on how the data was split into batches."""
         numbers = self._numbers(batch)
         # Clusters and blocks must land alike in every process, whatever its seed.
-        salt = zlib.crc32(b"%d" % self.seed) >> 1 if self.noun == "example" else 0
+        salt = (
+            zlib.crc32(b"%d" % self.seed) >> 1
+            if self.noun == "example" and not self.are_known
+            else 0
+        )
+        if self.all_fit:
+            return ops.clip(numbers, 0, self.buckets - 1)
         at_random = ops.bitwise_and(scramble(numbers + salt), 2**30 - 1) % self.buckets
         return ops.where((numbers >= 0) & (numbers < self._dealt_in_turn), numbers, at_random)
 
@@ -94,6 +102,8 @@ class Units:
             if self.known_ids is not None:
                 ids = np.searchsorted(self.known_ids, ids)
             return _as_small_ids(ids)
+        if self.are_known and not (self.all_fit or self.block) and batch.ranks is not None:
+            return batch.ranks
         reducer = batch.reducer
         places = ops.cumsum(reducer.live_examples()) + (reducer.examples_before - 1)
         places = ops.cast(places, "int32")

@@ -51,6 +51,8 @@ class _OfBins(Estimate):
 class MeanGap(_OfBins):
     """Noise alone adds the sum of its absolute values, so the lower end takes that away."""
 
+    method = "jackknife t interval, less the mean of a folded normal in each bin"
+
     def reach(self, tail: float) -> tuple[float, float]:
         bins = self.bins
         critical = quantiles.student(tail, self.whole.freedom)
@@ -69,6 +71,8 @@ class MeanGap(_OfBins):
 
 class LargestGap(_OfBins):
     """From an exact interval for each bin's frequency, on as many cases as its variance implies."""
+
+    method = "Clopper–Pearson intervals of the bins, with Bonferroni's adjustment"
 
     def _gaps(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest absolute gap that each bin may have."""

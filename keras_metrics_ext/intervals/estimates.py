@@ -33,11 +33,29 @@ SIGNED_UNIT_RANGE = Limits(-1.0, 1.0)
 AT_MOST_ONE = Limits(-INF, 1.0)
 
 
+class Envelope(NamedTuple):
+    """A value as a well-known part, plus a part of which only the range is sure."""
+
+    known: "Estimate"
+    rest: Limits
+
+    def minus(self, other: "Envelope", differing: float) -> "Envelope":
+        rest = Limits(self.rest.least - other.rest.greatest, self.rest.greatest - other.rest.least)
+        return Envelope(self.known.minus(other.known, differing), rest)
+
+
 class Estimate(abc.ABC):
     """`tail` is how often the truth may lie beyond one end: 0.025 for a 95% interval."""
 
     value: float
     limits = ANY_NUMBER
+    # No interval need reach past this one's.
+    envelope: Envelope | None = None
+
+    @property
+    @abc.abstractmethod
+    def method(self) -> str:
+        """Its name, as a paper would give it."""
 
     @abc.abstractmethod
     def reach(self, tail: float) -> tuple[float, float]:
@@ -55,6 +73,10 @@ class Estimate(abc.ABC):
         below, above = self.reach(tail)
         low = max(self.value - below, self.limits.least)
         high = min(self.value + above, self.limits.greatest)
+        if self.envelope and not self.envelope.known.obstacle:
+            known_low, known_high = self.envelope.known.ends(tail)
+            low = max(low, known_low + self.envelope.rest.least)
+            high = min(high, known_high + self.envelope.rest.greatest)
         return min(low, self.value), max(high, self.value)
 
     def distances(self, tail: float) -> tuple[float, float]:
@@ -98,6 +120,8 @@ def first_obstacle(estimates: Sequence[Estimate]) -> str | None:
 
 
 class NoInterval(Estimate):
+    method = "none"
+
     def __init__(self, value: float, reason: str) -> None:
         self.value = value
         self._reason = reason
@@ -118,6 +142,8 @@ class Unpaired(Estimate):
     References:
         Zou and Donner (2008), Construction of confidence limits about effect measures.
     """
+
+    method = "MOVER interval (Zou and Donner, 2008)"
 
     def __init__(self, first: Estimate, second: Estimate) -> None:
         self.first = first
@@ -144,6 +170,10 @@ class _Average(Estimate):
         self.limits = members[0].limits
 
     @property
+    def method(self) -> str:
+        return self.members[0].method
+
+    @property
     def obstacle(self) -> str | None:
         return first_obstacle(self.members)
 
@@ -153,10 +183,10 @@ class _Average(Estimate):
 
 
 class AcrossRuns(Estimate):
-    """A difference of means over training runs: the luck of the data, and Welch's t on the runs.
+    """A mean over training runs, or a difference of two: the data's luck, and Welch's t.
 
     Args:
-        on_data: The difference of the two means, as if these runs were all there could be.
+        on_data: Its estimate, as if these runs were all there could be.
         sides: Each side's values. A side with one value is a fixed model.
     """
 
@@ -165,6 +195,10 @@ class AcrossRuns(Estimate):
         self.value = on_data.value
         self.limits = on_data.limits
         self.sides = [values for values in sides if len(values) > 1]
+
+    @property
+    def method(self) -> str:
+        return f"{self.on_data.method}, with Welch's t across runs"
 
     @property
     def obstacle(self) -> str | None:
@@ -178,5 +212,5 @@ class AcrossRuns(Estimate):
             pairs = zip(variances, self.sides, strict=True)
             freedom = 1 / sum((part / total) ** 2 / (len(values) - 1) for part, values in pairs)
             of_training = quantiles.student(tail, freedom) * math.sqrt(total)
-        below, above = self.on_data.reach(tail)
+        below, above = self.on_data.distances(tail)
         return math.hypot(below, of_training), math.hypot(above, of_training)

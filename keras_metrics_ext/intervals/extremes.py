@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF, NAN
+from keras_metrics_ext.intervals.differences import PairedT
 from keras_metrics_ext.intervals.estimates import (
     UNIT_RANGE,
     Estimate,
@@ -69,7 +70,7 @@ class Members:
     def _correlations(self, places: np.ndarray) -> np.ndarray:
         """Groups are independent, unless one cluster or block has rows in several."""
         members = list(self.by_name.values())
-        chosen = [each for i in places if isinstance(each := members[i], Spread)]
+        chosen = [each for i in places if isinstance(each := members[i], Spread | PairedT)]
         if len(chosen) < len(places) or chosen[0].noun == "example":
             return np.eye(len(places))
         influence = np.array([each.influence for each in chosen])
@@ -131,6 +132,8 @@ class _Pairs:
 
 class _Extreme(Estimate):
     """A function of one or more families of members, such as recall and fpr in each group."""
+
+    method = "MOVER intervals of the groups, with Bonferroni's adjustment"
 
     def __init__(self, value: float, families: Sequence[Members]) -> None:
         self.value = value

@@ -13,12 +13,15 @@ from keras_metrics_ext.intervals.calibration import Bins, LargestGap, MeanGap
 from keras_metrics_ext.intervals.estimates import (
     ANY_NUMBER,
     UNIT_RANGE,
+    Envelope,
     Estimate,
     Limits,
     NoInterval,
 )
+from keras_metrics_ext.intervals.influence import FEW
 from keras_metrics_ext.intervals.shares import Binomial, Share
-from keras_metrics_ext.intervals.spread import FEW, Spread
+from keras_metrics_ext.intervals.spread import Spread
+from keras_metrics_ext.intervals.textbook import DeLong
 
 # A function of a metric's views, whose last axis has an entry for each key or one for all.
 Measure = Callable[..., np.ndarray]
@@ -73,6 +76,7 @@ class _Jackknife:
         self.holds_cases = parts > 1e-12 * abs(self.cases)
         self.buckets = _effective_count(np.where(self.holds_cases, parts, 0.0))
         self.units = evidence.units_in(self.buckets)
+        self.filled = int(np.count_nonzero(self.holds_cases))
         self._evidence = evidence
 
     def changes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,11 +88,11 @@ class _Jackknife:
 
     def influence(self, changes: np.ndarray) -> np.ndarray:
         """Changes of one value, or of several along a second axis, as parts of their error."""
-        if round(self.buckets) < 2:
+        if self.filled < 2:
             return changes
         centred = changes.copy()
         centred[self.holds_cases] -= changes[self.holds_cases].mean(axis=0)
-        return centred * math.sqrt(1 - 1 / self.buckets)
+        return centred * math.sqrt(1 - 1 / self.filled)
 
     def bias(self, changes: np.ndarray) -> float:
         return -float(changes.sum()) * (1 - 1 / max(self.buckets, 1.0))
@@ -124,10 +128,15 @@ class JackknifeT(Method):
         least, greatest = self.limits
         # A subclass, or `zero_division`, may have taken the value out of the usual range.
         limits = self.limits if least - 1e-6 <= evidence.value <= greatest + 1e-6 else ANY_NUMBER
+        # A value rests on the rarer side's examples, but on all clusters that have any.
+        is_by_example = evidence.noun == "example"
+        paired = jackknife.buckets if is_by_example else jackknife.filled
         return {
             "value": evidence.value,
             "limits": limits,
             "units": jackknife.units,
+            "count": jackknife.units if is_by_example else max(jackknife.units, jackknife.filled),
+            "paired_freedom": max(paired - 1, 1.0),
             "freedom": max(jackknife.buckets - 1, 1.0),
             "noun": self.noun if evidence.noun == "example" else evidence.noun,
             "which": self.which,
@@ -140,7 +149,7 @@ class JackknifeT(Method):
         fields = self._basis(evidence, jackknife)
         fields.update(influence=jackknife.influence(changes))
         if is_vital.any():
-            fields.update(units=min(jackknife.units, 1.0))
+            fields.update(dict.fromkeys(("units", "count"), min(jackknife.units, 1.0)))
         return fields
 
     def estimate(self, evidence: Evidence) -> Estimate:
@@ -148,7 +157,7 @@ class JackknifeT(Method):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class WithDisasters(JackknifeT):
+class JackknifeTWithMisses(JackknifeT):
     """A mean in which a rare example scores far above all others, as a missed organ does."""
 
     # `disaster(*views)`: what such an example scores, along a first axis of 1.
@@ -177,37 +186,67 @@ class ClopperPearson(JackknifeT):
         weight = evidence.sample_info.case_weight
         flip = weight / (jackknife.cases + weight)
         fields = self._fields(evidence, jackknife)
-        fields.update(flip=flip, steps=(flip * evidence.value, flip * (1 - evidence.value)))
+        steps = flip * evidence.value, flip * (1 - evidence.value)
+        fields.update(flip=flip, usual_flip=flip, steps=steps)
         is_counted = _is_one_case_each(evidence, self.by_example)
         if is_counted and not evidence.sample_info.weighted_positions:
-            return Binomial(**fields, is_counted=True, cases=jackknife.cases)
+            return Binomial(
+                **fields, is_counted=True, cases=jackknife.cases, holds_cases=jackknife.holds_cases
+            )
         return Spread(**fields, is_counted=is_counted)
 
 
+def _flips(tp: float, fp: float, fn: float, tn: float) -> tuple[float, float]:
+    """From what one more case in each cell does: a changed decision on each kind of case."""
+    return abs(tp - fn), abs(fp - tn)
+
+
+def _steps_and_flip(*cells: float) -> dict[str, Any]:
+    return {"steps": (-min(*cells, 0.0), max(*cells, 0.0)), "flip": max(_flips(*cells))}
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class OfCounts(JackknifeT):
+class JackknifeScore(JackknifeT):
     """Any formula of counts: a score interval, whose steps come from the formula itself."""
 
     # `nudged(weight, *views)`, along a first axis: the value with one more tp, fp, fn and tn of
-    # that weight, and with all counts doubled.
+    # that weight, and with all counts doubled; for the rarest class, and then for the commonest.
     nudged: Measure
+    # For a mean over classes, `common(*views)` as `(..., 2, 1)`: what the classes with enough
+    # cases add to it, and the share of the others.
+    common: Measure | None = None
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
         changes = evidence.measured(self.nudged, evidence.sample_info.case_weight) - evidence.value
-        tp, fp, fn, tn, doubled = np.where(np.isfinite(changes), changes, 0.0).tolist()
-        fields = self._fields(evidence, jackknife)
-        fields.update(
-            steps=(max(-tp, -fp, -fn, -tn, 0.0), max(tp, fp, fn, tn, 0.0)),
-            flip=max(abs(tp - fn), abs(fp - tn)),
+        rarest, commonest = np.where(np.isfinite(changes), changes, 0.0).reshape(2, 5).tolist()
+        is_total = abs(rarest[-1]) > 1e-6 * abs(evidence.value)
+        usual = Spread(
+            **self._fields(evidence, jackknife),
+            **_steps_and_flip(*commonest[:4]),
+            usual_flip=math.hypot(*_flips(*commonest[:4])) / math.sqrt(2),
             is_counted=_is_one_case_each(evidence),
+            bias=0.0 if is_total else jackknife.bias(jackknife.changes()[0]),
         )
-        is_total = abs(doubled) > 1e-6 * abs(evidence.value)
-        return Spread(**fields, bias=0.0 if is_total else jackknife.bias(jackknife.changes()[0]))
+        envelope = self._envelope(evidence, jackknife, usual)
+        return dataclasses.replace(usual, **_steps_and_flip(*rarest[:4]), envelope=envelope)
+
+    def _envelope(
+        self, evidence: Evidence, jackknife: _Jackknife, usual: Spread
+    ) -> Envelope | None:
+        """A rare class can move the mean by no more than its share of it."""
+        if self.common is None or self.limits.span == math.inf:
+            return None
+        part, rare = evidence.measured_left_out(self.common).T
+        if not (0 < rare[0] < 1 and np.isfinite(part).all()):
+            return None
+        influence = jackknife.influence(part[0] - part[1:])
+        known = dataclasses.replace(usual, value=float(part[0]), influence=influence, bias=0.0)
+        return Envelope(known, Limits(*(rare[0] * end for end in self.limits)))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Area(JackknifeT):
+class EffectiveWilson(JackknifeT):
     """An area under a curve. For ROC AUC its variance is DeLong's."""
 
     limits: Limits = UNIT_RANGE
@@ -222,7 +261,6 @@ class Area(JackknifeT):
             fields["freedom"] += _FREEDOM_OF_RANKS
         return Share(
             **fields,
-            few=2 * FEW,
             bias=jackknife.bias(jackknife.changes()[0]),
             cases=jackknife.cases / evidence.sample_info.case_weight,
             worth=self.worth,
@@ -242,7 +280,7 @@ def _too_few_draws(evidence: Evidence, draws: np.ndarray) -> NoInterval | None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Rough(JackknifeT):
+class BootstrapT(JackknifeT):
     """A value that one unit either leaves alone or makes jump, such as a median: a bootstrap."""
 
     has_running_interval = False
@@ -258,7 +296,7 @@ class Rough(JackknifeT):
 
 
 @dataclasses.dataclass(frozen=True)
-class Chosen(Rough):
+class OptimismBootstrap(BootstrapT):
     """A value at a threshold that was chosen on the same data, which flatters it."""
 
     limits: Limits = UNIT_RANGE
@@ -285,7 +323,7 @@ class Chosen(Rough):
 
 
 @dataclasses.dataclass(frozen=True)
-class Unknown(JackknifeT):
+class CheckedBootstrap(JackknifeT):
     """A user's formula: a bootstrap, with checks that it can be trusted for this one."""
 
     least_units: int = FEW
@@ -363,3 +401,27 @@ class Impossible(Method):
 
     def estimate(self, evidence: Evidence) -> Estimate:
         return NoInterval(evidence.value, self.reason)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeLongsMethod(Method):
+    """For one ROC curve of independent rows that weigh alike."""
+
+    # `sides(*views)` as `(..., 2, keys)`: the count of positives, and that of negatives.
+    sides: Measure
+    # `variance(*views)`, along a first axis of 1. It is NaN for a mean of several curves.
+    variance: Measure
+
+    def estimate(self, evidence: Evidence) -> Estimate:
+        if not _is_one_case_each(evidence) or evidence.sample_info.weighted_positions:
+            return NoInterval(evidence.value, "DeLong's method takes rows with no weights")
+        (variance,) = evidence.measured(self.variance)
+        if math.isnan(variance):
+            reason = "DeLong's method takes one curve, with two cases or more on each side"
+            return NoInterval(evidence.value, reason)
+        sides = evidence.measured_left_out(self.sides)
+        positives, negatives = sides[0]
+        # The jackknife's changes are DeLong's placements, but for each side's n / (n - 1).
+        factors = np.where(sides[1:, 0] < positives, 1 - 1 / positives, 1 - 1 / negatives)
+        changes, _ = _Jackknife(evidence).changes()
+        return DeLong(evidence.value, float(variance), changes * np.sqrt(factors), UNIT_RANGE)

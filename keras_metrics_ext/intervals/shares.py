@@ -4,9 +4,12 @@ import dataclasses
 import math
 from typing import cast
 
+import numpy as np
+
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.intervals import quantiles
-from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE, Estimate
+from keras_metrics_ext.intervals.differences import McNemar, PairedT
+from keras_metrics_ext.intervals.estimates import Estimate
 from keras_metrics_ext.intervals.spread import Spread
 
 
@@ -19,6 +22,10 @@ class Binomial(Spread):
     """
 
     cases: float
+    # Flags for the buckets that have any.
+    holds_cases: np.ndarray
+
+    method = "Clopper–Pearson exact interval"
 
     def reach(self, tail: float) -> tuple[float, float]:
         hits = round(self.value * self.cases)
@@ -29,49 +36,13 @@ class Binomial(Spread):
 
     def minus(self, other: Estimate, differing: float = INF) -> Estimate:
         difference = super().minus(other, differing)
-        if isinstance(other, Binomial) and round(other.cases) == round(self.cases) > 1:
-            return PairedShares(difference.value, cast(Spread, difference).variance, self.cases)
-        return difference
-
-
-class PairedShares(Estimate):
-    """The score interval for the difference of two shares of the same cases.
-
-    Its test of no difference is McNemar's.
-
-    References:
-        Tango (1998), Equivalence test and confidence interval for the difference in proportions
-        for the paired-sample design.
-    """
-
-    limits = SIGNED_UNIT_RANGE
-
-    def __init__(self, value: float, variance: float, cases: float) -> None:
-        self.value = value
-        self._cases = cases
-        # The share of the cases on which the two disagree.
-        self._discordant = min(max(variance * (cases - 1) + value**2, abs(value)), 1.0)
-
-    def _distance_above(self, value: float, z: float) -> float:
-        from scipy import optimize
-
-        lost = (self._discordant - value) / 2
-
-        def excess(truth: float) -> float:
-            """Below 0 while the value is within z standard errors of this truth."""
-            linear = (2 - value) * truth - self._discordant
-            root = math.sqrt(max(linear**2 + 8 * lost * truth * (1 - truth), 0.0))
-            variance = max((root - linear) / 2 + truth * (1 - truth), 0.0) / self._cases
-            return truth - value - z * math.sqrt(variance)
-
-        start = value + 1e-9 / self._cases
-        if start >= 1 or excess(start) >= 0 or excess(1.0) <= 0:
-            return 0.0
-        return optimize.brentq(excess, start, 1.0, xtol=1e-14) - value
-
-    def reach(self, tail: float) -> tuple[float, float]:
-        z = quantiles.normal(tail)
-        return self._distance_above(-self.value, z), self._distance_above(self.value, z)
+        if not (isinstance(other, Binomial) and round(other.cases) == round(self.cases) > 1):
+            return difference
+        if (
+            self.holds_cases != other.holds_cases
+        ).any():  # As for precision, only by chance as many.
+            return difference
+        return McNemar(difference.value, cast(PairedT, difference).variance, self.cases)
 
 
 def wilson(share: float, cases: float, z: float) -> tuple[float, float]:
@@ -98,6 +69,7 @@ class Share(Spread):
     # How many cases of a plain rate one case of this curve is worth, in theory.
     worth: float
 
+    method = "Wilson interval on the effective sample size"
     # How many misordered cases the theory counts for.
     _TRUST = 2.0
 

@@ -21,9 +21,11 @@ def _sample_of_weights(model: Any) -> np.ndarray:
     weights = model.trainable_weights or model.weights
     if isinstance(keras.distribution.distribution(), keras.distribution.ModelParallel):
         weights = []  # No one process holds them.
-    values = (w.value for w in (*weights[:1], *weights[-2:]))
-    rows = (x[-1] if math.prod(x.shape) > _SAMPLED else x for x in values)
-    return np.concatenate([np.zeros(0), *(np.ravel(device.to_numpy(x))[:_SAMPLED] for x in rows)])
+    rows = (
+        device.some_rows(w, w.shape[0] - 1, 1) if math.prod(w.shape) > _SAMPLED else device.peek(w)
+        for w in (*weights[:1], *weights[-2:])
+    )
+    return np.concatenate([np.zeros(0), *(np.ravel(x)[:_SAMPLED] for x in rows)])
 
 
 def note_weights(model: Any, metrics: Iterable[Metric], is_training: bool = False) -> None:

@@ -83,6 +83,8 @@ class Batches:
         if is_arrays:
             y = data[1] if _first_array(data[1]) is not data[1] else as_array(data[1])
             self._data = data = (_as_inputs(data[0]), as_arrays(y), *map(as_arrays, data[2:]))
+        # All of `x`, if it is at hand.
+        self.inputs = data[0] if is_arrays else None
         count = -(-length_of(_first_array(data[1])) // batch_size) if is_arrays else _count_of(data)
         if count == INF and steps is None:
             raise ValueError(f"`data` never ends. {_ENDLESS}, such as that before `.repeat()`.")

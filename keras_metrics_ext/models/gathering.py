@@ -8,11 +8,14 @@ import numpy as np
 
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.types import Column
+from keras_metrics_ext.drawing.inputs import first_to_show
 from keras_metrics_ext.inputs.annotated import annotated, joined_batches, notes_of
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import Forward
+
+_MOST_INPUT_BYTES = 2**28
 
 
 def _kept(data: Any) -> Any:
@@ -70,6 +73,30 @@ def _weigh_the_unweighted(found: list[dict[str, Any]]) -> None:
             batch["sample_weight"] = np.ones((*shape, 1)[:rank], "float32")
 
 
+class _ShownInputs:
+    """The inputs that a page could show, for as long as they are small enough to keep."""
+
+    def __init__(self, batches: Batches) -> None:
+        self._whole = first_to_show(batches.inputs)
+        self._kept: list[Any] | None = None if batches.inputs is not None else []
+        self._bytes = 0
+
+    def add(self, x: Any) -> None:
+        if self._kept is None:
+            return
+        own = first_to_show(x)
+        self._bytes += _bytes_in(own)
+        if own is None or self._bytes > _MOST_INPUT_BYTES:
+            self._kept = None
+        else:
+            self._kept.append(_kept(own))
+
+    def all(self, count: int) -> Any:
+        if self._whole is not None:
+            return self._whole[:count]
+        return joined_batches(self._kept) if self._kept else None
+
+
 def gather(
     models: Mapping[str, Any],
     batches: Batches,
@@ -79,12 +106,14 @@ def gather(
     max_bytes: int,
     verbose: int,
 ) -> dict[str, Any]:
-    """`y_true`, `y_pred` by model, `sample_weight` and `x`, each for all examples."""
+    """`y_true`, `y_pred` by model, `sample_weight`, `x` and `inputs`, each for all examples."""
     forwards = {name: Forward(model, predict, output, keep) for name, model in models.items()}
     progress = keras.utils.Progbar(batches.count, verbose=verbose, unit_name="batch")
     found: list[dict[str, Any]] = []
     held = 0
+    inputs = _ShownInputs(batches)
     for batch in batches:
+        inputs.add(batch.x)
         columns = _kept_columns(batch.x, keep)
         scored = {name: forward(batch) for name, forward in forwards.items()}
         y_true, _, weights = first = next(iter(scored.values()))
@@ -109,4 +138,5 @@ def gather(
         progress.update(len(found), finalize=True)
     if any(batch["sample_weight"] is not None for batch in found):
         _weigh_the_unweighted(found)
-    return joined_batches(found)
+    whole = joined_batches(found)
+    return whole | {"inputs": inputs.all(length_of(whole["y_true"]))}

@@ -6,22 +6,35 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import keras
 import numpy as np
 
-from keras_metrics_ext.core.arguments import CALLABLE, checked, integer, optional, refusal
+from keras_metrics_ext.core.arguments import (
+    CALLABLE,
+    NOT_NEGATIVE,
+    checked,
+    integer,
+    optional,
+    refusal,
+)
 from keras_metrics_ext.core.arrays import Data, prepared
 from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.core.family import descendants_of
 from keras_metrics_ext.core.types import Column, MetricLike
 from keras_metrics_ext.drawing.page import Page
 from keras_metrics_ext.evaluation.by_example import values_by_example, worst_first
-from keras_metrics_ext.evaluation.compare import compare
+from keras_metrics_ext.evaluation.compare import all_pairs, compared, scored_for_key
 from keras_metrics_ext.evaluation.comparison import Comparison
+from keras_metrics_ext.evaluation.design import Design, Folding
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.evaluation.options import (
     MetricOptions,
     as_collection,
+    in_groups,
     split_names,
     told_by_model,
 )
-from keras_metrics_ext.evaluation.runs import Runs
+from keras_metrics_ext.evaluation.runs import Runs, runs_of
+from keras_metrics_ext.evaluation.scoring import Scores, scored_as_given
+from keras_metrics_ext.evaluation.table import Table
+from keras_metrics_ext.evaluation.tables import table_of_pairs, table_of_values
 from keras_metrics_ext.inputs.annotated import is_one_prediction
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_columns
@@ -29,7 +42,8 @@ from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
-from keras_metrics_ext.reporting.report import report
+from keras_metrics_ext.reporting.report import FOLDS, report
+from keras_metrics_ext.wrappers.by_group import ByGroup
 
 if TYPE_CHECKING:
     import pandas
@@ -63,15 +77,21 @@ class Predictions:
         sample_weight: The weights, or None.
         x: A dict or table of side columns, or None.
         index: The rows' own names, if they came with a pandas index; or None.
+        inputs: The texts, images or series that the models were given, for the page; or None.
     """
 
-    def __init__(self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> None:
+    _folds: Folding | None = None
+
+    def __init__(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None, inputs: Any = None
+    ) -> None:
         self.y_true = y_true
         self.y_pred = y_pred
         self.sample_weight = sample_weight
         self.x = x
+        self.inputs = inputs
         self.index = row_names(y_true, x, y_pred)
-        lengths = {name: length_of(own) for name, own in self._models.items()}
+        lengths = {name: length_of(runs_of(own)[0]) for name, own in self._models.items()}
         if set(lengths.values()) != {len(self)}:
             raise refusal("y_pred", f"a prediction for each of {len(self):,} examples", lengths)
 
@@ -86,16 +106,81 @@ class Predictions:
         return self.y_pred if _is_by_model(self.y_pred) else {"model": self.y_pred}
 
     def evaluate(
-        self, metrics: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
+        self,
+        metrics: Iterable[MetricLike] | MetricLike,
+        by: Column | Sequence[Column] | None = None,
+        **shared: Unpack[MetricOptions],
     ) -> dict[str, Any]:
         """As `kme.evaluate`; for several models, a dict of its results by name."""
         metrics = metrics if isinstance(metrics, str) or callable(metrics) else list(metrics)
-        models, shared = told_by_model(self._models, shared)
-        found = {
-            name: evaluate(metrics, self.y_true, y_pred, self.sample_weight, self.x, **shared)
-            for name, y_pred in models.items()
-        }
+        found = self._evaluated(metrics, by, shared)
         return found if _is_by_model(self.y_pred) else found["model"]
+
+    def _evaluated(self, metrics: Any, by: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
+        models, shared = told_by_model(self._models, shared)
+        given = {"sample_weight": self.sample_weight, "x": self.x, "by": by, **shared}
+        found = {}
+        for name, y_pred in models.items():
+            first, *others = runs = [
+                evaluate(metrics, self.y_true, y, **given) for y in runs_of(y_pred)
+            ]
+            found[name] = (
+                {k: float(np.mean([run[k] for run in runs])) for k in first} if others else first
+            )
+        return found
+
+    def _taken_from(self, options: Mapping[str, Any]) -> tuple[Data, Design, dict[str, Any]]:
+        """The data and the design that a user's options mean, and the rest of those."""
+        design, rest = Design.taken_from(options, folds=self._folds)
+        data = Data(
+            self.y_true, rest.pop("sample_weight", self.sample_weight), rest.pop("x", self.x)
+        )
+        return data, design, rest
+
+    def _require_two(self, method: str) -> None:
+        if len(self._models) < 2:
+            raise ValueError(
+                f'`{method}` needs two models, as in `predictions({{"old": a, "new": b}}, data)`. '
+                "Received: one"
+            )
+
+    def _scores(self, metrics: Any, by: Any, options: Mapping[str, Any]) -> tuple[Scores, Any, Any]:
+        """With the groups' names, and those that the data gave its classes."""
+        data, design, shared = self._taken_from(options)
+        models, shared = told_by_model(self._models, shared)
+        names, shared = split_names(shared)
+        collection = in_groups(as_collection(metrics, **shared), by, data.x)
+        scores, names = scored_as_given(collection, data, models, design, {"class_names": names})
+        grouped = (each for each in descendants_of(collection) if isinstance(each, ByGroup))
+        return scores, () if by is None else next(grouped).group_names, names
+
+    def table(
+        self,
+        metrics: Iterable[MetricLike] | MetricLike,
+        by: Column | Sequence[Column] | None = None,
+        confidence: float = 0.95,
+        **options: Any,
+    ) -> Table:
+        """Models by metrics, each value with its interval, and the best in bold.
+
+        Args:
+            metrics: Ours.
+            by: A kept column, or a list of them. Each of its groups then has rows too, and the
+                frame a column `group`, in which all the data is "(all)".
+            confidence: How often an interval should hold the true value.
+            **options: Those of `compare`, such as `cluster=`, `method=` or `from_logits=`.
+        """
+        scores, groups, _ = self._scores(metrics, by, options | {"confidence": confidence})
+        return table_of_values(scores, groups)
+
+    def compare_all(self, metric: MetricLike, **options: Any) -> Table:
+        """Each model against each later one, with Holm's adjustment and `compare`'s options."""
+        self._require_two("compare_all")
+        data, design, options = self._taken_from(options)
+        margin = checked("margin", optional(NOT_NEGATIVE), options.pop("margin", None))
+        return table_of_pairs(
+            all_pairs(*scored_for_key(metric, data, self._models, design, **options), margin)
+        )
 
     def _side(self, models: Mapping[Any, Any], role: str, names: Any) -> Any:
         is_one = not isinstance(names, list | tuple)
@@ -121,25 +206,21 @@ class Predictions:
             **options: Such as `margin=`, `cluster=` or `from_logits=`.
         """
         names = list(self._models)
-        if len(names) < 2:
-            raise ValueError(
-                '`compare` needs two models, as in `predictions({"old": old, "new": new}, data)`. '
-                "Received: one"
-            )
+        self._require_two("compare")
         a = _first_besides(names, b) if a is None else a
         b = _first_besides(names[::-1], a) if b is None else b
         models, options = told_by_model(self._models, options)
-        options = {"sample_weight": self.sample_weight, "x": self.x} | options
+        data, design, options = self._taken_from(options)
         sides = self._side(models, "a", a), self._side(models, "b", b)
-        found = compare(metric, self.y_true, *sides, **options)
+        found = compared(metric, data, *sides, design, **options)
         return found.between(*("/".join(map(str, keras.tree.flatten(x))) for x in (a, b)))
 
     def report(
         self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any
     ) -> Page:
         """As `kme.report`, with its options, such as `by=` or `task=`."""
-        options = {"sample_weight": self.sample_weight, "x": self.x} | options
-        return report(self.y_true, self._models, metrics, **options)
+        given = {"sample_weight": self.sample_weight, "x": self.x, "inputs": self.inputs}
+        return report(self.y_true, self._models, metrics, **given | options | {FOLDS: self._folds})
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The metrics as a collection, and by model and key each example's value."""
@@ -159,7 +240,7 @@ class Predictions:
             if taken := {prefix + key for key in by_key} & columns.keys():
                 raise refusal("metric", "one whose `name=` is no kept column's", sorted(taken))
             columns |= {prefix + key: own for key, own in by_key.items()}
-        return extra("pandas", "tables").DataFrame(columns, self.index)
+        return extra("pandas").DataFrame(columns, self.index)
 
     def by_example(
         self, metric: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
@@ -231,6 +312,6 @@ def predictions(
         name: settled(models[name], data, y_pred) for name, y_pred in found["y_pred"].items()
     }
     y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
-    made = Predictions(data.y_true, y_pred, data.sample_weight, data.x)
+    made = Predictions(data.y_true, y_pred, data.sample_weight, data.x, found["inputs"])
     made.index = None if batches.index is None else batches.index[: len(made)]
     return made

@@ -8,11 +8,11 @@ import numpy as np
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.drawing.cells import number_text, numbers_of, with_interval
 from keras_metrics_ext.drawing.names import TITLES
 from keras_metrics_ext.drawing.overlays import overlay
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import PageTask, Sample, first_leaf_of
+from keras_metrics_ext.evaluation.number_text import number_text
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.regression.errors import MeanAbsoluteError
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 2000
 _MOST_DESCRIBED = 5
+_MOST_IN_TIME = 300
 
 TITLES.update(bias="Bias (prediction minus target)", r2="R²")
 
@@ -84,15 +85,37 @@ def _residuals(review: Review, metrics: list[Metric]) -> Iterator[str]:
     yield from page.figures_section("Residuals", residual_overlays(pairs) if pairs else ())
 
 
+def _over_time(review: Review) -> "Figure":
+    """The first step ahead of the first series, for consecutive examples."""
+    sides = {"truth": review.y_true} | {f"{name} ": y for name, y in review.models.items()}
+    firsts = {
+        name: np.array([np.ravel(y[row])[0] for row in range(min(len(y), _MOST_IN_TIME))])
+        for name, y in sides.items()
+    }
+    lines = {name: (np.arange(len(own)), own) for name, own in firsts.items()}
+    return _series_overlay(lines, None, title="One step ahead", xlabel="row", ylabel="value")
+
+
+def _series_overlay(lines: Mapping[str, Any], past: Any, **labels: Any) -> "Figure":
+    """The first line is the truth, in black, so that each model keeps its colour."""
+    (truth, points), *models = lines.items()
+    figure = overlay(dict([*models, (truth, points)]), {"lw": 1.2}, past, "best", **labels)
+    axes: Any = figure.axes[0]
+    for line in (axes.lines[-1], axes.get_legend().get_lines()[-1]):
+        line.set_color("k")
+    axes.locator_params(axis="x", integer=True)
+    return figure
+
+
 def _horizons(review: Review, metrics: list[Metric]) -> Iterator[str]:
     y_pred = sample_of(next(iter(review.models.values())), "predictions")
     axis = 1 if y_pred.shape[2:] not in ((), (1,)) else None
     models = review.scored(MeanAbsoluteError(multioutput="raw_values", axis=axis)).models
-    found = {name: list(map(numbers_of, m.estimates.values())) for name, m in models.items()}
+    found = {name: list(map(review.numbers_of, m.estimates.values())) for name, m in models.items()}
     review.findings["horizons"] = found
-    yield from page.figures_section("By horizon", [horizon_overlay(found)])
+    yield from page.figures_section("By horizon", [horizon_overlay(found), _over_time(review)])
     steps = zip(*(model.estimates.values() for model in models.values()), strict=True)
-    rows = ([str(step), *map(with_interval, own)] for step, own in enumerate(steps, 1))
+    rows = ([str(step), *map(review.with_interval, own)] for step, own in enumerate(steps, 1))
     yield page.table([page.Cell("steps ahead", "mean absolute error"), *models], rows)
     yield from _residuals(review, metrics)
 
@@ -153,6 +176,22 @@ class _Forecast(PageTask):
 
     def sections(self, review: Review, metrics: list[Metric]) -> Iterator[str]:
         return _horizons(review, metrics)
+
+    def picture(self, review: Review, label: str, given: Any, sides: list[Any]) -> "Figure":
+        names = ["truth", *(f"{name} " for name in review.models)]
+        steps = [
+            np.reshape(side, (np.size(side), 1) if np.ndim(side) < 2 else (len(side), -1))
+            for side in sides
+        ]
+        lines = {
+            name: (np.arange(len(x)) + 1, x[:, 0]) for name, x in zip(names, steps, strict=True)
+        }
+        # Of several features, none need be the target's own past.
+        is_past = given is not None and given.size == len(given)
+        past = (np.arange(1 - len(given), 1), given.ravel()) if is_past else None
+        figure = _series_overlay(lines, past, title=label, xlabel="steps ahead")
+        figure.set_size_inches(4.4, 2.8)
+        return figure
 
 
 class _Quantiles(_Numbers):

@@ -1,15 +1,17 @@
 """One page that shows a reviewer how some models compare."""
 
+import dataclasses
+import re
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import keras
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.classification.counting import THRESHOLD
-from keras_metrics_ext.core.arguments import checked, refusal
+from keras_metrics_ext.core.arguments import NOT_NEGATIVE, checked, optional, refusal
 from keras_metrics_ext.core.arrays import Data, as_numbers
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.declared import refuse_unknown
@@ -18,7 +20,9 @@ from keras_metrics_ext.core.types import Column, MetricLike, ReportTask
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import Sample, field_of
+from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.options import SharedOptions, told_by_model
+from keras_metrics_ext.evaluation.runs import runs_of
 from keras_metrics_ext.inputs.annotated import is_one_prediction, notes_of
 from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
@@ -31,6 +35,8 @@ from keras_metrics_ext.reporting.tasks import task_before_encoding, task_of
 from keras_metrics_ext.wrappers.collection import Collection, configured
 
 _MOST_MODELS = 10
+# The keyword under which `Folds` tells `report` where its folds lie.
+FOLDS = "_folds"
 # By default, resamples times scores stay under this, but there are never fewer or more than these.
 _WORK = 10**8
 _REPLICATES = (40, 1000)
@@ -62,20 +68,39 @@ def _replicates_for(y_pred: Any, class_count: int) -> int:
 
 def _summary(review: Review) -> str:
     of_the_data, closing = review.task.remarks(review)
-    summary = (
-        f"{length_of(review.y_true):,} examples, {review.task.words}{of_the_data}. Beside each "
-        "value is its 95% interval, which covers the luck of the data and not that of training."
-    )
-    if (cluster := review.resampling["cluster"]) is not None:
-        summary += f" Rows with the same {cluster} are taken to depend on each other."
-    elif block := review.resampling["block"]:
-        summary += f" Each {block:,} consecutive rows are taken to depend on each other."
+    design = review.design
+    summary = f"{length_of(review.y_true):,} examples, {review.task.words}{of_the_data}. "
+    interval = f"{100 * design.confidence:g}% interval"
+    if design.folds:
+        return (
+            f"{summary}Each value is a mean over {len(design.folds.rows)} folds, and its "
+            f"{interval} allows for their shared training data. Pictures are of all folds together."
+            + closing
+        )
+    summary += f"Beside each value is its {interval}, which covers the luck of the data"
+    if recipes := ", ".join(name for name, runs in review.further_runs.items() if runs):
+        summary += f", and for {recipes} that of training too. Pictures are of the first run."
+    else:
+        summary += " and not that of training."
+    if design.cluster is not None:
+        summary += f" Rows with the same {design.cluster} are taken to depend on each other."
+    elif design.block:
+        summary += f" Each {design.block:,} consecutive rows are taken to depend on each other."
     return summary + closing
 
 
 def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
-    """The reviewer needs to know why a value is missing as much as the caller does."""
-    notes = {str(warning.message): warning.category for warning in caught}
+    """The reviewer needs to know why a value is missing as much as the caller does.
+
+    Those that differ only in the keys that they open with become one.
+    """
+    keys: dict[tuple[str, str, type[Warning]], dict[str, None]] = {}
+    for warning in caught:
+        found = re.match(r"(NaN in |)((?:`[^`]*`(?:, )?)*)(.*)", str(warning.message), re.DOTALL)
+        opening, named, rest = cast(re.Match[str], found).groups()
+        own = keys.setdefault((opening, rest, warning.category), {})
+        own.update(dict.fromkeys(re.findall("`[^`]*`", named)))
+    notes = {opening + ", ".join(own) + rest: kind for (opening, rest, kind), own in keys.items()}
     for message, category in notes.items():
         warnings.warn(message, category, stacklevel=3)
     return [message for message, category in notes.items() if issubclass(category, UserWarning)]
@@ -101,8 +126,12 @@ def _reviewed(
     """With the task settled, and the data and the metrics made fit for it."""
     thresholds = _thresholds(shared.pop("threshold", None), models)
     models, shared = told_by_model(models, shared)
-    models = {model: as_array(y_pred) for model, y_pred in models.items()}
-    first = next(iter(models.values()))
+    runs = {
+        (model, place): as_array(y)
+        for model in models
+        for place, y in enumerate(runs_of(models[model]))
+    }
+    first = next(iter(runs.values()))
     y_true = lined_up(as_array(data.y_true), first)
     if notes_of(first).convention.has_signed_labels and shared.get("ignore_class") != -1:
         y_true = np.where(y_true == -1, 0, y_true)
@@ -114,12 +143,15 @@ def _reviewed(
     if task is None or task.refines:
         is_of_numbers = task is not None and not task.takes_names
         probe = given or own_copy("mae" if is_of_numbers else "f1")
-        found = as_numbers(probe, y_true, list(models.values()), shared.get("class_names"))
-        y_true, models = found.y_true, dict(zip(models, found.predictions, strict=True))
+        found = as_numbers(probe, y_true, list(runs.values()), shared.get("class_names"))
+        y_true, runs = found.y_true, dict(zip(runs, found.predictions, strict=True))
         shared = found.options | shared
+    models = {model: runs[model, 0] for model in models}
     shared = _said_by_all(models) | shared
     task = task or task_of(Sample(y_true, next(iter(models.values())), shared), field)
     review = Review(y_true, models, as_array(data.sample_weight), data.x, task, shared, thresholds)
+    for (model, place), y_pred in runs.items():
+        review.further_runs.setdefault(model, []).extend([y_pred] if place else [])
     task.settle(review)
     chosen = given.members if given else task.metrics(review)
     return review, [own_copy(metric, **review.shared) for metric in chosen]
@@ -153,6 +185,9 @@ def report(
     threshold: float | Iterable[float] | Mapping[str, Any] | None = None,
     sample_weight: Any = None,
     title: str = "Model report",
+    inputs: Any = None,
+    confidence: float = 0.95,
+    margin: float | None = None,
     replicates: int | None = None,
     seed: int = 0,
     cluster: str | int | None = None,
@@ -171,7 +206,7 @@ def report(
 
     Args:
         y_true: The labels or targets. Classes may be words or pandas categories.
-        predictions: Each model's, by its name. The first is the one to beat.
+        predictions: Each model's, or `Runs` of them, by its name. The first is the one to beat.
         metrics: Ours, in place of those that suit the task. The conclusion rests on the first, and
             the first three are shown by group.
         x: A dict or table of side columns.
@@ -181,14 +216,18 @@ def report(
         threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.
-        replicates: How many resamples are behind the intervals: by default 1,000, and down to 40
-            for large data.
-        seed: The same seed gives the same page.
+        inputs: Each example's text, image or series, to show beside the worst ones.
+        confidence: How often an interval should hold the truth.
+        margin: How much worse a model may be on the first metric, and still be no worse.
+        replicates: How many resamples a method may take: by default 1,000, or 2,000 for the first
+            metric, and down to 40 for large data.
+        seed: Picks those resamples.
         cluster: A column of `x` with ids. Rows with one id are resampled together.
         block: So many consecutive rows are resampled together, for a series in order.
         verbose: Whether to show progress; by default for large data.
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
     """
+    folds = cast(dict[str, Any], shared).pop(FOLDS, None)
     refuse_unknown("report", shared, SharedOptions.__annotations__)
     options = {name: value for name, value in shared.items() if value is not None}
     with warnings.catch_warnings(record=True, action="always") as caught, on_host():
@@ -200,15 +239,19 @@ def report(
             options | {"threshold": threshold},
         )
         first = next(iter(review.models.values()))
-        replicates = (
-            _replicates_for(first, review.class_count) if replicates is None else replicates
+        usual = _replicates_for(first, review.class_count) if replicates is None else replicates
+        review.design = review.first_design = Design(
+            confidence, usual, seed, cluster, block, folds=folds
         )
-        review.resampling = {
-            "replicates": replicates,
-            "seed": seed,
-            "cluster": cluster,
-            "block": block,
-        }
+        if replicates is None and usual == _REPLICATES[1]:  # As in `compare`.
+            review.first_design = dataclasses.replace(review.design, replicates=Design.replicates)
+        review.margin = checked("margin", optional(NOT_NEGATIVE), margin)
+        review.inputs = as_array(inputs)
+        if inputs is not None and length_of(review.inputs) != length_of(first):
+            raise refusal(
+                "inputs", f"one for each of {length_of(first):,} examples", length_of(review.inputs)
+            )
+        review.findings["confidence"] = confidence
         is_large = length_of(first) * numbers_in(first) >= _LARGE
         sections = _sections(review, chosen, by, is_large if verbose is None else verbose)
     notes = _repeat_warnings(caught)

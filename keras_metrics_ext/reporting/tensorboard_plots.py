@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.classification.class_table import classification_report
+from keras_metrics_ext.classification.class_report import classification_report
 from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.classification.pictures import ON_REQUEST, class_curves
 from keras_metrics_ext.core.extras import extra
@@ -60,7 +60,7 @@ class TensorBoardPlots(JoinsTensorBoard):
     def __init__(self, log_dir: str | os.PathLike[str] = "logs") -> None:
         super().__init__()
         adapter.attach()
-        extra("matplotlib.figure", "plots")
+        extra("matplotlib.figure")
         self.log_dir = os.fspath(log_dir)
         self._files: dict[str, EventFile] = {}
         self._logs: list[dict[str, float]] = []

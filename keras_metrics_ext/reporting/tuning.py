@@ -20,4 +20,4 @@ def objective(key: str, direction: Direction = None) -> Any:
     )
     if direction is None:
         raise refusal("key", "one with a known direction, or come with `direction=`", key)
-    return extra("keras_tuner", "tuner").Objective(key, direction)
+    return extra("keras_tuner", "keras-tuner").Objective(key, direction)

@@ -153,6 +153,9 @@ class PerQuery(RowMetric, Composite):
     def _method(self, layout: Layout) -> Method:
         return JackknifeT(self.metric._limits, noun="query")
 
+    def _is_cheap_to_leave_out(self) -> bool:
+        return True
+
     def _cases(self, rows: Rows) -> np.ndarray:
         def scored(blocks: tuple[np.ndarray, ...], repeats: Repeats) -> np.ndarray:
             firsts, _, counts = self._by_query(blocks)

@@ -33,7 +33,7 @@ from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits, mean_of_defined, take_columns
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Method, WithDisasters
+from keras_metrics_ext.intervals.methods import JackknifeTWithMisses, Method
 from keras_metrics_ext.segmentation.distances import Gauge, diagonals, surface_measures
 from keras_metrics_ext.segmentation.faults import BAD_SPACING
 from keras_metrics_ext.state.statistic import Statistic
@@ -165,7 +165,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     def _method(self, layout: Layout) -> Method:
         if self.direction == "max":
             return super()._method(layout)
-        return WithDisasters(self._limits, disaster=self._score_of_a_miss)
+        return JackknifeTWithMisses(self._limits, disaster=self._score_of_a_miss)
 
     def _field(self) -> str | None:
         return "masks"

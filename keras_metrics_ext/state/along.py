@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.axes import Axes, Groups
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import BAD_GROUP_ID, Faults
 from keras_metrics_ext.inputs.grouping import Grouping
+from keras_metrics_ext.state.bucket_weights import Weights
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
 
@@ -75,7 +74,7 @@ class Wrapped(Statistic):
     def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
         return self.inner.after(summary, examples, is_interleaved)
 
-    def resampled(self, summary: Any, counts: np.ndarray) -> Any:
+    def resampled(self, summary: Any, counts: Weights) -> Any:
         return self.inner.resampled(summary, counts)
 
     def rotated(self, summary: Any, places: int) -> Any:

@@ -18,7 +18,8 @@ class Bucketed(Wrapped):
     @classmethod
     def by(cls, inner: Statistic, units: Units) -> Self:
         if inner.cluster is not None and units.noun == "example":
-            units = dataclasses.replace(units, cluster=inner.cluster, all_fit=False)
+            all_fit = units.all_fit and units.known_ids is not None
+            units = dataclasses.replace(units, cluster=inner.cluster, all_fit=all_fit)
         return cls.of(inner, units)
 
     @property

@@ -11,6 +11,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import INEXACT_ID, Faults
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.state.bucket_weights import Weights
 from keras_metrics_ext.state.row_buffers import MAX_BYTES, BufferSpec
 from keras_metrics_ext.state.row_store import Overflow, RowStore
 from keras_metrics_ext.state.rows import Resampling, Rows, joined
@@ -58,7 +59,7 @@ class KeepsRows(Statistic):
     def merge(self, first: Rows, second: Rows) -> Rows:
         return joined([first, second])
 
-    def resampled(self, summary: Rows, counts: np.ndarray) -> Rows:
+    def resampled(self, summary: Rows, counts: Weights) -> Rows:
         return summary._replace(axes=(Resampling(len(counts), counts), *summary.axes[1:]))
 
     def rotated(self, summary: Rows, places: int) -> Rows:

@@ -1,7 +1,7 @@
 """The epoch's rows themselves, for values that no small summary gives."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.axes import Buckets, Examples, Groups, at_positions
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.reducer import Reducer
+from keras_metrics_ext.state.bucket_weights import Weights
 
 # Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
 # at once if 32 times as many numbers allow it, since each turn sorts anew.
@@ -20,41 +21,47 @@ class Resampling(NamedTuple):
     """The axis of the buckets that rows are dealt into, or of resamples of those."""
 
     size: int
-    # For resamples, `(size, buckets)`: how often each takes each bucket.
-    counts: np.ndarray | None = None
+    # For resamples, how often each takes each bucket.
+    counts: Weights | None = None
 
 
 class Repeats:
-    """How often each row counts in each resample; with no `counts`, just once."""
+    """How often each row counts in each resample; with no `weights`, just once."""
 
-    def __init__(self, counts: np.ndarray | None = None, buckets: Any = None) -> None:
-        self.counts = counts
+    def __init__(self, weights: Weights | None = None, buckets: Any = None) -> None:
+        self.weights = weights
         # Each row's.
         self.buckets = buckets
 
+    def as_table(self) -> tuple[np.ndarray, np.ndarray]:
+        """`(resamples, columns)` counts, and each row's column."""
+        weights = cast(Weights, self.weights)
+        return weights.as_table(), weights.columns_of(self.buckets)
+
     def of_rows(self, rows: np.ndarray) -> "Repeats":
-        return self if self.counts is None else Repeats(self.counts, self.buckets[rows])
+        return self if self.weights is None else Repeats(self.weights, self.buckets[rows])
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum of `(rows, K)` values in each resample."""
-        if self.counts is None:
+        if self.weights is None:
             return values.sum(axis=0)
-        by_bucket = ops.segment_sum(values.astype("float64"), self.buckets, self.counts.shape[1])
-        return self.counts @ by_bucket
+        values = values.astype("float64", copy=False)
+        return self.weights.sums(ops.segment_sum(values, self.buckets, self.weights.buckets))
 
     def map(self, function: Callable[[np.ndarray | None], Any], width: int = 1) -> Any:
         """`function` of `(resamples, rows)` counts, a few resamples at a time; or of None."""
-        if self.counts is None:
+        if self.weights is None:
             return function(None)
+        counts, columns = self.as_table()
         # Resamples that differ from the data only in empty buckets share one turn.
-        is_needed = (self.counts[:, np.unique(self.buckets)] != 1).any(axis=1)
+        is_needed = (counts[:, np.unique(columns)] != 1).any(axis=1)
         shared = is_needed.argmin()
         is_needed[shared] = True
-        needed = self.counts[is_needed]
+        needed = counts[is_needed]
         size = len(self.buckets) * width
         step = max(_WORKSPACE // size, min(32 * _WORKSPACE // size, 16), 1)
         pieces = (needed[start : start + step] for start in range(0, len(needed), step))
-        values = np.concatenate([function(piece.take(self.buckets, axis=1)) for piece in pieces])
+        values = np.concatenate([function(piece.take(columns, axis=1)) for piece in pieces])
         places = np.cumsum(is_needed) - 1
         return values[np.where(is_needed, places, places[shared])]
 

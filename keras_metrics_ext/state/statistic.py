@@ -12,6 +12,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.state.bucket_weights import Weights
 
 # Makes a zeroed variable from a shape and a dtype.
 Allocate = Callable[[tuple[int, ...], str], keras.Variable]
@@ -156,8 +157,8 @@ class Statistic(abc.ABC):
         """The summary less the last place along its axis of groups."""
         return summary[(*[slice(None)] * axis, slice(-1))]
 
-    def resampled(self, summary: Any, counts: np.ndarray) -> Any:
-        """A summary for each row of `counts`, in which each bucket is taken so many times."""
+    def resampled(self, summary: Any, counts: Weights) -> Any:
+        """A summary for each resample, in which each bucket is taken so many times."""
         raise NotImplementedError
 
     def cases(self, view: Any) -> np.ndarray:

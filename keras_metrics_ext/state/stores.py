@@ -14,6 +14,7 @@ from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
 from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.inputs.faults import OVERFLOW, UNDERFLOW, Faults
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.state.bucket_weights import Weights
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
 
@@ -126,10 +127,8 @@ class Summed(Statistic):
     def across(self, summary: Tensor, axis: int) -> Tensor:
         return ops.sum(summary, axis=axis)
 
-    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
-        factors = ops.convert_to_tensor(counts, backend.float_dtype)
-        # A device may round the factors: it only makes a step's rough interval.
-        sums = ops.matmul(factors, ops.reshape(as_float(summary), (counts.shape[1], -1)))
+    def resampled(self, summary: Tensor, counts: Weights) -> Tensor:
+        sums = counts.sums(ops.reshape(as_float(summary), (counts.buckets, -1)))
         return ops.reshape(sums, (len(counts), *summary.shape[1:]))
 
     def has_data(self, summary: Tensor, axes: int) -> Tensor:

@@ -12,7 +12,7 @@ from keras_metrics_ext.core.registry import register
 from keras_metrics_ext.core.row_metric import RowMetric
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import Area, Method
+from keras_metrics_ext.intervals.methods import EffectiveWilson, Method
 from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic
 from keras_metrics_ext.state.pairs import inversions, ties
 from keras_metrics_ext.state.statistic import Statistic
@@ -65,7 +65,7 @@ class ConcordanceIndex(RowMetric, DataMetric):
         return self.on_rows(kept.rows, self._index)
 
     def _method(self, layout: Layout) -> Method:
-        return Area(which=" with an event", worth=3.0)
+        return EffectiveWilson(which=" with an event", worth=3.0)
 
     def _cases(self, *views: Any) -> np.ndarray:
         return views[0].rows.totals(lambda y_true, y_pred, weights: np.abs(weights) * y_true[:, 1:])

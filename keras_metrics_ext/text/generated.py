@@ -181,7 +181,7 @@ class ErrorRate(TokenMetric):
                 f"`{self.name}` takes one reference for each example. If these are words, join "
                 f"them. Received: {references!r:.80}"
             )
-        jiwer = extra("jiwer", "text")
+        jiwer = extra("jiwer")
         align = jiwer.process_words if self.unit == "word" else jiwer.process_characters
         found = align(references, [text])
         return [found.substitutions + found.deletions + found.insertions, len(found.references[0])]
@@ -198,7 +198,7 @@ class ErrorRate(TokenMetric):
 def _sacrebleu(tokenizer: str, max_order: int) -> Any:
     # Smoothing would change the counts that it reports.
     options = {"tokenize": tokenizer, "max_ngram_order": max_order, "smooth_method": "none"}
-    return extra("sacrebleu", "text").BLEU(**options)
+    return extra("sacrebleu").BLEU(**options)
 
 
 class BLEU(TokenMetric):
@@ -257,7 +257,7 @@ class _Rouge(TokenMetric):
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
         """Of several references, the one with the best F1 counts."""
-        tokenizer = extra("rouge_score.tokenizers", "text").DefaultTokenizer()
+        tokenizer = extra("rouge_score.tokenizers").DefaultTokenizer()
         letters = [mark for mark in references[0] if mark.isalpha()]
         if len(letters) > 2 * sum(map(str.isascii, letters)):
             message = (
@@ -266,7 +266,7 @@ class _Rouge(TokenMetric):
             )
             warn_once(self, "script", message, UserWarning)
         kind = f"rouge{getattr(self, 'n', 'L')}"
-        scorer = extra("rouge_score.rouge_scorer", "text").RougeScorer([kind], tokenizer=tokenizer)
+        scorer = extra("rouge_score.rouge_scorer").RougeScorer([kind], tokenizer=tokenizer)
         found = scorer.score_multi(references, text)[kind]
         return [getattr(found, "fmeasure" if self.measure == "f1" else self.measure)]
 

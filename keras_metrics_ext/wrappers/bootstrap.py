@@ -4,14 +4,16 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from typing import Literal, cast
 
 import numpy as np
 
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
-from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, refusal
+from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, one_of, refusal
 from keras_metrics_ext.core.composite import MEMBER, Wrapper
-from keras_metrics_ext.core.keys import Result, Role, respelled
+from keras_metrics_ext.core.family import leaves_of
+from keras_metrics_ext.core.keys import Result, Role, keyed, respelled
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import saveable
@@ -19,11 +21,15 @@ from keras_metrics_ext.core.resamples import Resamples
 from keras_metrics_ext.core.types import Argument, MetricLike
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.units import Units
+from keras_metrics_ext.intervals.estimates import Estimate, NoInterval
 from keras_metrics_ext.intervals.explanations import explain_missing
 from keras_metrics_ext.intervals.running import running_ends, without_each_fold
+from keras_metrics_ext.intervals.textbook import Percentile
+from keras_metrics_ext.state.bucket_weights import BucketWeights, LeaveOneOut, Weights
 from keras_metrics_ext.state.bucketed import Bucketed
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
+from keras_metrics_ext.wrappers.collection import members_of
 from keras_metrics_ext.wrappers.foreign import refuse_foreign
 
 CONFIDENCE = number("a number above 0 and below 1", lambda x: 0 < x < 1)
@@ -32,14 +38,18 @@ MOST_BUCKETS = 2000
 
 
 @functools.lru_cache(4)
-def _all_then_all_but_each(buckets: int) -> np.ndarray:
-    return 1 - np.eye(buckets + 1, buckets, -1, "int8")
-
-
-@functools.lru_cache(4)
-def _poisson_counts(seed: int, replicates: int, buckets: int) -> np.ndarray:
+def _drawn(seed: int, replicates: int, buckets: int, are_all_full: bool) -> BucketWeights:
+    """Efron's bootstrap. Where buckets fill by chance, each is drawn on its own (Poisson's)."""
     generator = np.random.default_rng(seed)
-    return np.stack([generator.poisson(1.0, buckets).astype("int8") for _ in range(replicates)])
+    size = min(buckets, MOST_BUCKETS)
+    columns = generator.permutation(buckets) % size if buckets > size else None
+    rows = (
+        np.bincount(generator.integers(size, size=size), minlength=size)
+        if are_all_full
+        else generator.poisson(1.0, size)
+        for _ in range(replicates)
+    )
+    return BucketWeights(np.stack([row.astype("int8") for row in rows]), columns)
 
 
 @saveable
@@ -80,7 +90,17 @@ class Bootstrap(Wrapper):
         default=None,
     )
 
+    method: Literal["delong", "percentile"] | None = argument(
+        one_of("delong", "percentile"),
+        "That textbook method, as pROC or SciPy gives it, in place of the one that suits each key.",
+        default=None,
+    )
+    # Set on a copy, where all data is at hand.
+    _known_units = cast(Units | None, None)
+
     def check(self) -> None:
+        if self.method == "delong":
+            self._check_delong()
         if any(statistic.numbers_examples for statistic in self.metric._statistics):
             raise refusal("metric", "one that is not resampled already", self.metric)
         if self.cluster is not None and self.block:
@@ -88,10 +108,19 @@ class Bootstrap(Wrapper):
         refuse_foreign(self.metric)
         super().check()
 
+    def _check_delong(self) -> None:
+        has_it = all("delong" in leaf._textbook_methods() for leaf in leaves_of(self.metric))
+        if not has_it or any(statistic.cluster for statistic in self.metric._statistics):
+            raise refusal("method", f"None for `{self.metric.name}`: it is for ROC AUC", "delong")
+        if self.cluster is not None or self.block:
+            raise refusal(
+                "method", "None with `cluster` or `block`: it takes single rows", "delong"
+            )
+
     def units(self) -> Units:
         """What is resampled as a whole."""
         buckets = min(self.replicates, MOST_BUCKETS)
-        return Units(buckets, self.seed or 0, self.cluster, self.block)
+        return self._known_units or Units(buckets, self.seed or 0, self.cluster, self.block)
 
     def wrap(self, statistic: Statistic) -> Statistic:
         return Bucketed.by(statistic, self.units())
@@ -117,30 +146,47 @@ class Bootstrap(Wrapper):
         return state_view.through(plain)
 
     def _resampled(
-        self, state_view: StateView, size: int, weights: Callable[[], np.ndarray]
+        self, state_view: StateView, size: int, weights: Callable[[], Weights]
     ) -> StateView:
-        """The member's statistics with a first axis of resamples, one for each row of weights."""
+        """The member's statistics with a first axis of resamples."""
 
         def fetch(statistic: Statistic) -> Snapshot | None:
-            if statistic.stands_in:
-                return None
-            snapshot = state_view.snapshot(self.wrap(statistic))
+            snapshot = None if statistic.stands_in else state_view.snapshot(self.wrap(statistic))
             if snapshot is None or snapshot.summary is None:
                 return snapshot
-            return snapshot._replace(summary=statistic.resampled(snapshot.summary, weights()))
+            return snapshot._replace(
+                layout=snapshot.layout.changed(left_out=isinstance(weights(), LeaveOneOut)),
+                summary=statistic.resampled(snapshot.summary, weights()),
+            )
 
         return state_view.through(fetch, leading=(size,), is_final=False, expects_data=False)
 
     def resamples(self, state_view: StateView) -> Resamples:
         units = self.units()
-        leaving_out = functools.partial(_all_then_all_but_each, units.buckets)
-        drawing = functools.partial(_poisson_counts, units.seed, self.replicates, units.buckets)
+        leaving_out = functools.partial(LeaveOneOut, units.buckets)
+        drawing = functools.partial(
+            _drawn, units.seed, self.replicates, units.buckets, units.all_fit
+        )
         return Resamples(
             plain=dataclasses.replace(self._lend(state_view), is_final=False),
             left_out=self._resampled(state_view, units.buckets + 1, leaving_out),
             drawn=self._resampled(state_view, self.replicates, drawing),
             units=units,
+            method=self.method,
         )
+
+    def estimates(self, resamples: Resamples) -> dict[str, Estimate]:
+        """For each of the member's keys."""
+        if self.method != "percentile":
+            return {key: found[0] for key, found in self.metric._estimates(resamples).items()}
+        values, draws = (keyed(self.metric._results(x)) for x in (resamples.plain, resamples.drawn))
+        obstacle = resamples.obstacle(self.metric._statistics[0])
+        return {
+            key: NoInterval(float(value), obstacle)
+            if obstacle
+            else Percentile(float(value), draws[key])
+            for key, value in values.items()
+        }
 
     def _results(self, state_view: StateView) -> list[Result]:
         plain = super()._results(state_view)
@@ -164,8 +210,8 @@ class Bootstrap(Wrapper):
         return (1 - self.confidence) / 2
 
     def _final_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
-        found = self.metric._estimates(self.resamples(state_view))
-        estimates = {key: found[key][0] for result in results for key in result.keys}
+        found = self.estimates(self.resamples(state_view))
+        estimates = {key: found[key] for result in results for key in result.keys}
         for sentence in explain_missing(estimates):
             warn_once(self, sentence.partition(":")[0], sentence, UndefinedMetricWarning)
         ends = []
@@ -175,16 +221,18 @@ class Bootstrap(Wrapper):
         return ends
 
     def _running_ends(self, results: list[Result], state_view: StateView) -> list[Tensor]:
-        if any(s.stands_in or s.keeps_rows and state_view.is_running for s in self._statistics):
-            return list(map(_no_ends, results))
-        weights = without_each_fold(self.units().buckets)
-        folds = self.metric._results(self._resampled(state_view, len(weights), lambda: weights))
-        folds = [result for result in folds if result.role is not Role.THRESHOLD]
+        def is_at_hand(statistic: Statistic) -> bool:
+            return not (statistic.stands_in or statistic.keeps_rows and state_view.is_running)
+
+        weights = BucketWeights(without_each_fold(self.units().buckets))
+        folds = self._resampled(state_view, len(weights), lambda: weights)
+        members = [m for m in members_of(self.metric) if all(map(is_at_hand, m._statistics))]
+        by_key = {result.keys[0]: result for member in members for result in member._results(folds)}
         return [
             running_ends(result.value, left_out.value, left_out.limits, self._tail)
-            if left_out.limits
+            if (left_out := by_key.get(result.keys[0])) and left_out.limits
             else _no_ends(result)
-            for result, left_out in zip(results, folds, strict=True)
+            for result in results
         ]
 
 

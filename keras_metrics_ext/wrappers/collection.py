@@ -80,6 +80,9 @@ class Collection(Transparent, Composite):
     def _members(self) -> tuple[Metric, ...]:
         return self.members
 
+    def _is_cheap_to_leave_out(self) -> bool:
+        return all(member._is_cheap_to_leave_out() for member in self.members)
+
     def _results(self, state_view: StateView) -> list[Result]:
         return distinct(
             self.name, [r for member in self.members for r in member._results(state_view)]
@@ -94,3 +97,10 @@ class Collection(Transparent, Composite):
 
     # Or Python would iterate by asking for members 0, 1, 2...
     __iter__ = None
+
+
+def members_of(metric: Metric) -> list[Metric]:
+    """Those of a `Collection`, at any depth; of any other metric, just itself."""
+    if not isinstance(metric, Collection):
+        return [metric]
+    return [leaf for member in metric.members for leaf in members_of(member)]

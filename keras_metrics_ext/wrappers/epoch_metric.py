@@ -28,7 +28,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.rows import RowReader
 from keras_metrics_ext.intervals.cases import in_a_mean, of_two_sides
-from keras_metrics_ext.intervals.methods import Method, Unknown
+from keras_metrics_ext.intervals.methods import CheckedBootstrap, Method
 from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic, given_weights
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.wrappers.users_code import one_number
@@ -111,7 +111,7 @@ class EpochMetric(RowMetric):
         return self.on_rows(kept.rows, functools.partial(self._call, kept.layout.resampled))
 
     def _method(self, layout: Layout) -> Method:
-        return Unknown()
+        return CheckedBootstrap()
 
     def _cases(self, *views: Any) -> np.ndarray:
         """If the targets are classes, the function may hang on a rare one."""

@@ -18,7 +18,7 @@ from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.rows import RowReader
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.intervals.cases import in_a_mean
-from keras_metrics_ext.intervals.methods import Method, Unknown
+from keras_metrics_ext.intervals.methods import CheckedBootstrap, Method
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.stores import Summed
 from keras_metrics_ext.wrappers.users_code import call_users, register_users, variant_of
@@ -73,7 +73,7 @@ class TermMetric(DataMetric):
 
     def _method(self, layout: Layout) -> Method:
         # One large term lowers the count, and the samples that have one need an interval most.
-        return Unknown(least_units=3)
+        return CheckedBootstrap(least_units=3)
 
     def _per_position(self, term: Any, batch: Batch, like: Tensor) -> Tensor:
         if isinstance(term, int | float):

@@ -5,8 +5,9 @@ Shares are in percent of all draws. An answer with a warning in place of an inte
 
 import argparse
 import re
+import types
 
-from tests.support.study import every_metric, hard_cases
+from tests.support.study import every_metric, hard_cases, power
 
 
 def _percent(*shares):
@@ -43,6 +44,20 @@ def hard(draws, chosen):
             print(f"  {trial.label:30}{standard.label:10}{figures}{ours.width / theirs.width:8.2f}")
 
 
+def beside_standards(draws, chosen):
+    print("\nOurs and the standard: equal models called different, power, a real difference missed")
+    for contest in filter(chosen, power.CONTESTS):
+        equal, unequal = (contest.tallies(draws or 1000, are_equal) for are_equal in (True, False))
+        shares = [*(t.power for t in (*equal, *unequal)), *(t.missed for t in unequal)]
+        width = unequal[0].width / unequal[1].width
+        label = f"{contest.label:32}{contest.standard[0]:12}"
+        print(f"  {label}{_percent(*shares)}   width {width:5.2f}", flush=True)
+    for label, leads in power.FOLDS.items():
+        if chosen(types.SimpleNamespace(label=f"folds, {label}")):
+            share = power.share_called_different(leads, draws or 1000)
+            print(f"  folds, {label:37}{_percent(share)}", flush=True)
+
+
 def _every_metric(size, draws, chosen):
     print(f"\n{size} rows. `false` is equal models called different, `gate` a worse one let by.")
     columns = ("quiet", "missed", "quiet", "false", "missed", "gate", "power", "width", "width")
@@ -61,17 +76,21 @@ def _every_metric(size, draws, chosen):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="hard, small or ordinary; by default all")
-    parser.add_argument("--draws", type=int, help="by default 1,000 for hard, and otherwise 300")
+    parser.add_argument("parts", nargs="*", help="hard, power, small or ordinary; by default all")
+    parser.add_argument(
+        "--draws", type=int, help="by default 300 for small and ordinary, else 1,000"
+    )
     parser.add_argument("--only", default="", help="a regular expression for the labels")
     arguments = parser.parse_args()
 
     def chosen(subject):
         return re.search(arguments.only, subject.label)
 
-    for part in arguments.parts or ["hard", *every_metric.SIZES]:
+    for part in arguments.parts or ["hard", "power", *every_metric.SIZES]:
         if part == "hard":
             hard(arguments.draws, chosen)
+        elif part == "power":
+            beside_standards(arguments.draws, chosen)
         else:
             _every_metric(every_metric.SIZES[part], arguments.draws, chosen)
 

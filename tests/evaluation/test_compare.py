@@ -11,7 +11,7 @@ import keras_metrics_ext as kme
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, FRACTIONS
 from tests.support.delong import two_models
-from tests.support.helpers import assert_close, number, tensor
+from tests.support.helpers import assert_close, tensor
 from tests.support.wrappers import WRAPPED, X
 
 LABELS, SCORES = DATA["binary"]
@@ -31,16 +31,17 @@ def test_evaluate_in_pieces_equals_the_reference(case, monkeypatch):
 @pytest.mark.parametrize(
     "case", [case for case in WRAPPED if "Bootstrap-ByGroup" in case.label], ids=str
 )
-def test_evaluate_takes_wrappers_and_draws_as_they_do(case, monkeypatch):
+def test_evaluate_takes_wrappers_and_no_order_of_rows_moves_an_interval(case, monkeypatch):
     monkeypatch.setattr(PIECE, 40 * case.arrays[1][0].size)
     found, expected = (
         kme.evaluate(case.make("m"), *case.arrays, x=pd.DataFrame(X)),
         case.expected("m", np.arange(96)),
     )
     assert_close([found[key] for key in expected], list(expected.values()))
-    np.testing.assert_allclose(
-        list(found.values()), number(case.make("m")(*case.arrays, x=X)), 1e-4, 1e-5
-    )
+    rows = np.random.default_rng(0).permutation(96)
+    x = {name: column[rows] for name, column in X.items()}
+    shuffled = kme.evaluate(case.make("m"), *(y[rows] for y in case.arrays), x=x)
+    np.testing.assert_allclose(list(found.values()), list(shuffled.values()), 1e-6, 1e-9)
 
 
 def test_evaluate_gives_python_floats_in_float64():

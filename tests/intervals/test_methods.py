@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import json
 import pickle
 import warnings
@@ -10,13 +11,16 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.arrays import Data
+from keras_metrics_ext.evaluation.design import Design
+from keras_metrics_ext.evaluation.scoring import scored
 from tests.support.data import DATA, N
-from tests.support.delong import delong, two_models
+from tests.support.delong import delong, delong_error, two_models
 from tests.support.helpers import (
     JIT_MODES,
     assert_close,
@@ -24,7 +28,7 @@ from tests.support.helpers import (
     model_with_columns,
     number,
 )
-from tests.support.study import every_metric, hard_cases
+from tests.support.study import every_metric, hard_cases, power
 from tests.support.wrappers import GROUP_IDS, NAMES, X
 
 LABELS, SCORES = DATA["binary"]
@@ -83,11 +87,116 @@ def paired_decisions(both, only_a, only_b, neither):
 
 
 @any_backend
-@pytest.mark.parametrize("table", [(20, 2, 9, 4), (30, 0, 4, 0), (300, 25, 12, 40)])
-def test_two_rates_get_mcnemars_test(table):
+@pytest.mark.parametrize(
+    "table", [(20, 2, 9, 4), (30, 0, 4, 0), (30, 5, 0, 0), (8000, 100, 130, 1770)]
+)
+def test_two_rates_get_mcnemars_mid_p(table):
     tables = pytest.importorskip("statsmodels.stats.contingency_tables")
-    expected = tables.mcnemar(np.reshape(table, (2, 2)), exact=False, correction=False).pvalue
-    assert_close(kme.compare("recall", *paired_decisions(*table)).p_value, expected)
+    exact = tables.mcnemar(np.reshape(table, (2, 2))).pvalue
+    expected = exact - stats.binom.pmf(table[1], table[1] + table[2], 0.5)
+    found = kme.compare("accuracy", *paired_decisions(*table))
+    assert_close(found.p_value, expected, 1e-9)
+    assert (found.outcome == "unclear") == (expected > 0.05) and "McNemar's mid-p" in found.method
+
+
+@any_backend
+@pytest.mark.parametrize("metric", ["f1", "precision", "mcc", "macro_f1"])
+def test_four_rows_against_none_are_no_verdict(metric):
+    y_true = np.arange(400) % 2
+    a = np.where(np.arange(400) < 60, 1 - y_true, y_true)
+    b = np.where(np.arange(400) < 8, y_true & a, a)
+    assert np.sum(a != b) == 4
+    assert kme.compare(metric, y_true, a, b).outcome == "unclear"
+
+
+@any_backend
+def test_a_rare_class_moves_an_interval_by_no_more_than_its_share():
+    rng = np.random.default_rng(0)
+    y_true = np.append(rng.integers(0, 2, 5000), 2)
+    a, b = (np.where(rng.random(5001) < 0.1, 1 - y_true % 2, y_true % 2) for _ in range(2))
+    metric = kme.F1Score(num_classes=3)
+    value, low, high = kme.evaluate(kme.Bootstrap(metric), y_true, a).values()
+    assert value - 0.01 < low < value < high < value + 1 / 3 + 0.01
+    for last in (0, 2):
+        found = kme.compare(metric, y_true, a, np.append(b[:-1], last))
+        assert -1 / 3 - 0.02 < found.low < 0 < found.high < 1 / 3 + 0.02
+
+
+@any_backend
+def test_three_perfect_images_get_clopper_and_pearsons_bound():
+    masks = np.eye(8)[None, :, :, None].repeat(3, axis=0)
+    assert_close(ends(kme.PerExample("dice"), masks, masks), stats.binomtest(3, 3).proportion_ci())
+
+
+@any_backend
+@pytest.mark.parametrize(
+    "key", ["accuracy", "f1", "roc_auc", "average_precision", "mae", "spearman"]
+)
+def test_neither_the_seed_nor_the_order_of_rows_moves_a_verdict(key):
+    data = two_models(np.random.default_rng(0), 3000, 0.05)
+    rows = np.random.default_rng(1).permutation(3000)
+    first = kme.compare(key, *data, replicates=100)
+    second = kme.compare(key, *(x[rows] for x in data), seed=7, replicates=100)
+    assert_close(
+        [first.low, first.high, first.p_value], [second.low, second.high, second.p_value], 1e-7
+    )
+
+
+@any_backend
+@pytest.mark.parametrize("key", ["roc_auc", "average_precision"])
+@pytest.mark.parametrize("average", ["macro", "micro", "weighted"])
+def test_an_areas_error_is_the_jackknifes(key, average):
+    rng = np.random.default_rng(0)
+    y_true = rng.random((110, 2)) < 0.4
+    y_pred = special.expit(y_true + rng.normal(size=y_true.shape)).round(2)
+    metric = getattr(kme, key).metric_class(task="multilabel", average=average)
+    estimate = scored(lambda _: metric, Data(y_true), {0: [y_pred]}, Design()).first.estimates
+    score = functools.partial(getattr(sk, f"{key}_score"), average=average)
+    values = [score(np.delete(y_true, i, 0), np.delete(y_pred, i, 0)) for i in range(110)]
+    # Under a micro average a row holds two scores, whose changes are added up.
+    tolerance = 0.02 if average == "micro" else 1e-9
+    assert_close(estimate[metric.name].variance, 109 * np.var(values), tolerance)
+
+
+@any_backend
+@pytest.mark.parametrize("count", [60, 5000])
+def test_delong_by_name(count):
+    y_true, *models = two_models(np.random.default_rng(1), count, 0.1)
+    a, b = (x.round(2) for x in models)
+    found, (width, p_value) = (
+        kme.compare("roc_auc", y_true, a, b, method="delong"),
+        delong(y_true, a, b),
+    )
+    assert_close([found.high - found.low, found.p_value], [width, p_value], 1e-7)
+    assert found.method == "DeLong's method"
+    area, error = delong_error(y_true, a)
+    expected = stats.norm.interval(0.95, area, error)
+    assert_close(ends("roc_auc", y_true, a, method="delong"), expected, 1e-9)
+    assert_close(number(kme.Bootstrap("roc_auc", method="delong")(y_true, a))[1:], expected, 1e-6)
+    for options in ({"metric": "f1"}, {"metric": "roc_auc", "block": 5}):
+        with pytest.raises(ValueError, match="`method` must be None"):
+            kme.Bootstrap(**options, method="delong")
+
+
+@any_backend
+def test_the_percentile_bootstrap_by_name():
+    a, b = np.random.default_rng(0).lognormal(size=(2, 40))
+    options = {"method": "percentile", "n_resamples": 20_000, "rng": 0}
+    one, both = (stats.bootstrap([x], np.mean, **options).confidence_interval for x in (a, b - a))
+    options = {"method": "percentile", "replicates": 20_000}
+    found = kme.compare("mae", 0 * a, a, b, **options)
+    # Each end of each has a standard error of 0.5% of the width.
+    assert_close(ends("mae", 0 * a, a, **options), one, 0.025, scale=np.ptp(one))
+    assert_close([found.low, found.high], both, 0.025, scale=np.ptp(both))
+
+
+@any_backend
+def test_historys_interval_agrees_with_that_on_arrays():
+    y_true, y_pred, _ = two_models(np.random.default_rng(0), 5000)
+    for key in ("f1", "roc_auc", "brier"):
+        in_buckets = number(kme.Bootstrap(key)(y_true, y_pred))[1:]
+        # 200 buckets leave a width a standard error of 5%.
+        assert np.ptp(in_buckets) == pytest.approx(np.ptp(ends(key, y_true, y_pred)), rel=0.15)
 
 
 @any_backend
@@ -163,6 +272,13 @@ def test_intervals_are_about_as_narrow_as_the_standard(pair):
 @pytest.mark.parametrize("trial", hard_cases.REAL_GAPS, ids=str)
 def test_a_real_gap_is_found(trial):
     assert trial.tally(100).power >= 0.8
+
+
+@any_backend
+@pytest.mark.parametrize("contest", power.CONTESTS[:13:2] + power.CONTESTS[13::6], ids=str)
+def test_a_real_difference_is_found_about_as_often_as_by_the_standard(contest):
+    ours, standard = contest.tallies(40, are_equal=False)
+    assert ours.called >= stats.binom.ppf(1e-3, standard.called, 0.85) and ours.called > 5
 
 
 def test_the_study_has_every_metric_and_wrapper():
@@ -261,7 +377,7 @@ def test_clusters_in_history_span_batches_in_any_order(jit_compile):
         return [kme.Bootstrap(kme.Collection(members), cluster="query")]
 
     x = {"group": GROUP_IDS, "query": 10**9 + np.arange(N) * 7 % 31}
-    expected = kme.evaluate(metrics(), LABELS, SCORES, x=x)
+    expected = {k: float(v) for k, v in metrics()[0](LABELS, SCORES, x=x).items()}
     model = model_with_columns((1,), metrics(), jit_compile=jit_compile)
     history = model.fit(x | {"y_pred": SCORES}, LABELS, 16, shuffle=True, verbose=0).history
     assert_close([history[key][0] for key in expected], list(expected.values()), 1e-4)
@@ -291,15 +407,20 @@ def test_workers_with_any_seeds_merge_their_clusters():
 
 @any_backend
 def test_each_bootstrap_of_an_evaluate_has_its_own_seed():
-    both = [kme.Bootstrap(kme.MeanAbsoluteError(name=f"m{seed}"), seed=seed) for seed in (1, 2)]
+    both = [kme.Bootstrap(kme.MedianAbsoluteError(name=f"m{n}"), seed=n) for n in (1, 2)]
     logs = kme.evaluate(both, TARGETS, ESTIMATES)
-    assert logs["m1/low"] != logs["m2/low"] == ends("mae", TARGETS, ESTIMATES, seed=2)[0]
+    assert (
+        logs["m1/low"]
+        != logs["m2/low"]
+        == ends("median_absolute_error", TARGETS, ESTIMATES, seed=2)[0]
+    )
 
 
 @any_backend
 def test_sorted_rows_get_no_narrower_interval():
     errors = np.sort(np.random.default_rng(0).normal(size=400))
-    widths = [np.ptp(ends("bias", 0 * errors, errors, seed=seed)) for seed in range(20)]
+    found = (kme.Bootstrap("bias", seed=seed)(0 * errors, errors) for seed in range(20))
+    widths = [np.ptp(number(each)[1:]) for each in found]
     assert np.mean(widths) >= 0.95 * np.ptp(stats.ttest_1samp(errors, 0).confidence_interval())
 
 

@@ -1,12 +1,15 @@
 """The page for a reviewer."""
 
+import base64
 import html
+import io
 import json
 import re
 import shutil
 import subprocess
 from unittest import mock
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,8 @@ from scipy import special
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.drawing.overlays import overlay
+from keras_metrics_ext.drawing.page import figures
 from keras_metrics_ext.inputs.pieces import length_of
 from tests.support.cases import REFERENCES
 from tests.support.data import DATA, ITEMS, TAGS
@@ -69,12 +74,12 @@ def test_it_holds_the_references_values_and_keeps_names_as_text(evil_page, tmp_p
     assert text.count("<img") == 5
     areas = [sk.roc_auc_score(LABELS, x) for x in (1 - SCORES, SCORES)]
     assert ["ROC AUC", *(f"{area:.3f}" for area in areas)] in rows
-    p_value = 8 * kme.compare("roc_auc", LABELS, 1 - SCORES, SCORES, replicates=50).p_value
+    p_value = kme.compare("roc_auc", LABELS, 1 - SCORES, SCORES, replicates=50).p_value
     assert p_value < 1e-4
-    assert ["ROC AUC", f"{areas[1] - areas[0]:+.3f}", "< 0.0001", f"{EVIL} is better"] in rows
+    assert ["ROC AUC", f"{EVIL} is better", f"{areas[1] - areas[0]:+.3f}", "< 0.0001"] in rows
     old, new = (sk.roc_auc_score(LABELS[::3], x[::3]) for x in (1 - SCORES, SCORES))
-    cells = ["low", "32", str(LABELS[::3].sum()), f"{old:.3f}", f"{new:.3f}", f"{new - old:+.3f}"]
-    assert [*cells, f"{EVIL} is better"] in rows
+    cells = [f"{new - old:+.3f}", f"{old:.3f}", f"{new:.3f}", "32", str(LABELS[::3].sum())]
+    assert ["low", f"{EVIL} is better", *cells] in rows
     found = json.loads(json.dumps(evil_page.to_dict(), allow_nan=False))
     assert found["conclusion"].startswith(f"{EVIL} is better than old on ROC AUC: {areas[1]:.3f}")
     assert found["worst"][0]["row"] == np.abs(LABELS - SCORES[:, 0]).argmax()
@@ -266,8 +271,8 @@ class TestWithoutPictures:
 
         by_class = sk.f1_score, sk.precision_score, sk.recall_score
         assert ["metric", "old", "new"] in rows and ["F1", *cells([sk.f1_score])] in rows
-        in_group = ["1", "32", str(LABELS[1::3].sum()), *cells([sk.f1_score], GROUP_IDS == 1)]
-        assert in_group in [row[:5] for row in rows]
+        in_group = ["1", *cells([sk.f1_score], GROUP_IDS == 1), "32", str(LABELS[1::3].sum())]
+        assert in_group in [[row[0], *row[3:]] for row in rows]
         assert ["yes", str(weights @ LABELS), *cells(by_class)] in rows
 
     def test_noise_is_no_gain_and_a_group_that_got_worse_is_named(self):
@@ -308,12 +313,64 @@ class TestWithoutPictures:
         assert "4/4" in capsys.readouterr().out
 
 
-def test_its_p_values_allow_for_its_verdicts(no_pictures):
+def test_the_first_verdict_is_that_of_compare_and_the_others_allow_for_their_number(no_pictures):
     models = {"old": SCORES**1.6, "new": SCORES}
-    page = kme.report(LABELS, models, ["brier", "log_loss"], replicates=50)
-    p_value = 2 * kme.compare("brier", LABELS, *models.values(), replicates=50).p_value
-    assert 1e-4 < p_value < 1
-    assert ["Brier score", f"{p_value:.2g}"] in [row[:3:2] for row in rows_of(page)]
+    keys = ["eer", "brier", "log_loss"]
+    page = kme.report(LABELS, models, keys, confidence=0.9, margin=0.5)
+    first, second, _ = (kme.compare(key, LABELS, *models.values(), confidence=0.9) for key in keys)
+    found = page.to_dict()["differences"]["new"]
+    assert (found["eer"]["low"], found["eer"]["outcome"]) == (first.low, "no_worse")
+    assert 1e-4 < found["brier"]["p_value"] == 2 * second.p_value < 1
+    assert "90% interval" in page.html and "95% each" in page.html and second.method in page.html
+
+
+def test_it_names_the_winner_of_three_and_takes_runs(no_pictures):
+    rng = np.random.default_rng(0)
+    good = [special.expit(6 * LABELS - 3 + rng.normal(size=96)) for _ in range(3)]
+    models = {"old": SCORES[::-1], "new": kme.Runs(good), "mid": SCORES}
+    found = kme.report(LABELS, models, "brier").to_dict()
+    mean = np.mean([sk.brier_score_loss(LABELS, run) for run in good])
+    assert found["conclusion"].startswith(
+        f"new has the best Brier score, {mean:.3f}. It is better than old and mid."
+    )
+    expected = kme.compare("brier", LABELS, models["old"], models["new"])
+    assert found["differences"]["new"]["brier"]["high"] == expected.high
+
+
+def test_a_failed_save_keeps_the_old_file_and_a_suffix_means_what_it_says(no_pictures, tmp_path):
+    page, path = kme.report(LABELS, SCORES, "brier"), tmp_path / "page.html"
+    path.write_text("old")
+    with mock.patch("pathlib.Path.replace", side_effect=OSError), pytest.raises(OSError):
+        page.save(path)
+    with pytest.raises(ValueError, match='ends in ".html"'):
+        page.save(tmp_path / "page.md")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    page.save(tmp_path / "page.json")
+    assert json.loads((tmp_path / "page.json").read_text()) == page.to_dict()
+
+
+@pytest.mark.any_backend
+def test_the_worst_examples_show_their_inputs():
+    texts = [f"<b>message {row}</b>" for row in range(96)]
+    page = kme.report(LABELS, SCORES, "brier", inputs=texts)
+    worst = page.to_dict()["worst"][0]["row"]
+    assert f"&lt;b&gt;message {worst}&lt;" in page.html
+    images = np.random.default_rng(0).random((96, 8, 8, 3), "float32")
+    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")])
+    for data in ((images, LABELS), [(images[:50], LABELS[:50]), (images[50:], LABELS[50:])]):
+        found = kme.predictions(model, data, verbose=0)
+        assert (found.inputs == images).all()
+    assert found.report("brier").html.count('alt="row ') == 6
+
+
+@pytest.mark.any_backend
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_names_in_any_script_are_never_drawn_as_boxes():
+    figure = overlay({"猫": ([0, 1], [0, 1])}, {}, None, "best")
+    kind, content = re.search('data:image/(.*);base64,(.*)"', figures([figure])).groups()
+    if kind == "png":  # A font has it.
+        figure.savefig(io.BytesIO())
+    assert kind == "png" or "猫" in base64.b64decode(content).decode()
 
 
 ONES = np.ones(4)
@@ -324,7 +381,7 @@ SCORES_B = np.array([0.9, 0.8, 0.1, 0.2], "float32")
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_wrong_column_or_key_is_refused_before_any_scoring():
-    with mock.patch("keras_metrics_ext.evaluation.resampling.Scored") as scored:
+    with mock.patch("keras_metrics_ext.evaluation.scoring.Scored") as scored:
         with pytest.raises(ValueError, match="no column 'site'"):
             kme.report(ONES, SCORES_B, x={"g": ONES}, by="site")
         with pytest.raises(ValueError, match="key="):

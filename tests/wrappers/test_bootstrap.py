@@ -72,7 +72,8 @@ def test_a_resample_that_lacks_the_class_is_skipped(metric):
     nearly[0, 0, 0] = [1, 0, 0]
     differences = kme.compare(metric, labels, nearly, perfect, replicates=200).replicates
     # As a score of 0 for both, such a resample would pass for one with no difference.
-    counts = np.random.default_rng(0).poisson(1.0, (200, 30))
+    rng = np.random.default_rng(0)
+    counts = np.array([np.bincount(rng.integers(30, size=30), minlength=30) for _ in range(200)])
     has_class = counts[:, :3].any(axis=1)
     assert (differences[counts[:, 0] > 0] > 0).all() and not has_class.all()
     assert np.isnan(differences[~has_class]).all() or metric.labels

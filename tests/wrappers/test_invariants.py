@@ -9,7 +9,8 @@ import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core.arrays import Data
-from keras_metrics_ext.evaluation.resampling import Resampler
+from keras_metrics_ext.evaluation.design import Design
+from keras_metrics_ext.evaluation.scoring import scored
 from tests.support.cases import ONE_EACH
 from tests.support.data import DATA, ON_THE_HOST_ONLY, REPEATS, N
 from tests.support.helpers import JIT_MODES, assert_close, model_with_columns, number, only_on
@@ -89,9 +90,13 @@ def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
 @pytest.mark.parametrize("case", [case for case in KINDS if case.key != "kid"], ids=str)
 @pytest.mark.any_backend
 def test_resamples_have_the_references_values_on_the_same_rows(case):
-    resampler = Resampler(Data(case.arrays[0]), case.metric(name="m"), replicates=N, seed=5)
-    draws = np.column_stack(list(resampler.score(case.arrays[1]).draws.values()))
-    counts = np.random.default_rng(5).poisson(1.0, (4, N))
+    design = Design(replicates=N, seed=5)
+    scores = scored(
+        lambda _: case.metric(name="m"), Data(case.arrays[0]), {0: case.arrays[1:]}, design
+    )
+    draws = np.column_stack(list(scores.first.runs[0].draws().values()))
+    rng = np.random.default_rng(5)
+    counts = [np.bincount(rng.integers(N, size=N), minlength=N) for _ in range(4)]
     expected = [np.atleast_1d(case.expected(np.repeat(ALL, row))) for row in counts]
     assert_close(draws[:4], expected)
 

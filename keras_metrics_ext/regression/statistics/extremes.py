@@ -9,6 +9,7 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, NAN, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float
+from keras_metrics_ext.state.bucket_weights import LeaveOneOut, Weights
 from keras_metrics_ext.state.stores import Merged
 
 
@@ -44,14 +45,19 @@ class ExtremeStatistic(Merged):
         merged = ops.where(_has_data(second), ops.maximum(first, moved), first)
         return ops.where(_has_data(first), merged, second)
 
-    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
+    def resampled(self, summary: Tensor, counts: Weights) -> Tensor:
         """A bucket counts if it is taken at all."""
         whole = self.across(summary, 0)
         moved = _moved(summary, ops.broadcast_to(whole[..., 1, :], ops.shape(summary[..., 1, :])))
         moved = ops.where(_has_data(summary), moved, -FLOAT_MAX)
-        flags = (row.reshape(-1, *[1] * (len(summary.shape) - 1)) > 0 for row in counts)
-        taken = (ops.where(ops.convert_to_tensor(x), moved, -FLOAT_MAX) for x in flags)
-        maxima = ops.stack([ops.max(x, axis=0) for x in taken])
+        if isinstance(counts, LeaveOneOut):
+            second, first = np.sort(moved, axis=0)[-2:]
+            maxima = np.concatenate([[first], np.where(moved == first, second, first)])
+        else:
+            rows = (row[counts.columns_of(np.arange(counts.buckets))] for row in counts.table)
+            flags = (row.reshape(-1, *[1] * (len(summary.shape) - 1)) > 0 for row in rows)
+            taken = (ops.where(ops.convert_to_tensor(x), moved, -FLOAT_MAX) for x in flags)
+            maxima = ops.stack([ops.max(x, axis=0) for x in taken])
         return ops.where(_has_data(maxima), maxima, 0.0)
 
     def view(self, layout: Layout, summary: Tensor) -> Extremes:

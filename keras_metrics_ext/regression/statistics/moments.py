@@ -14,6 +14,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.faults import UNDERFLOW, Faults
 from keras_metrics_ext.inputs.shapes import as_float, share
+from keras_metrics_ext.state.bucket_weights import Weights
 from keras_metrics_ext.state.stores import Merged, wide_add
 
 # Which of (target, prediction, error) are multiplied for each second moment.
@@ -112,7 +113,7 @@ class MomentStatistic(Merged):
         narrow = ops.where((narrow - narrow == 0) & (narrow != 0), narrow, high)
         return ops.stack([narrow, low + (high - narrow)], axis=-3)
 
-    def resampled(self, summary: Tensor, counts: np.ndarray) -> Tensor:
+    def resampled(self, summary: Tensor, counts: Weights) -> Tensor:
         """About the mean of all buckets, plain sums lose nothing."""
         high, low = ops.unstack(summary, axis=-3)
         fields = high + low

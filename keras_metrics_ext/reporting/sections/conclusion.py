@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from keras_metrics_ext.drawing.cells import number_text, span_text
 from keras_metrics_ext.drawing.names import in_a_sentence
+from keras_metrics_ext.evaluation.number_text import number_text, span_text
 
 _MOST_NAMED = 3
 
@@ -16,9 +16,9 @@ def _listed(items: Sequence[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _interval(numbers: Mapping[str, float], sign: str = "") -> str:
+def _interval(findings: Mapping[str, Any], numbers: Mapping[str, float], sign: str = "") -> str:
     span = span_text(numbers["low"], numbers["high"], sign)
-    return f" (95% interval {span})" if span else ""
+    return f" ({100 * findings['confidence']:g}% interval {span})" if span else ""
 
 
 def _of_groups(findings: Mapping[str, Any], model: str) -> str:
@@ -42,7 +42,9 @@ def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model:
     judgements = findings["differences"][model]
     own = judgements[key]
     name = in_a_sentence(findings["names"][key])
-    if own["outcome"] != "unclear":
+    if own["outcome"] == "no_worse":
+        opening = f"Against {first} on {name}, {own['verdict']}"
+    elif own["outcome"] != "unclear":
         note = ", at these thresholds" if own["verdict"].endswith("thresholds") else ""
         opening = f"{model} is {own['outcome']} than {first} on {name}{note}"
     elif math.isnan(own["low"]):
@@ -50,7 +52,7 @@ def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model:
     else:
         opening = f"This data cannot tell {model} from {first} on {name}"
     new, old = (number_text(findings["values"][side][key]["value"]) for side in (model, first))
-    difference = number_text(own["difference"], "+") + _interval(own, "+")
+    difference = number_text(own["difference"], "+") + _interval(findings, own, "+")
     sentence = f"{opening}: {new} against {old}, a difference of {difference}."
     for outcome in sorted({"better", "worse"} - {own["outcome"]}):
         others = (other for other, found in judgements.items() if found["outcome"] == outcome)
@@ -62,7 +64,7 @@ def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model:
 def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
     own = findings["values"][model][key]
     name = in_a_sentence(findings["names"][key])
-    sentence = f"On {name}, {model} scores {number_text(own['value'])}{_interval(own)}."
+    sentence = f"On {name}, {model} scores {number_text(own['value'])}{_interval(findings, own)}."
     by_group = findings.get("groups", {}).get(key, {})
     values = {group: found["values"][model]["value"] for group, found in by_group.items()}
     groups = sorted(
@@ -75,9 +77,34 @@ def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
     return sentence
 
 
+def _winner(findings: Mapping[str, Any], key: str) -> list[str]:
+    """Of three models or more."""
+    values = {
+        m: x for m, own in findings["values"].items() if not math.isnan(x := own[key]["value"])
+    }
+    pairs = findings.get("pairs", ())
+    if not (pairs and values and findings["direction"]):
+        return []
+    pick = max if findings["direction"] == "max" else min
+    best = pick(values, key=values.__getitem__)
+    beaten = [
+        pair["a"] if pair["b"] == best else pair["b"]
+        for pair in pairs
+        if (pair["b"], pair["outcome"]) == (best, "better")
+        or (pair["a"], pair["outcome"]) == (best, "worse")
+    ]
+    close = [model for model in findings["values"] if model not in (best, *beaten)]
+    name = in_a_sentence(findings["names"][key])
+    sentence = f"{best} has the best {name}, {number_text(values[best])}."
+    sentence += f" It is better than {_listed(beaten)}." if beaten else ""
+    if close:
+        sentence += f" Allowing for all pairs, this data cannot tell it from {_listed(close)}."
+    return [sentence]
+
+
 def conclusion(findings: Mapping[str, Any]) -> list[str]:
     """It rests on the first metric, so that no metric is picked for having come out well."""
     first, *others = findings["values"]
     key = next(iter(findings["names"]))
     against = [_against_the_first(findings, key, first, model) for model in others]
-    return against or [_alone(findings, key, first)]
+    return [*_winner(findings, key), *against] or [_alone(findings, key, first)]

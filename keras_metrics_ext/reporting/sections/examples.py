@@ -7,9 +7,9 @@ import numpy as np
 
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.drawing.cells import number_text
 from keras_metrics_ext.drawing.examples import example_picture
 from keras_metrics_ext.drawing.figures import short_names, shortened
+from keras_metrics_ext.drawing.inputs import first_to_show, kind_of
 from keras_metrics_ext.drawing.names import in_a_sentence, plain_name
 from keras_metrics_ext.drawing.overlays import spread_overlay
 from keras_metrics_ext.drawing.review import Review
@@ -19,7 +19,10 @@ from keras_metrics_ext.evaluation.by_example import (
     values_by_example,
     worst_first,
 )
+from keras_metrics_ext.evaluation.number_text import number_text
+from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.side_columns import side_columns
+from keras_metrics_ext.inputs.tables import column_names
 
 _MOST_ROWS = 10
 _MOST_PICTURES = 6
@@ -49,7 +52,12 @@ def _scored(review: Review, chosen: list[Metric]) -> tuple[Metric, dict[str, Any
 
 def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[str]]]:
     """Some side columns, then the truth and the last model's prediction if words can show them."""
-    for key, column in list(side_columns(review.x).items())[:_MOST_COLUMNS]:
+    columns = list(side_columns(review.x).items())[:_MOST_COLUMNS]
+    if kind_of(review.inputs) == "text":
+        texts = np.ravel(review.inputs)
+        if not any(np.array_equal(texts[rows], column[rows]) for _, column in columns):
+            yield "input", [_text(texts[row]) for row in rows]
+    for key, column in columns:
         yield str(key), [_text(column[row]) for row in rows]
     last, y_pred = list(review.models.items())[-1]
     truths = [review.task.describe(review, _example(review.y_true, row), None) for row in rows]
@@ -78,13 +86,27 @@ def _text(value: Any) -> str:
     return shortened(value.decode() if isinstance(value, bytes) else str(value), _MOST_LETTERS)
 
 
+def _inputs_to_draw(review: Review) -> Any:
+    columns = [as_array(review.x[name]) for name in column_names(review.x) or ()]
+    return first_to_show([x for x in (review.inputs, *columns) if kind_of(x) != "text"])
+
+
 def _pictures(review: Review, rows: list[int], values: dict[str, np.ndarray]) -> Iterator[Any]:
     names = short_names(review.models, 16)
+    inputs = _inputs_to_draw(review)
     for row in rows[:_MOST_PICTURES]:
+        given = None if inputs is None else np.asarray(inputs[row])
         sides = [_example(data, row) for data in (review.y_true, *review.models.values())]
-        scores = (number_text(own[row]) for own in values.values())
-        titles = ["truth", *(f"{name}: {score}" for name, score in zip(names, scores, strict=True))]
-        yield example_picture(review, f"row {row}", sides, titles)
+        if figure := review.task.picture(review, f"row {row}", given, sides):
+            yield figure
+        elif review.task.caption is not None:
+            scores = (number_text(own[row]) for own in values.values())
+            titles = ["truth", *map(": ".join, zip(names, scores, strict=True))]
+            yield example_picture(review, f"row {row}", given, sides, titles)
+        elif given is not None:
+            truth = review.task.describe(review, sides[0], None)
+            title = "" if truth is None else shortened(f"truth: {truth}", 24)
+            yield example_picture(review, f"row {row}", given, [], [title])
 
 
 def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
@@ -107,8 +129,8 @@ def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
     name = in_a_sentence(plain_name(metric).removesuffix(", mean over examples"))
     yield page.heading("Worst examples")
     yield page.paragraph(f"By the {name} of {last}. Rows count from 0. {review.task.caption or ''}")
-    if review.task.caption is not None:
-        yield page.figures(_pictures(review, rows, values))
+    if pictures := list(_pictures(review, rows, values)):
+        yield page.figures(pictures)
     yield _table(review, rows, values, name)
     if review.task.shows_spread:
         yield page.figures([spread_overlay(values, name)])

@@ -9,12 +9,13 @@ import numpy as np
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.drawing.cells import difference_cell, numbers_of, with_interval
-from keras_metrics_ext.drawing.review import Review, warn_of_missing_intervals
+from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.evaluation.compare import Pairing
+from keras_metrics_ext.evaluation.scoring import warn_of_missing_intervals
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.inputs.tables import column_names
 from keras_metrics_ext.reporting.banding import PageGroups
-from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
+from keras_metrics_ext.reporting.sections.verdicts import difference_cell, judged, verdict_cell
 from keras_metrics_ext.state.along import Grouped, wraps
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
@@ -25,7 +26,7 @@ _COLUMN = "\0"
 
 def _with_groups(review: Review, labels: np.ndarray) -> dict[Any, Any]:
     x = {key: review.x[key] for key in column_names(review.x) or ()}
-    if (cluster := review.resampling["cluster"]) is not None:
+    if (cluster := review.design.cluster) is not None:
         x[cluster] = side_column(review.x, cluster)
     return x | {_COLUMN: labels}
 
@@ -47,8 +48,8 @@ def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) ->
     yield page.heading(f"By {groups.title}")
     if others:
         yield page.paragraph(
-            f"Each difference is from {first}, on the same examples. The intervals allow for there "
-            f"being {verdicts} verdicts on groups."
+            f"Each difference is from {first}, on the same examples. Its interval is widened for "
+            f"there being {verdicts} verdicts on groups (Bonferroni)."
         )
     review.findings["groups"] = {}
     for metric in shown:
@@ -56,24 +57,32 @@ def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) ->
         keys = [f"{metric.name}/{label}" for label in labels]
         warn_of_missing_intervals(scores.models.values(), keys)
         with warnings.catch_warnings(action="ignore"):  # They would say the same again.
-            changes = {name: scores.against_the_first(name, keys, verdicts) for name in others}
+            changes = {
+                name: Pairing(scores, first, name).compare(keys, verdicts) for name in others
+            }
         found = review.findings["groups"][metric.name] = {}
         rows = []
         for place, key in enumerate(keys):
             estimates = {name: model.estimates[key] for name, model in scores.models.items()}
             judgements = {name: judged(review, metric, changes[name][key], name) for name in others}
             sizes = {kind: values[place] for kind, values in counts.items()}
-            values = {name: numbers_of(estimate) for name, estimate in estimates.items()}
+            values = {name: review.numbers_of(estimate) for name, estimate in estimates.items()}
             found[labels[place]] = sizes | {"values": values, "differences": judgements}
-            row: list[Any] = [groups.names[place], *(f"{size:,}" for size in sizes.values())]
-            row += map(with_interval, estimates.values())
+            row: list[Any] = [groups.names[place]]
             for name in others:
-                row += [difference_cell(changes[name][key]), verdict_cell(judgements[name])]
+                row += [verdict_cell(judgements[name]), difference_cell(changes[name][key])]
+            row += [
+                *map(review.with_interval, estimates.values()),
+                *(f"{n:,}" for n in sizes.values()),
+            ]
             rows.append(row)
-        gaps = (with_interval(m.estimates[f"{metric.name}/gap"]) for m in scores.models.values())
-        rows.append(["largest gap", *[""] * len(counts), *gaps, *[""] * (2 * len(others))])
-        header: list[Any] = [groups.title, *counts, *review.models]
+        gaps = (
+            review.with_interval(m.estimates[f"{metric.name}/gap"]) for m in scores.models.values()
+        )
+        rows.append(["largest gap", *[""] * (2 * len(others)), *gaps, *[""] * len(counts)])
+        header: list[Any] = [groups.title]
         for name in others:
-            header += [page.Cell("difference", name), page.Cell("verdict", style="words")]
+            header += [page.Cell("verdict", name, "words"), page.Cell("difference", name)]
+        header += [*review.models, *counts]
         yield page.heading(review.findings["names"][metric.name], 3)
         yield page.table(header, rows)

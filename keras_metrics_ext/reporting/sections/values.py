@@ -1,16 +1,19 @@
 """Each model's values, and its differences from the first model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.drawing import page
-from keras_metrics_ext.drawing.cells import CONFIDENCE, difference_cell, numbers_of, with_interval
-from keras_metrics_ext.drawing.names import plain_names
-from keras_metrics_ext.drawing.review import Review, Scores, warn_of_missing_intervals
-from keras_metrics_ext.evaluation.comparison import p_value_text
-from keras_metrics_ext.reporting.sections.verdicts import judged, verdict_cell
+from keras_metrics_ext.drawing.names import in_a_sentence, plain_names
+from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.evaluation.compare import Pairing, all_pairs
+from keras_metrics_ext.evaluation.comparison import Comparison, p_value_text
+from keras_metrics_ext.evaluation.scoring import Scores, warn_of_missing_intervals
+from keras_metrics_ext.evaluation.tables import methods_of, named_methods
+from keras_metrics_ext.reporting.sections.verdicts import difference_cell, judged, verdict_cell
 from keras_metrics_ext.wrappers.collection import Collection
 
 _DIRECTIONS = {"max": ", higher is better", "min": ", lower is better", None: ""}
@@ -21,43 +24,93 @@ def _owner(metrics: Sequence[Metric], key: str) -> Metric:
     return _owner(owner.members, key) if isinstance(owner, Collection) else owner
 
 
-def _differences(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[str]:
-    (first, base), *others = scores.models.items()
-    keys = base.compared_keys
-    verdicts = len(keys) * len(others)
+def _verdict_table(label: str, rows: Iterable[tuple[str, Comparison, Mapping[str, Any]]]) -> str:
+    """The verdict comes first, so that a narrow screen shows it."""
+    lines = []
+    for name, found, judgement in rows:
+        p_value = p_value_text(found.p_value, 1 - found.confidence).replace("nan", "n/a")
+        # Digits that far out in a tail would claim more than any method knows.
+        p_value = "< 0.0001" if found.p_value < 1e-4 else p_value
+        lines.append([name, verdict_cell(judgement), difference_cell(found), p_value])
+    return page.table([label, page.Cell("verdict", style="words"), "difference", "p"], lines)
+
+
+def _differences(review: Review, metrics: list[Metric], parts: list[Scores]) -> Iterator[str]:
+    first, *others = review.models
+    names = review.findings["names"]
+    lead, *rest = (key for scores in parts for key in scores.first.compared_keys)
+    among = len(rest) * len(others)
     review.findings["differences"] = {}
-    for name, _ in others:
-        method = f"Each difference is {name} minus {first}, on the same examples."
-        if verdicts > 1:
-            method += f" The intervals and p-values allow for there being {verdicts} verdicts."
-        judgements = review.findings["differences"][name] = {}
-        rows = []
-        for key, found in scores.against_the_first(name, keys, verdicts).items():
-            judgements[key] = judged(review, _owner(metrics, key), found, name)
-            p_value = p_value_text(found.p_value, 1 - CONFIDENCE).replace("nan", "n/a")
-            # Digits that far out in a tail would claim more than any method knows.
-            p_value = "< 0.0001" if found.p_value < 1e-4 else p_value
-            label = review.findings["names"][key]
-            rows.append([label, difference_cell(found), p_value, verdict_cell(judgements[key])])
+    for name in others:
+        found = Pairing(parts[0], first, name, review.margin).compare([lead])
+        for scores in parts:
+            keys = [key for key in scores.first.compared_keys if key != lead]
+            found |= Pairing(scores, first, name).compare(keys, among)
+        judgements = review.findings["differences"][name] = {
+            key: judged(review, _owner(metrics, key), own, name) for key, own in found.items()
+        }
+        words = f"Each difference is {name} minus {first}, on the same examples."
+        if among > 1:
+            words += (
+                f" The first row stands alone. The others' intervals and p-values are widened for "
+                f"there being {among} such verdicts (Bonferroni), to "
+                f"{100 * (1 - 2 * review.design.tail / among):.4g}% each."
+            )
         yield page.heading(f"{name} against {first}")
-        yield page.paragraph(method)
-        yield page.table(["metric", "difference", "p", page.Cell("verdict", style="words")], rows)
+        yield page.paragraph(words)
+        yield _verdict_table("metric", ((names[k], found[k], judgements[k]) for k in found))
+        methods = {
+            in_a_sentence(names[k]): own.method for k, own in found.items() if not own.reason
+        }
+        yield from _methods(methods)
+
+
+def _methods(methods: Mapping[str, str]) -> Iterator[str]:
+    if methods:
+        yield page.paragraph(f"Methods: {named_methods(methods)}.", "methods")
+
+
+def _pairs(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[str]:
+    key = scores.first.compared_keys[0]
+    rows = []
+    review.findings["pairs"] = []
+    for pair in all_pairs(scores, key):
+        a, b = pair.models
+        judgement = judged(review, _owner(metrics, key), pair, b, a)
+        review.findings["pairs"].append({"a": a, "b": b} | judgement)
+        rows.append((f"{b} minus {a}", pair, judgement))
+    yield page.heading("All pairs")
+    name = in_a_sentence(review.findings["names"][key])
+    yield page.paragraph(f"On {name}, with Holm's adjustment for there being {len(rows)} pairs.")
+    yield _verdict_table("pair", rows)
 
 
 def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
-    scores = review.scored(Collection(metrics))
-    models = scores.models
-    base = next(iter(models.values()))
-    warn_of_missing_intervals(models.values(), base.compared_keys)
-    names = review.findings["names"] = plain_names(metrics, base.keys)
-    review.findings["values"] = {
-        name: {key: numbers_of(estimate) for key, estimate in model.estimates.items()}
-        for name, model in models.items()
+    Collection(metrics)  # It refuses keys that clash.
+    parts = [review.scored(metrics[0], design=review.first_design)]
+    parts += [review.scored(Collection(metrics[1:]))] if metrics[1:] else []
+    for scores in parts:
+        warn_of_missing_intervals(scores.models.values(), scores.first.compared_keys)
+    keys = {name: key for scores in parts for name, key in scores.first.keys.items()}
+    estimates = {
+        model: {key: x for scores in parts for key, x in scores.models[model].estimates.items()}
+        for model in review.models
     }
+    names = review.findings["names"] = plain_names(metrics, keys)
+    review.findings["values"] = {
+        model: {key: review.numbers_of(estimate) for key, estimate in own.items()}
+        for model, own in estimates.items()
+    }
+    review.findings["direction"] = next(iter(keys.values())).direction
+    methods = {key: methods_of(own[key] for own in estimates.values()) for key in keys}
+    review.findings["methods"] = methods
     rows = []
-    for name, key in base.keys.items():
-        cells = (with_interval(model.estimates[name]) for model in models.values())
+    for name, key in keys.items():
+        cells = (review.with_interval(own[name]) for own in estimates.values())
         rows.append([page.Cell(names[name], name + _DIRECTIONS[key.direction]), *cells])
     yield page.heading("Values")
-    yield page.table(["metric", *models], rows)
-    yield from _differences(review, metrics, scores)
+    yield page.table(["metric", *estimates], rows)
+    yield from _methods({in_a_sentence(names[key]): method for key, method in methods.items()})
+    yield from _differences(review, metrics, parts)
+    if len(review.models) > 2:
+        yield from _pairs(review, metrics, parts[0])

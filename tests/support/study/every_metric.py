@@ -14,7 +14,8 @@ from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.evaluation.compare import Pairing
-from keras_metrics_ext.evaluation.resampling import Resampler
+from keras_metrics_ext.evaluation.design import Design
+from keras_metrics_ext.evaluation.scoring import scored
 from keras_metrics_ext.segmentation import distances as surfaces
 from tests.support.cases import cases_of
 from tests.support.data import ITEMS
@@ -150,9 +151,10 @@ def _study_together(members, size, draws):
         sample = whole.sample(rng, size)
         logs = kme.evaluate(bootstrap, sample.y_true, sample.a, x=sample.x)
         # `compare`, with each model scored once and each key judged on its own.
-        resampler = Resampler(Data(sample.y_true, None, sample.x), metrics, replicates=replicates)
-        a, *others = map(resampler.score, sample[1:4])
-        equal, unequal = (Pairing(resampler, [a], [b]).compare(keys, among=1) for b in others)
+        models = {name: [getattr(sample, name)] for name in ("a", "equal", "better")}
+        data = Data(sample.y_true, None, sample.x)
+        scores = scored(lambda _: metrics, data, models, Design(replicates=replicates))
+        equal, unequal = (Pairing(scores, "a", b).compare(keys, 1) for b in ("equal", "better"))
         for key, found in findings.items():
             found.value.add(*(logs[key + end] for end in ("", "/low", "/high")), truths[key])
             found.equal.add_comparison(equal[key], 0.0)

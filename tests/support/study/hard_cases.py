@@ -201,6 +201,11 @@ def _many_classes(rng, count=50, rows=400):
     return y_true, (y_true + shifts) % count
 
 
+def _heavy_targets(rng, count=100):
+    y_true = rng.lognormal(size=count)
+    return y_true, y_true + rng.normal(size=count)
+
+
 _PER_QUERY = kme.PerQuery("roc_auc", "query")
 _MEAN_ERROR = np.sqrt(2 / np.pi)
 _IN_TWO = {"by": "group", "groups": ["a", "b"]}
@@ -266,6 +271,7 @@ INTERVALS = [
     Trial("PerQuery, 30 queries", interval(_PER_QUERY, _one_model(_queries)), 0.8),
     Trial("weighted recall of 30", interval("recall", _weighted(decisions(30, 170, 0.9))), 0.9),
     Trial("weighted ROC AUC of 30", interval("roc_auc", _weighted(scores(30, 170, 0.86))), 0.86),
+    Trial("R² of log-normal targets", interval("r2", _heavy_targets), 1 - 1 / (np.e * (np.e - 1))),
     Trial("macro F1 of 50 classes", interval(kme.F1Score(num_classes=50), _many_classes), 0.7),
 ]
 

@@ -1,0 +1,33 @@
+"""Users' text, so that it stays text in each kind of document."""
+
+import html
+import string
+
+_MARKDOWN = {ord(mark): f"&#{ord(mark)};" for mark in string.punctuation if mark not in ".-"}
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    # After a row's end, these would be read as its options.
+    | {mark: f"{{{mark}}}" for mark in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "–": "--",
+    }
+)
+
+
+def as_html(text: str) -> str:
+    # A notebook would read text between dollar signs as a formula.
+    return html.escape(text).replace("$", "<span>$</span>")
+
+
+def as_markdown(text: str) -> str:
+    return " ".join(text.splitlines()).translate(_MARKDOWN)
+
+
+def as_latex(text: str) -> str:
+    return " ".join(text.splitlines()).translate(_LATEX)

@@ -1,0 +1,53 @@
+"""An order of the examples that their content decides, and not the order in which they came."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_metrics_ext.inputs.annotated import Uneven
+from keras_metrics_ext.inputs.pieces import numbers_in
+
+_NUMBERS_AT_A_TIME = 2**20
+
+
+def _mixed(words: np.ndarray) -> np.ndarray:
+    """SplitMix64's finalizer."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
+    return words ^ (words >> np.uint64(31))
+
+
+def _of_rows(rows: Any) -> np.ndarray:
+    rows = np.ma.filled(rows.toarray() if hasattr(rows, "toarray") else rows, 0)
+    rows = np.asarray(rows).reshape(len(rows), -1)
+    if rows.dtype.kind in "fiub":
+        words = (rows.astype("float64") + 0.0).view("uint64")
+    else:
+        checksum = np.frompyfunc(lambda x: zlib.crc32(repr(x).encode()), 1, 1)
+        words = checksum(rows.astype(object)).astype("uint64")
+    return _mixed(words + _mixed(np.arange(1, words.shape[1] + 1, dtype="uint64"))).sum(axis=1)
+
+
+def _digests(data: Any, count: int) -> np.ndarray:
+    """A number for each example, which is the same for equal ones."""
+    if isinstance(data, Mapping):
+        parts = (_digests(value, count) for value in data.values())
+        return sum(map(_mixed, parts), np.zeros(count, "uint64"))
+    if isinstance(data, Uneven):
+        return np.concatenate([_digests(batch, len(batch)) for batch in data.batches])
+    if getattr(data, "shape", ())[:1] != (count,):
+        return np.zeros(count, "uint64")
+    size = max(_NUMBERS_AT_A_TIME // max(numbers_in(data), 1), 1)
+    return np.concatenate([_of_rows(data[start : start + size]) for start in range(0, count, size)])
+
+
+def ranks_by_content(shared: Iterable[Any], predictions: Iterable[Any], count: int) -> np.ndarray:
+    """Each example's place. The order of the models does not matter either."""
+    keys = sum((_digests(y_pred, count) for y_pred in predictions), np.zeros(count, "uint64"))
+    for data in shared:
+        keys = _mixed(keys) + _digests(data, count)
+    ranks = np.empty(count, "int32")
+    ranks[np.argsort(keys)] = np.arange(count)
+    return ranks
