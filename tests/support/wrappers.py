@@ -101,6 +101,8 @@ def _around(case):
 
     yield wrapped("Bootstrap", _resampled, _plain)
     yield wrapped("ByGroup", _by_group, _grouped)
+    if not any(statistic.keeps_rows for statistic in case.metric()._statistics):
+        yield wrapped("Recent", lambda m: kme.Recent(m, 20, name=m.name), _plain)
     yield wrapped("Bootstrap-ByGroup", lambda m: _resampled(_by_group(m)), _grouped)
     yield wrapped(
         "Collection-ValidationOnly-Transformed",
