@@ -14,7 +14,16 @@ from keras_metrics_ext.state.view import Snapshot
 
 M = TypeVar("M", bound=AbstractMetric)
 # What making a metric sets up, here and in Keras, and a copy must not share.
-_NOT_COPIED = ("_state", "_statistics", "_holder", "_warned", "_tracker", "_variables", "_metrics")
+_NOT_COPIED = (
+    "_state",
+    "_statistics",
+    "_holder",
+    "_warned",
+    "_key_prefix",
+    "_tracker",
+    "_variables",
+    "_metrics",
+)
 
 
 def attributes_of(metric: AbstractMetric) -> dict[str, Any]:

@@ -50,6 +50,8 @@ class AbstractMetric(Declared):
     _state = cast(State, None)
     _holder = cast("AbstractMetric | None", None)
     _warned = cast(set[Hashable], None)
+    # Before each of its keys, where those would clash with another output's.
+    _key_prefix = cast(str, "")
     # The keys of the last result, in order.
     _logged = cast(Sequence[str], ())
 

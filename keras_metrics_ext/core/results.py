@@ -75,6 +75,8 @@ def _results_of_either_reading(metric: AbstractMetric, moment: _Moment) -> list[
 def _values(metric: AbstractMetric, moment: _Moment) -> dict[str, Tensor]:
     step = moment.step
     results = _results_of_either_reading(metric, moment)
+    if metric._key_prefix:
+        results = [result._replace(name=metric._key_prefix + result.name) for result in results]
     keys = [key for result in results for key in result.keys]
     metric.__dict__["_logged"] = keys
     is_many = len(keys) > _MOST_SCALARS and state_of(metric).all_accumulators

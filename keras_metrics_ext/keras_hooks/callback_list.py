@@ -5,19 +5,35 @@ pictures must join the files that Keras's callback writes.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
 
 from keras_metrics_ext.keras_hooks import patching
+from keras_metrics_ext.keras_hooks.journal import journals
 
 
 class AddsLogs(keras.callbacks.Callback):
     """A callback that runs before the others, since it logs keys that they may read."""
 
-    # Those beside it that give the model other weights for validation.
-    swappers: Sequence[Any] = ()
+    # All that run beside it.
+    beside: Sequence[Any] = ()
+
+    def write_by_step(self, values: Mapping[str, float], step: int) -> None:
+        """To Keras's TensorBoard callbacks, under the tags that those give validation by step."""
+        for board in (
+            each for each in self.beside if isinstance(each, keras.callbacks.TensorBoard)
+        ):
+            writer = board._val_writer
+            for key, value in values.items():
+                tag = f"evaluation_{key.removeprefix('val_')}_vs_iterations"
+                if not hasattr(writer, "as_default"):
+                    writer.add_scalar(tag, value, step)
+                    continue
+                with writer.as_default(), board.summary.record_if(True):
+                    board.summary.scalar(tag, value, step=step)
+            writer.flush()
 
 
 class JoinsTensorBoard(keras.callbacks.Callback):
@@ -26,12 +42,20 @@ class JoinsTensorBoard(keras.callbacks.Callback):
     boards: Sequence[Any] = ()
 
     def writer_beside(self, log_dir: str, split: str) -> Any:
-        """TensorFlow's writer for this folder; None if there is none."""
+        """TensorFlow's or tensorboardX's writer for this folder; None if there is none."""
         for board in self.boards:
             if os.path.abspath(board.log_dir) == os.path.abspath(log_dir):
-                writer = board._train_writer if split == "train" else board._val_writer
-                return writer if hasattr(writer, "as_default") else None
+                return board._train_writer if split == "train" else board._val_writer
         return None
+
+
+def _beginning_an_epoch(
+    begin: Callable[..., None], callbacks: Any, *args: Any, **kwargs: Any
+) -> None:
+    """The metrics have been reset, so whatever a callback evaluates from here on must not stay."""
+    if journal := journals.get(callbacks.model):
+        journal.is_in_epoch = journal.is_fitting
+    begin(callbacks, *args, **kwargs)
 
 
 def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None:
@@ -41,9 +65,10 @@ def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None
         if isinstance(callback, JoinsTensorBoard):
             callback.boards = [c for c in members if isinstance(c, keras.callbacks.TensorBoard)]
         if isinstance(callback, AddsLogs):
-            swapper = keras.callbacks.SwapEMAWeights
-            callback.swappers = [c for c in members if isinstance(c, swapper)]
+            callback.beside = [c for c in members if c is not callback]
     set_model(callbacks, model)
+    if isinstance(model, keras.Model) and model in journals:
+        patching.around_method(callbacks, "on_epoch_begin", _beginning_an_epoch)
 
 
 def plan() -> list[patching.Patch]:

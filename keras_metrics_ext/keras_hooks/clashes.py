@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -11,7 +11,7 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.composite import overrides_keras_methods
 from keras_metrics_ext.core.family import leaves_of, share_statistics
 from keras_metrics_ext.core.fingerprints import fingerprint
-from keras_metrics_ext.core.keys import UNNAMED
+from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks import patching, steps
 from keras_metrics_ext.keras_hooks.compiled import Compiled, container_class, in_container, token_of
@@ -56,10 +56,25 @@ def _refuse_clash(ours: Compiled, other: Compiled, shared: set[str]) -> None:
         )
     if shared and not (other.group is ours.group and _same_formulas(ours, other, shared)):
         raise ValueError(
-            "Keras logs dict results without the output's name, so two metrics would "
-            "overwrite each other. Give each its own `name=`. "
+            "Two metrics would overwrite each other's keys. Give each its own `name=`. "
             f"Received: {sorted(key.replace(UNNAMED, '*') for key in shared)}"
         )
+
+
+def _name_the_outputs(entries: list[Compiled]) -> None:
+    """Keras does so for scalars only. Keys of dicts get the name where they would clash."""
+    dicts = [entry for entry in entries if entry.logs_dict]
+    for entry in dicts:
+        vars(entry.metric)["_key_prefix"] = ""
+    keys = [(entry.group.output_name, entry.keys()) for entry in entries]
+
+    def clashes(own: Mapping[str, Key], other: Mapping[str, Key]) -> bool:
+        return any(find_key(name, b) for a, b in ((own, other), (other, own)) for name in a)
+
+    for entry in dicts:
+        output, own = entry.group.output_name, entry.keys()
+        if output and any(clashes(own, other) for name, other in keys if name != output):
+            vars(entry.metric)["_key_prefix"] = f"{output}_"
 
 
 def _refuse_clashes(entries: list[Compiled]) -> None:
@@ -113,6 +128,7 @@ def _build(build: Callable[..., None], container: Any, y_true: Any, y_pred: Any)
             metrics.remove(entry.metric)
             metrics.append(entry.metric)
     entries = list(in_container(container))
+    _name_the_outputs(entries)
     try:
         _refuse_clashes(entries)
     except ValueError:

@@ -29,7 +29,7 @@ class Compiled(NamedTuple):
     def keys(self) -> dict[str, Key]:
         # Keras flattens a dict result under its own keys alone.
         if self.logs_dict:
-            return keys_of(self.metric)
+            return {self.metric._key_prefix + name: x for name, x in keys_of(self.metric).items()}
         return {self.key: Key(self.metric.direction if isinstance(self.metric, Metric) else None)}
 
 

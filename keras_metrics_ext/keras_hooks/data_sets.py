@@ -14,7 +14,13 @@ def batches_of(data: Any) -> Iterator[Any]:
     if not is_keras_own:  # An adapter would only convert the batches of a loader or a generator.
         yield from data
         return
-    adapter = data_adapters.get_data_adapter(data)
+    # Under a distribution it would take just this process's share.
+    distribution = keras.distribution.distribution()
+    keras.distribution.set_distribution(None)
+    try:
+        adapter = data_adapters.get_data_adapter(data)
+    finally:
+        keras.distribution.set_distribution(distribution)
     adapter.on_epoch_begin()
     try:
         yield from (

@@ -31,6 +31,8 @@ def after_execution(model: Any, step: Step, batch_count: int | None, returned: A
         return returned
     logs, (*others, values) = returned
     variables = model.metrics_variables
+    # A metric that the step made for itself has ended with it.
+    due = [each for each in due if id(each.variables[0]) in set(map(id, variables))]
     with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
         drain()
     return logs, (*others, list(map(scope.get_current_value, variables)))

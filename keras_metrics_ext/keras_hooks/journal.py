@@ -24,7 +24,7 @@ class Journal:
     # Whether a `fit` is running, and whether the last one had validation data.
     is_fitting: bool = False
     fit_validates: bool = False
-    # Whether training steps have run whose epoch's values are still to be read.
+    # Whether a training epoch has begun whose values are still to be read.
     is_in_epoch: bool = False
     # How many batches an epoch has, by whether it is of training; None if that is unknown.
     batch_counts: dict[bool, int | None] = dataclasses.field(default_factory=dict)

@@ -5,14 +5,14 @@ import math
 import operator
 import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import keras
 
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.keras_hooks import compiled, patching
+from keras_metrics_ext.keras_hooks import compiled, patching, trackers
 from keras_metrics_ext.keras_hooks.journal import journals
 
 # For each model, the metrics that callbacks log beside the compiled ones, each with its prefix.
@@ -46,7 +46,7 @@ def _unless_skipped(
     on_epoch_end: Callable[..., None], callback: Any, epoch: int, logs: Any = None
 ) -> None:
     is_skipped = (logs or {}).get(callback.monitor) is NOT_EVALUATED
-    if not is_skipped or isinstance(callback, keras.callbacks.ModelCheckpoint):
+    if not is_skipped or hasattr(callback, "save_best_only"):
         on_epoch_end(callback, epoch, logs)
 
 
@@ -66,7 +66,7 @@ def _with_all_columns(
     on_epoch_end: Callable[..., None], logger: Any, epoch: int, logs: Any = None
 ) -> None:
     """`CSVLogger` guesses the `val_` columns if its first epoch has none, and only then."""
-    if logger.keys is None and logs and "val_loss" not in logs:
+    if logger.keys is None and logs and "val_loss" not in logs and "step" not in logs:
         entries = compiled.ours_in(logger.model)
         known = {*logs, *(key for entry in entries for key in entry.keys() if UNNAMED not in key)}  # noqa: SIM118
         later = {f"val_{key}" for key in known if not key.startswith("val_")}
@@ -125,20 +125,19 @@ def _monitor_classes() -> tuple[Any, ...]:
 
 def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     set_model(callback, model)
-    logger = keras.callbacks.CSVLogger
-    if not isinstance(callback, (*_monitor_classes(), logger)) or model is None:
-        return
-    callback = cast(Any, callback)
     model = callback.model  # Without torch's wrapper for several processes.
+    if not isinstance(model, keras.Model):
+        return
     if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
         return
+    trackers.attach_to(callback)
     if isinstance(callback, keras.callbacks.EarlyStopping):
         patching.around_method(callback, "on_train_end", _keeping_the_trained_weights)
-    if isinstance(callback, logger):
+    if isinstance(callback, keras.callbacks.CSVLogger):
         patching.around_method(callback, "on_epoch_end", _with_all_columns)
-    elif guesses_by_spelling(type(callback)):
+    elif isinstance(callback, _monitor_classes()) and guesses_by_spelling(type(callback)):
         patching.around_method(callback, "on_epoch_end", _aim_late)
-    else:
+    elif all(hasattr(callback, name) for name in ("_set_monitor_op", "_is_improvement")):
         # Keras finds a direction only for a key that is a compiled metric's bare name.
         patching.around_method(callback, "_set_monitor_op", _aim)
         patching.around_method(callback, "_is_improvement", _unless_nan)

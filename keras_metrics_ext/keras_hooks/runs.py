@@ -54,8 +54,7 @@ def _sparing_the_epoch(model: Any, journal: Journal) -> Iterator[None]:
     try:
         yield
     finally:
-        for state in states:
-            state.reset(state.outside_faults)
+        model.reset_metrics()
         for restore in restorers:
             restore()
         for name in ("was_training", "was_stock", "is_in_epoch", "layouts", "batch_counts"):

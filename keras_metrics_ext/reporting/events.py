@@ -17,16 +17,22 @@ _PR_THRESHOLDS = 501
 
 
 class _Joined:
-    """Writes events through the TensorFlow writer of Keras's callback, which closes it."""
+    """Writes events through the writer of Keras's callback, which closes it."""
 
     def __init__(self, writer: Callable[[], Any]) -> None:
         self._writer = writer
 
     def add_event(self, event: Any) -> None:
-        import tensorflow as tf
+        writer, content = self._writer(), event.summary.SerializeToString()
+        if hasattr(writer, "as_default"):
+            import tensorflow as tf
 
-        with (writer := self._writer()).as_default(), tf.summary.record_if(True):
-            tf.summary.experimental.write_raw_pb(event.summary.SerializeToString(), event.step)
+            with writer.as_default(), tf.summary.record_if(True):
+                tf.summary.experimental.write_raw_pb(content, event.step)
+        else:
+            from tensorboardX.proto.summary_pb2 import Summary
+
+            writer._get_file_writer().add_summary(Summary.FromString(content), event.step)
         writer.flush()
 
     def flush(self) -> None:
@@ -74,6 +80,10 @@ class EventFile:
     def add_pr_curve(self, step: int, tag: str, curve: Curve) -> None:
         # For each threshold, the last point whose scores all reach it.
         points = np.searchsorted(-curve.thresholds, -np.linspace(0, 1, _PR_THRESHOLDS), "right") - 1
+        if curve.thresholds[0] > 1 or curve.thresholds[-1] < 0:
+            # The tab knows no other scale, so its slider then goes by the share called negative.
+            called = curve.tp + curve.fp
+            points = np.searchsorted(called / called[-1], np.linspace(1, 0, _PR_THRESHOLDS))
         rows = np.stack([curve.tp, curve.fp, curve.tn, curve.fn, curve.precision, curve.recall])
         self._add(
             step, tag, "pr_curves", rows[:, points].astype("float32"), num_thresholds=_PR_THRESHOLDS

@@ -20,6 +20,8 @@ class Log(NamedTuple):
     epochs: np.ndarray
     columns: dict[str, np.ndarray]
     keys: dict[str, Key]
+    # What `epochs` counts.
+    unit: str = "epoch"
 
     def series(self, key: str) -> tuple[np.ndarray, np.ndarray]:
         """Epochs and values, without the epochs that have none."""
@@ -35,6 +37,12 @@ def _read(history: Any) -> Log:
     if not hasattr(table, "keys") or not any(len(table[key]) for key in table if key != "epoch"):
         raise refusal("history", "a History, its dict or a CSVLogger frame, with an epoch", history)
     columns = {str(key): np.asarray(table[key], "float64") for key in table}
+    if "step" in columns and "loss" not in columns:  # An `Evaluator`'s.
+        steps = columns.pop("step")
+        log = Log(
+            steps, {key: values for key, values in columns.items() if key != "epoch"}, {}, "step"
+        )
+        return log._replace(keys=_roles(log, None))
     count = max(map(len, columns.values()))
     epochs = columns.pop("epoch", np.asarray(getattr(history, "epoch", range(count))))
     # A log that was appended to starts counting again.
@@ -106,7 +114,7 @@ def _draw_single(axes: Any, log: Log, key: str) -> None:
     if (direction := log.keys[key].direction) and len(values):
         best = values.argmax() if direction == "max" else values.argmin()
         (star,) = axes.plot(epochs[best], values[best], "k*", ms=11)
-        entries.append((star, f"best: {values[best]:.4g} at epoch {epochs[best]:.0f}"))
+        entries.append((star, f"best: {values[best]:.4g} at {log.unit} {epochs[best]:.0f}"))
     add_legend(axes, entries)
 
 
@@ -137,7 +145,7 @@ def draw_history(history: Any, showable: bool) -> "Figure":
     rows = -(-len(panels) // columns)
     with drawing(4.6 * columns, 3.4 * rows, showable=showable) as figure:
         for index, (title, keys) in enumerate(panels.items()):
-            axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel="epoch")
+            axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel=log.unit)
             axes.locator_params(axis="x", integer=True, min_n_ticks=1)
             axes.grid(alpha=0.3)
             if keys == [title]:
@@ -154,6 +162,7 @@ def plot_history(history: Mapping[str, Any] | Any) -> "Figure":
     Epochs count from 1.
 
     Args:
-        history: What `fit` returned, its `.history`, or a CSVLogger file read by pandas.
+        history: What `fit` returned, its `.history`, an `Evaluator`'s, or a CSVLogger file read
+            by pandas.
     """
     return draw_history(history, showable=True)

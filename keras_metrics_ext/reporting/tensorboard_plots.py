@@ -8,11 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.backend.processes import is_first_process
 from keras_metrics_ext.classification.class_report import classification_report
 from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.classification.pictures import ON_REQUEST, class_curves
 from keras_metrics_ext.core.extras import extra
-from keras_metrics_ext.core.family import leaves_of
+from keras_metrics_ext.core.family import leaves_of, root_of
 from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
@@ -121,7 +122,7 @@ class TensorBoardPlots(JoinsTensorBoard):
                 choice = [
                     getattr(leaf, name, None) for name in ("class_names", "labels", "class_id")
                 ]
-                key = leaf.name if entry.logs_dict else entry.key
+                key = entry.metric._key_prefix + leaf.name if entry.logs_dict else entry.key
                 distinct.setdefault(
                     (id(entry.group), leaf._statistics[0], transforms_of(leaf), *choice),
                     (key, leaf),
@@ -146,6 +147,8 @@ class TensorBoardPlots(JoinsTensorBoard):
         ]
 
     def _write_state(self, split: str) -> None:
+        if not is_first_process():  # All hold the same state.
+            return
         drawable = self._drawable()
         if not (drawable or self._intervals() or self._grouped() or self._has_advised):
             self._has_advised = True
@@ -156,7 +159,9 @@ class TensorBoardPlots(JoinsTensorBoard):
             )
         for metric in filter(has_valid_state, self._grouped()):
             self._file(split).add_figure(
-                self._step, f"{metric.name}/groups", draw_groups(metric, False)
+                self._step,
+                f"{root_of(metric)._key_prefix}{metric.name}/groups",
+                draw_groups(metric, False),
             )
         for key, metric in drawable.items():
             # Bad input has had its warning, and must not end the run here.
@@ -176,7 +181,7 @@ class TensorBoardPlots(JoinsTensorBoard):
                 file.add_pr_curve(self._step, f"{key}/pr_curve/{name}", curve)
 
     def _write_bands(self) -> None:
-        for key in self._intervals():
+        for key in self._intervals() if is_first_process() else ():
             for split, prefix in (("train", ""), ("validation", "val_")):
                 keys = ["epoch", *(prefix + key + end for end in ("", "/low", "/high"))]
                 if keys[1] in self._logs[-1]:

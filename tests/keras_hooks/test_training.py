@@ -157,9 +157,9 @@ def test_clashes_between_outputs_are_refused():
     with pytest.raises(ValueError, match="compiled twice"):
         two_outputs([[shared], [shared]]).evaluate(SCORES, [LABELS, LABELS])
     with pytest.raises(ValueError, match="its own `name=`"):
-        two_outputs([[kme.F1Score(average=None)] for _ in range(2)]).evaluate(
-            SCORES, [LABELS, LABELS]
-        )
+        two_outputs(
+            [[kme.F1Score(average=None), kme.Recall(average=None, name="f1")], []]
+        ).evaluate(SCORES, [LABELS, LABELS])
 
 
 @only_on("tensorflow")
