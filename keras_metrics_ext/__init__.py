@@ -281,6 +281,7 @@ from keras_metrics_ext.wrappers.epoch_metric import EpochMetric
 from keras_metrics_ext.wrappers.formulas import from_ratio
 from keras_metrics_ext.wrappers.per_example import PerExample
 from keras_metrics_ext.wrappers.prepared import Transformed, ValidationOnly
+from keras_metrics_ext.wrappers.recent import Recent
 from keras_metrics_ext.wrappers.sum_metric import SumMetric
 
 __version__ = "0.2.0"
@@ -399,6 +400,7 @@ __all__ = [
     "RougeL",
     "RougeN",
     "Runs",
+    "Recent",
     "Table",
     "Folds",
     "SMAPE",

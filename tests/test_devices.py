@@ -4,6 +4,7 @@ import concurrent.futures
 import json
 import os
 import pickle
+import socket
 
 import keras
 import numpy as np
@@ -12,7 +13,7 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
-from tests.support.helpers import BACKEND, assert_close, run_python
+from tests.support.helpers import BACKEND, assert_close, only_on, run_python
 from tests.support.on_devices import GROUPS, LABELS, QUERIES, SCORES, TWIN_ERRORS, make_metrics
 
 EXPECTED = {
@@ -84,3 +85,35 @@ def test_a_worker_process_pickles_its_metrics(tmp_path):
         assert_close(
             result[metric.name] if isinstance(result, dict) else result, EXPECTED[metric.name], 1e-6
         )
+
+
+@only_on("torch", "jax")
+def test_two_processes_read_one_value(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+
+    def process(rank):
+        done = run_python("-m", "tests.support.on_processes", rank, port, tmp_path)
+        return json.loads(done.stdout.splitlines()[-1])
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        first, second = pool.map(process, (0, 1))
+    expected = EXPECTED | {"true_positives": np.sum(LABELS[SCORES[:, 0] > 0.5])}
+    for found in (first, second):
+        for prefix in ("", "val_same_", "val_unequal_", "val_empty_"):
+            assert_close(
+                [found["logs"][prefix + key] for key in expected], list(expected.values()), 1e-6
+            )
+        assert_close(found["objects"], list(expected.values()), 1e-6)
+        assert found["support"] == len(LABELS)
+        assert list(found["joined"].values()) == [LABELS.tolist()] * 3
+        assert found["inside"]["step"] == [3, 4, 5, 6, 7]
+        assert_close(found["inside"]["val_inside"], [EXPECTED["f1"]] * 5)
+        assert BACKEND != "torch" or found["sampled"] == SCORES[:101, 0].tolist()
+    assert_close(
+        [first["alone"], first["logs"]["val_alone"]],
+        [EXPECTED["f1"], sk.recall_score(LABELS, SCORES > 0.5)],
+    )
+    assert [folder.name for folder in tmp_path.iterdir()] == ["0"]
+    if BACKEND == "torch":
+        assert "across_processes=False" in first["timeout"] and first["own rows"] == 51

@@ -137,6 +137,18 @@ class OnJax(Portable):
     def rounded_to_float32(self, x: Tensor) -> Tensor:
         return jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)
 
+    def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
+        held = variable.value if jax.process_count() > 1 else None
+        if (
+            not isinstance(held, jax.Array)
+            or not self.is_concrete(held)
+            or held.is_fully_addressable
+        ):
+            return variable.assign(value)
+        # Keras would wait for every process to assign the same.
+        value = np.asarray(value, variable.dtype)
+        variable.assign(jax.make_array_from_callback(held.shape, held.sharding, value.__getitem__))
+
     def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
         # A slice is compiled for each length, so few are used. NumPy must not see the buffer
         # itself, or the next step could not write to it in place.

@@ -190,9 +190,6 @@ class OnTorch(Portable):
         else:
             variable.assign(value)
 
-    def clear(self, variable: keras.Variable) -> None:
-        self.assign_array(variable, np.zeros(tuple(variable.shape), variable.dtype))
-
     def write_array(self, variable: keras.Variable, start: int, rows: np.ndarray) -> None:
         if held := self.arrays_in_place([variable]):
             held[0][start : start + len(rows)] = rows

@@ -157,7 +157,7 @@ class Portable:
         )
 
     def clear(self, variable: keras.Variable) -> None:
-        variable.assign(np.zeros(tuple(variable.shape), variable.dtype))
+        self.assign_array(variable, np.zeros(tuple(variable.shape), variable.dtype))
 
     def read(self, variable: keras.Variable) -> Tensor:
         return variable.value
@@ -185,7 +185,7 @@ class Portable:
 
     def assign_total(self, variable: keras.Variable, value: np.ndarray) -> None:
         """Set the sum over replicas, from outside an update, by giving it all to the first."""
-        variable.assign(value)
+        self.assign_array(variable, value)
 
     def copies_of(self, variable: keras.Variable) -> Sequence[Any]:
         """One for each replica."""
@@ -198,7 +198,7 @@ class Portable:
 
         def restore() -> None:
             for copy, value in zip(held, values, strict=True):
-                copy.assign(value)
+                self.assign_array(copy, value)
 
         return restore
 

@@ -30,9 +30,6 @@ class Processes(abc.ABC):
     @abc.abstractmethod
     def delete(self, key: str) -> None: ...
 
-    def have_all_put(self, key: str) -> bool:
-        return all(self.get(f"{key}/{rank}", 0.0) is not None for rank in range(self.count))
-
     def gather(self, key: str, value: Any, seconds: float) -> list[Any]:
         """Each process's value, by rank. A `key` serves once."""
         data = pickle.dumps(value)
@@ -40,10 +37,14 @@ class Processes(abc.ABC):
         for place, chunk in enumerate(chunks):
             self.put(f"{key}/chunks/{self.rank}/{place}", chunk)
         self.put(f"{key}/count/{self.rank}", b"%d" % len(chunks))
-        found = [
-            value if rank == self.rank else self._value_of(key, rank, seconds)
-            for rank in range(self.count)
-        ]
+        try:
+            found = [
+                value if rank == self.rank else self._value_of(key, rank, seconds)
+                for rank in range(self.count)
+            ]
+        except TimeoutError:
+            self.delete(f"{key}/count/{self.rank}")  # So that the key can be tried again.
+            raise
         self.put(f"{key}/read/{self.rank}", b"1")
         # The first process may hold the store, and must not end while another still reads.
         for rank in range(self.count):

@@ -12,7 +12,7 @@ from keras_metrics_ext.evaluation.table import Entry, Table
 from keras_metrics_ext.intervals.estimates import Estimate
 
 # The group of all the rows.
-ALL = "(all)"
+ALL_ROWS = "(all)"
 
 
 def _number_entry(numbers: Sequence[float], is_bold: bool, sign: str = "") -> Entry:
@@ -37,7 +37,7 @@ def _keys_by_group(scores: Scores, groups: Sequence[str]) -> dict[str, dict[str,
     """For each metric's key and each group, the key of its value there."""
     keys = scores.first.keys
     if not groups:
-        return {key: {ALL: key} for key in scores.first.compared_keys}
+        return {key: {ALL_ROWS: key} for key in scores.first.compared_keys}
     wholes = [name for name, key in keys.items() if key.role in (Role.HEADLINE, Role.PART)]
 
     def key_in(whole: str, group: str) -> str:
@@ -45,7 +45,8 @@ def _keys_by_group(scores: Scores, groups: Sequence[str]) -> dict[str, dict[str,
         return f"{whole}/{group}" if own else f"{whole}/{group}_group"
 
     return {
-        whole: {ALL: whole} | {group: key_in(whole, group) for group in groups} for whole in wholes
+        whole: {ALL_ROWS: whole} | {group: key_in(whole, group) for group in groups}
+        for whole in wholes
     }
 
 
@@ -63,7 +64,7 @@ def table_of_values(scores: Scores, groups: Sequence[str] = ()) -> Table:
     warn_of_missing_intervals(scores.models.values(), shown)
     records = []
     lines = [list(map(Entry, [*["group"] * bool(groups), "model", *by_metric]))]
-    for group in (ALL, *groups):
+    for group in (ALL_ROWS, *groups):
         for name, model in scores.models.items():
             lines.append([*[Entry(group)] * bool(groups), Entry(str(name))])
             for metric, keys in by_metric.items():

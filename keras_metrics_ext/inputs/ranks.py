@@ -30,13 +30,13 @@ def _of_rows(rows: Any) -> np.ndarray:
     return _mixed(words + _mixed(np.arange(1, words.shape[1] + 1, dtype="uint64"))).sum(axis=1)
 
 
-def _digests(data: Any, count: int) -> np.ndarray:
+def digests(data: Any, count: int) -> np.ndarray:
     """A number for each example, which is the same for equal ones."""
     if isinstance(data, Mapping):
-        parts = (_digests(value, count) for value in data.values())
+        parts = (digests(value, count) for value in data.values())
         return sum(map(_mixed, parts), np.zeros(count, "uint64"))
     if isinstance(data, Uneven):
-        return np.concatenate([_digests(batch, len(batch)) for batch in data.batches])
+        return np.concatenate([digests(batch, len(batch)) for batch in data.batches])
     if getattr(data, "shape", ())[:1] != (count,):
         return np.zeros(count, "uint64")
     size = max(_NUMBERS_AT_A_TIME // max(numbers_in(data), 1), 1)
@@ -45,9 +45,9 @@ def _digests(data: Any, count: int) -> np.ndarray:
 
 def ranks_by_content(shared: Iterable[Any], predictions: Iterable[Any], count: int) -> np.ndarray:
     """Each example's place. The order of the models does not matter either."""
-    keys = sum((_digests(y_pred, count) for y_pred in predictions), np.zeros(count, "uint64"))
+    keys = sum((digests(y_pred, count) for y_pred in predictions), np.zeros(count, "uint64"))
     for data in shared:
-        keys = _mixed(keys) + _digests(data, count)
+        keys = _mixed(keys) + digests(data, count)
     ranks = np.empty(count, "int32")
     ranks[np.argsort(keys)] = np.arange(count)
     return ranks

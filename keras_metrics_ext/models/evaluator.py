@@ -1,43 +1,38 @@
-"""A callback for metrics on predictions that are not the training outputs."""
+"""A callback that validates on any predictions, after epochs or after so many steps."""
 
-import contextlib
-import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
-from keras_metrics_ext.core.arguments import (
-    CALLABLE,
-    Rule,
-    checked,
-    integer,
-    list_of,
-    optional,
-    refusal,
-)
-from keras_metrics_ext.core.composite import warn_if_unlike_keras
-from keras_metrics_ext.core.keys import UNNAMED
-from keras_metrics_ext.core.reading import has_state, keys_of
-from keras_metrics_ext.core.results import final_values
+import keras
+
+from keras_metrics_ext.backend.processes import other_processes
+from keras_metrics_ext.core.arguments import FLAG, checked, integer, optional, refusal
+from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.keras_hooks import status
 from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
+from keras_metrics_ext.keras_hooks.journal import journals
 from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
-from keras_metrics_ext.keras_hooks.staleness import note_weights
-from keras_metrics_ext.models.batches import Batches, ModelBatch
-from keras_metrics_ext.models.forward import Forward
-from keras_metrics_ext.wrappers.collection import Collection
-from keras_metrics_ext.wrappers.foreign import ANY_METRIC
-from keras_metrics_ext.wrappers.prepared import Transformed
+from keras_metrics_ext.keras_hooks.undisturbed import as_in_validation, undisturbed, with_values
+from keras_metrics_ext.models.clock import Clock
+from keras_metrics_ext.models.scorer import Scorer, prefix_of
+from keras_metrics_ext.models.shares import PATIENCE, Meeting
+
+_STEERING = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau)
+_ALONE = (
+    "Only some processes have this `Evaluator`, so a decision on its keys would not reach the "
+    "others. Give every process the same `Evaluator` and callbacks."
+)
 
 
 class Evaluator(AddsLogs):
-    """Scores predictions on `data` after each epoch, and logs them as `val_` keys.
+    """Scores predictions on `data` after each epoch, or so many steps, and logs `val_` keys.
 
-    It is for predictions that are not the training outputs, such as decoded boxes or generated
-    text, and for further validation sets. It sees what validation would: the model's mask, and
-    the weights that `SwapEMAWeights` puts in. Its keys reach History and every other callback,
-    wherever it stands among them.
+    It is for long epochs, for predictions that are not the training outputs, such as decoded boxes
+    or generated text, and for further validation sets. It sees what validation would: the model's
+    mask, and the weights that `SwapEMAWeights` puts in. Its keys reach History and every other
+    callback, wherever it stands among them. Training goes on as it would without it.
 
     Args:
         metrics: Our metrics or Keras's, as objects, functions or strings. It works on copies of
@@ -51,6 +46,13 @@ class Evaluator(AddsLogs):
         batch_size: For `data` that is arrays.
         output: Which of a model's several outputs to score, by name or place.
         steps: How many batches to take of each data set; by default all.
+        every_steps: Also score after every so many training steps, counted across epochs.
+        at_start: Whether to score before the first step too.
+        callbacks: Keras callbacks to which each scoring is an epoch, with `step` in its logs. They
+            see the weights that were scored.
+
+    Attributes:
+        history: A list for "step" and for each key, with an entry for each scoring.
     """
 
     def __init__(
@@ -63,30 +65,23 @@ class Evaluator(AddsLogs):
         *,
         output: str | int | None = None,
         steps: int | None = None,
+        every_steps: int | None = None,
+        at_start: bool = False,
+        callbacks: Iterable[keras.callbacks.Callback] | None = None,
     ) -> None:
         super().__init__()
-        given = checked("metrics", list_of(Rule("", lambda x: x), "a list of metrics"), metrics)
-        for metric in given:
-            warn_if_unlike_keras(metric)
-        members = checked("metrics", list_of(ANY_METRIC, "a list of metrics"), given)
-        self.data = data
-        self.predict = checked("predict", optional(CALLABLE), predict)
         self.every = checked("every", integer(1), every)
-        self.batch_size = checked("batch_size", integer(1), batch_size)
-        self.output = output
-        self.steps = steps
-        by_name = {name: Collection(members) for name in self._data_sets()}
-        self.metrics: Any = by_name if isinstance(data, Mapping) else by_name[None]
-        self._collections = by_name
-        # A transform may pick from several outputs itself.
-        self._transforms = any(isinstance(member, Transformed) for member in members)
-
-    def _data_sets(self) -> dict[Any, Batches]:
-        """By name, or under None if there is just one."""
-        given = self.data if isinstance(self.data, Mapping) else {None: self.data}
-        if not given or any(isinstance(data, Iterator) for data in given.values()):
-            raise refusal("data", "something that can be read again in each epoch", self.data)
-        return {name: Batches(data, self.batch_size, self.steps) for name, data in given.items()}
+        self.every_steps = checked("every_steps", optional(integer(1)), every_steps)
+        self.at_start = checked("at_start", FLAG, at_start)
+        self.callbacks = keras.tree.flatten([] if callbacks is None else callbacks)
+        if not all(isinstance(each, keras.callbacks.Callback) for each in self.callbacks):
+            raise refusal("callbacks", "a list of Keras callbacks", callbacks)
+        self._scorer = Scorer(metrics, data, predict, batch_size, output, steps)
+        collections = self._scorer.collections
+        self.metrics: Any = collections if isinstance(data, Mapping) else collections[None]
+        self.history: dict[str, list[Any]] = {"step": []}
+        # Keras need not wait for each step where this only counts them.
+        self.async_safe = not (every_steps or at_start)
 
     def set_model(self, model: Any) -> None:
         super().set_model(model)
@@ -99,58 +94,101 @@ class Evaluator(AddsLogs):
         if self.every > 1 and (reason := status.missing.get("monitors")):
             message = f"As {reason}, callbacks count the epochs that `Evaluator` skips as bad ones."
             warnings.warn(message, stacklevel=2)
-        known = logged_by_callbacks.setdefault(model, {})
-        known.update({metrics: _prefix(name) for name, metrics in self._collections.items()})
+        known = logged_by_callbacks.setdefault(self.model, {})
+        known.update({each: prefix_of(name) for name, each in self._scorer.collections.items()})
+        for callback in self.callbacks:
+            callback.set_model(model)
 
-    def _feed(self, metrics: Collection, batches: Iterable[ModelBatch]) -> bool:
-        """It says whether there was any batch."""
-        keeps_all = self._transforms or self.predict is not None
-        forward = Forward(
-            self.model, self.predict, self.output, keeps_all=keeps_all, gets_model=False
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._clock: Clock | None = None
+        # With several processes, the weights at the start until it is known who scores them.
+        self._first_weights: list[Any] | None = None
+        self._latest: dict[str, float] = {}
+        processes = other_processes()
+        name = fingerprint([self._scorer.keys, self.every, self.every_steps, self.at_start])
+        self._meeting = processes and Meeting(processes, name)
+        for callback in self.callbacks:
+            callback.set_params({**(self.params or {}), "epochs": None, "steps": None})
+            callback.on_train_begin({})
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._clock:
+            return self._clock.begin_epoch()
+        # Only now have other callbacks restored a backup.
+        self._clock = clock = Clock(
+            self.model, epoch, (self.params or {}).get("steps"), self.every_steps
         )
-        batch = None
-        for batch in batches:
-            metrics.update_state(*forward(batch), x=batch.x)
-        return batch is not None
+        steps = self.history["step"]
+        if steps and (steps[-1] > clock.step or not clock.step):
+            self.history = {"step": []}
+        if self.at_start and self.history["step"][-1:] != [clock.step]:
+            if self._meeting:
+                self._first_weights = self.model.get_weights()
+            else:
+                self._score(clock.step)
 
-    def _scores(self, metrics: Collection, batches: Iterable[ModelBatch]) -> dict[str, float]:
-        metrics.reset_state()
-        if not self._feed(metrics, batches):
-            raise ValueError("`Evaluator` got no batches: its `data` is empty.")
-        note_weights(self.model, [metrics])
-        return final_values(metrics)
-
-    def _skipped(self, metrics: Collection, batches: Batches) -> dict[str, float]:
-        """History needs each key in each epoch, and a first batch tells the names of classes."""
-        if not has_state(metrics) and any(UNNAMED in key for key in keys_of(metrics)):
-            self._feed(metrics, itertools.islice(batches, 1))
-            metrics.reset_state()
-        return dict.fromkeys(metrics.result(), NOT_EVALUATED)
-
-    @contextlib.contextmanager
-    def _as_in_validation(self) -> Iterator[None]:
-        for swapper in self.swappers:
-            swapper.on_test_begin()
-        try:
-            yield
-        finally:
-            for swapper in self.swappers:
-                swapper.on_test_end()
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        clock = cast(Clock, self._clock)
+        if self._first_weights is not None:
+            with with_values(self.model.weights, self._first_weights):
+                self._score(clock.step, is_averaged=False)
+            self._first_weights = None
+        if clock.is_due_after(batch):
+            self._score(clock.step)
+            if (journal := journals.get(self.model)) and journal.fit_validates:
+                self._refuse_taken(self._latest, {f"val_{key}" for key in logs})
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        score = self._skipped if (epoch + 1) % self.every else self._scores
-        values = {}
-        with self._as_in_validation():
-            for name, batches in self._data_sets().items():
-                for key, value in score(self._collections[name], batches).items():
-                    values[f"val_{_prefix(name)}{key}"] = value
-        if taken := values.keys() & logs.keys():
+        step = cast(Clock, self._clock).step
+        if self._latest and self.history["step"][-1] == step:
+            values = self._latest
+        elif (epoch + 1) % self.every:
+            with undisturbed(self.model):
+                values = dict.fromkeys(self._scorer.keys_in_logs(self.model), NOT_EVALUATED)
+        else:
+            values = self._score(step)
+        self._refuse_taken(values, logs)
+        logs.update(values)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        for callback in self.callbacks:
+            callback.on_train_end(dict(self._latest))
+        if self._meeting:
+            self._meeting.leave()
+
+    def _refuse_taken(self, values: Mapping[str, float], keys: Iterable[str]) -> None:
+        if taken := values.keys() & set(keys):
             raise ValueError(
                 "Evaluator would overwrite a key. Give its metric another `name=`. Received: "
                 f"{sorted(taken)}"
             )
-        logs.update(values)
 
+    def _score(self, step: int, is_averaged: bool = True) -> dict[str, float]:
+        model = self.model
+        meeting = self._meeting if self._meeting and self._meeting.are_all_there else None
+        with undisturbed(model), as_in_validation(model, self.beside if is_averaged else ()):
+            self._latest = values = self._scorer.scores(model, meeting)
+            epoch = len(self.history["step"])
+            logs = {"step": step, **values}
+            for key, value in logs.items():
+                self.history.setdefault(key, []).append(value)
+            if (self.every_steps or self.at_start) and not (meeting and meeting.processes.rank):
+                self.write_by_step(values, step)
+            for callback in self.callbacks:
+                callback.on_epoch_begin(epoch, {})
+                callback.on_epoch_end(epoch, logs)
+        if self._meeting:
+            self._agree(meeting)
+        return values
 
-def _prefix(name: Any) -> str:
-    return "" if name is None else f"{name}_"
+    def _agree(self, meeting: Meeting | None) -> None:
+        """If one process stopped alone, the others would wait for its next step for ever."""
+        model = self.model
+        if meeting:
+            wishes = meeting.processes.gather(meeting.next_key(), model.stop_training, PATIENCE)
+            model.stop_training = any(wishes)
+            return
+        steering = (c for c in (*self.callbacks, *self.beside) if isinstance(c, _STEERING))
+        is_stopping = self.callbacks and model.stop_training
+        if is_stopping or any(callback.monitor in self._latest for callback in steering):
+            raise ValueError(_ALONE)

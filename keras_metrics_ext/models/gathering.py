@@ -14,6 +14,7 @@ from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import Forward
+from keras_metrics_ext.models.shares import OwnShare
 
 _MOST_INPUT_BYTES = 2**28
 
@@ -73,6 +74,12 @@ def _weigh_the_unweighted(found: list[dict[str, Any]]) -> None:
             batch["sample_weight"] = np.ones((*shape, 1)[:rank], "float32")
 
 
+def joined_parts(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    if any(part["sample_weight"] is not None for part in parts):
+        _weigh_the_unweighted(parts)
+    return joined_batches(parts)
+
+
 class _ShownInputs:
     """The inputs that a page could show, for as long as they are small enough to keep."""
 
@@ -100,19 +107,20 @@ class _ShownInputs:
 def gather(
     models: Mapping[str, Any],
     batches: Batches,
+    share: OwnShare | None,
     keep: Sequence[Column],
     predict: Callable[[Any, Any], Any] | None,
     output: str | int | None,
     max_bytes: int,
     verbose: int,
-) -> dict[str, Any]:
-    """`y_true`, `y_pred` by model, `sample_weight`, `x` and `inputs`, each for all examples."""
+) -> dict[str, Any] | None:
+    """`y_true`, `y_pred` by model, `sample_weight`, `x` and `inputs`; None if there is no batch."""
     forwards = {name: Forward(model, predict, output, keep) for name, model in models.items()}
     progress = keras.utils.Progbar(batches.count, verbose=verbose, unit_name="batch")
     found: list[dict[str, Any]] = []
     held = 0
     inputs = _ShownInputs(batches)
-    for batch in batches:
+    for batch in share or batches:
         inputs.add(batch.x)
         columns = _kept_columns(batch.x, keep)
         scored = {name: forward(batch) for name, forward in forwards.items()}
@@ -132,11 +140,9 @@ def gather(
         if verbose:
             progress.update(len(found), finalize=False)
     if not found:
-        raise ValueError("`data` is empty: it gave no batch.")
+        return None
     if verbose:
         progress.target = len(found)
         progress.update(len(found), finalize=True)
-    if any(batch["sample_weight"] is not None for batch in found):
-        _weigh_the_unweighted(found)
-    whole = joined_batches(found)
+    whole = joined_parts(found)
     return whole | {"inputs": inputs.all(length_of(whole["y_true"]))}

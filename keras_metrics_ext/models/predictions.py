@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import keras
 import numpy as np
 
+from keras_metrics_ext.backend.processes import other_processes
 from keras_metrics_ext.core.arguments import (
     CALLABLE,
+    FLAG,
     NOT_NEGATIVE,
     checked,
     integer,
@@ -42,6 +44,8 @@ from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
+from keras_metrics_ext.models.joining import joined_shares, meet_the_others
+from keras_metrics_ext.models.shares import OwnShare, sharding_sampler
 from keras_metrics_ext.reporting.report import FOLDS, report
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
@@ -219,7 +223,7 @@ class Predictions:
         self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any
     ) -> Page:
         """As `kme.report`, with its options, such as `by=` or `task=`."""
-        given = {"sample_weight": self.sample_weight, "x": self.x, "inputs": self.inputs}
+        given: Any = {"sample_weight": self.sample_weight, "x": self.x, "inputs": self.inputs}
         return report(self.y_true, self._models, metrics, **given | options | {FOLDS: self._folds})
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -281,6 +285,7 @@ def predictions(
     steps: int | None = None,
     max_bytes: int = MAX_BYTES,
     verbose: Literal["auto", 0, 1, 2] = "auto",
+    across_processes: bool | None = None,
 ) -> Predictions:
     """Labels and predictions from one pass over `data`, so they line up even if it shuffles.
 
@@ -296,6 +301,9 @@ def predictions(
         steps: How many batches to take; by default all.
         max_bytes: How much may be kept. More is refused as soon as that can be seen.
         verbose: 0 for silence, 1 for a progress bar, 2 for one line at the end.
+        across_processes: Whether to join every process's share, in which rows that a sampler
+            repeats, and data that several were given, count once. By default it does if a sampler
+            shards `data`. It waits a minute for the others to start, or with True ten.
     """
     models = model if isinstance(model, Mapping) else {"model": model}
     predict = checked("predict", optional(CALLABLE), predict)
@@ -304,14 +312,22 @@ def predictions(
     columns = [keep] if isinstance(keep, str | int) else list(keep)
     batches = Batches(data, batch_size, steps)
     most = checked("max_bytes", integer(1), max_bytes)
-    found = gather(
-        models, batches, columns, predict, output, most, 1 if verbose == "auto" else verbose
-    )
+    is_asked = checked("across_processes", optional(FLAG), across_processes)
+    joins = sharding_sampler(data) is not None if is_asked is None else is_asked
+    processes = other_processes() if joins else None
+    key = meet_the_others(processes, bool(is_asked)) if processes else ""
+    share = OwnShare(data, batches) if processes else None
+    verbose = 1 if verbose == "auto" else verbose
+    found = gather(models, batches, share, columns, predict, output, most, verbose)
+    if processes and share:
+        found = joined_shares(processes, key, share, found)
+    if found is None:
+        raise ValueError("`data` is empty: it gave no batch.")
     data = Data(found["y_true"], found["sample_weight"], found["x"] or None)
     by_name = {
         name: settled(models[name], data, y_pred) for name, y_pred in found["y_pred"].items()
     }
     y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
     made = Predictions(data.y_true, y_pred, data.sample_weight, data.x, found["inputs"])
-    made.index = None if batches.index is None else batches.index[: len(made)]
+    made.index = None if processes or batches.index is None else batches.index[: len(made)]
     return made

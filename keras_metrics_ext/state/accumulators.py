@@ -113,6 +113,12 @@ class InVariables(Accumulator):
     def variables(self) -> list[keras.Variable]:
         return [*self.store.variables, *self._tallies]
 
+    @property
+    def witnesses(self) -> list[keras.Variable]:
+        """Enough of the variables made so far to show whether a trace has changed any."""
+        is_unmade = isinstance(self.store, RowStore) and not self.store.has_buffers
+        return self._tallies[:1] + ([] if is_unmade else self.store.variables[-1:])
+
     def _count(self, snapshot: Snapshot) -> None:
         if self.findings:
             self.findings.add(snapshot.findings)

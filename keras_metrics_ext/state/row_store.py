@@ -116,6 +116,10 @@ class RowStore:
     def variables(self) -> list[keras.Variable]:
         return self._buffers().variables if self._allocate else []
 
+    @property
+    def has_buffers(self) -> bool:
+        return self._own is not None
+
     def _buffers(self, rows_in_a_step: int = 0) -> RowBuffers:
         if self._own is None:
             step = current_step()

@@ -84,7 +84,9 @@ class State:
         return None
 
     def is_concrete(self) -> bool:
-        return not device.is_tracing() and device.is_concrete(self.a_value())
+        first = next((x for x in self.all_accumulators if isinstance(x, InVariables)), None)
+        values = (variable.value for variable in (first.witnesses if first else ()))
+        return not device.is_tracing() and all(map(device.is_concrete, values))
 
     def suits_host(self) -> bool:
         return device.suits_host(self.a_value())
@@ -133,7 +135,7 @@ class State:
 
     def reset(self, statistics: Iterable[Statistic]) -> None:
         self.staleness = self.joined = None
-        for statistic in set(statistics):
+        for statistic in dict.fromkeys(statistics):
             self.outside_faults.pop(statistic, None)
             if shared := self.shared.get(statistic):
                 shared.reset_for(self)

@@ -1,5 +1,6 @@
 """Epochs of up to 100 million scores in `Model.evaluate`. Linux only."""
 
+import ctypes
 import pathlib
 
 import keras
@@ -57,6 +58,7 @@ def hundred_million(mode):
     for are_logits in (False, True):
         y_true, scores = _scores(100 * BATCH, are_logits)
         metrics = [cls(from_logits=are_logits) for cls in (kme.ROCAUC, kme.AveragePrecision)]
+        ctypes.CDLL(None).malloc_trim(0)  # Or memory that was freed before would hide the peak.
         pathlib.Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before = resident_mib("VmRSS")
         values = _model(mode, metrics).evaluate(Batches(scores, y_true), verbose=0)[1:]

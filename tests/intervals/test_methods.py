@@ -286,11 +286,12 @@ def test_the_study_has_every_metric_and_wrapper():
     found = {type(m) for each in studied for m in (each, getattr(each, "metric", each))}
     wrappers = {c for c in vars(kme).values() if "metric" in getattr(c, "__dataclass_fields__", ())}
     # The study itself goes through `Bootstrap`, and whole queries are drawn among the hard cases.
-    # `Neighbors` has no interval.
+    # `Neighbors` has no interval, and on arrays `Recent` is its member.
     assert {*registry.classes.values(), *wrappers} - found == {
         kme.Bootstrap,
         kme.PerQuery,
         kme.Neighbors,
+        kme.Recent,
     }
 
 

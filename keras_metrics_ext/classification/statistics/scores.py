@@ -23,7 +23,7 @@ from keras_metrics_ext.state.rows import Repeats, Resampling, Rows, joined
 
 DEFAULT_SCORES = 2**22
 # Past that budget, merging costs less for many scores at once.
-_WAITING_SCORES = 2**24
+_WAITING_SCORES = 10**7
 _SCORES_AT_A_TIME = 2**18
 
 

@@ -1,0 +1,106 @@
+"""Some metrics on some data sets, for whatever weights a model has when it is asked."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from keras_metrics_ext.core.arguments import CALLABLE, Rule, checked, list_of, optional, refusal
+from keras_metrics_ext.core.composite import warn_if_unlike_keras
+from keras_metrics_ext.core.joining import join, share_of
+from keras_metrics_ext.core.keys import UNNAMED
+from keras_metrics_ext.core.reading import has_state, keys_of
+from keras_metrics_ext.core.results import final_values
+from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.keras_hooks.staleness import note_weights
+from keras_metrics_ext.models.batches import Batches, ModelBatch
+from keras_metrics_ext.models.forward import Forward
+from keras_metrics_ext.models.shares import Meeting, OwnShare, distinct_shares
+from keras_metrics_ext.state.state import State
+from keras_metrics_ext.wrappers.collection import Collection
+from keras_metrics_ext.wrappers.foreign import ANY_METRIC
+from keras_metrics_ext.wrappers.prepared import Transformed
+
+
+def prefix_of(name: Any) -> str:
+    """What a data set's name puts before its keys."""
+    return "" if name is None else f"{name}_"
+
+
+class Scorer:
+    """It takes `Evaluator`'s arguments."""
+
+    def __init__(
+        self,
+        metrics: Iterable[MetricLike],
+        data: Any,
+        predict: Callable[..., Any] | None,
+        batch_size: int,
+        output: str | int | None,
+        steps: int | None,
+    ) -> None:
+        given = checked("metrics", list_of(Rule("", lambda x: x), "a list of metrics"), metrics)
+        for metric in given:
+            warn_if_unlike_keras(metric)
+        members = checked("metrics", list_of(ANY_METRIC, "a list of metrics"), given)
+        # By name, or under None if there is just one.
+        self._data = dict(data) if isinstance(data, Mapping) else {None: data}
+        if not self._data or any(isinstance(own, Iterator) for own in self._data.values()):
+            raise refusal("data", "something that can be read again in each epoch", data)
+        self._predict = checked("predict", optional(CALLABLE), predict)
+        self._output = output
+        self._batches = {name: Batches(own, batch_size, steps) for name, own in self._data.items()}
+        self.collections = {name: Collection(members) for name in self._data}
+        for collection in self.collections.values():
+            # With no variables, which a strategy or a distribution would spread.
+            vars(collection)["_state"] = State(collection.name, lasts=True)
+        # A transform may pick from several outputs itself.
+        self._keeps_all = bool(predict) or any(isinstance(m, Transformed) for m in members)
+
+    @property
+    def keys(self) -> list[str]:
+        """As far as they are known before the first batch."""
+        pairs = self.collections.items()
+        return [f"val_{prefix_of(name)}{key}" for name, own in pairs for key in keys_of(own)]
+
+    def _feed(self, model: Any, metrics: Collection, batches: Iterable[ModelBatch]) -> bool:
+        """It says whether there was any batch."""
+        forward = Forward(
+            model, self._predict, self._output, keeps_all=self._keeps_all, gets_model=False
+        )
+        batch = None
+        for batch in batches:
+            metrics.update_state(*forward(batch), x=batch.x)
+        return batch is not None
+
+    def _feed_together(self, model: Any, name: Any, meeting: Meeting) -> bool:
+        metrics = self.collections[name]
+        own = OwnShare(self._data[name], self._batches[name])
+        share = share_of(metrics) if self._feed(model, metrics, own) else None
+        shares = distinct_shares(meeting.processes, meeting.next_key(), own.identity, share)
+        join(metrics, list(filter(None, shares)))
+        return any(shares)
+
+    def scores(self, model: Any, meeting: Meeting | None) -> dict[str, float]:
+        """With a `meeting`, for all processes' data."""
+        values: dict[str, float] = {}
+        for name, metrics in self.collections.items():
+            metrics.reset_state()
+            if meeting:
+                has_data = self._feed_together(model, name, meeting)
+            else:
+                has_data = self._feed(model, metrics, self._batches[name])
+            if not has_data:
+                raise ValueError("`Evaluator` got no batches: its `data` is empty.")
+            note_weights(model, [metrics])
+            values |= {f"val_{prefix_of(name)}{key}": x for key, x in final_values(metrics).items()}
+        return values
+
+    def keys_in_logs(self, model: Any) -> list[str]:
+        """History needs each key in each epoch, and a first batch tells the names of classes."""
+        keys = []
+        for name, metrics in self.collections.items():
+            if not has_state(metrics) and any(UNNAMED in key for key in keys_of(metrics)):
+                self._feed(model, metrics, itertools.islice(self._batches[name], 1))
+                metrics.reset_state()
+            keys += [f"val_{prefix_of(name)}{key}" for key in metrics.result()]
+        return keys

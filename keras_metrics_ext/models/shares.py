@@ -1,0 +1,105 @@
+"""One process's share of a data set, and joining it with the other processes'."""
+
+import functools
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_metrics_ext.backend.processes import Processes
+from keras_metrics_ext.backend.types import INF
+from keras_metrics_ext.core.fingerprints import fingerprint
+from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.pieces import length_of, rows_of
+from keras_metrics_ext.inputs.ranks import digests
+from keras_metrics_ext.models.batches import ModelBatch
+
+# How long to wait for the others' results, once they are known to be working on them.
+PATIENCE = 3600.0
+# Of a wide input, about so many numbers tell one example from another.
+_SAMPLED = 256
+
+
+def sharding_sampler(data: Any) -> Any:
+    """The `DistributedSampler` of a loader, or one like it; None if it has none."""
+    samplers = (
+        getattr(holder, "sampler", None) for holder in (data, getattr(data, "batch_sampler", None))
+    )
+    return next((each for each in samplers if getattr(each, "num_replicas", 1) > 1), None)
+
+
+def _digests_of(part: Any, count: int) -> np.ndarray:
+    part = as_array(part)
+    if isinstance(part, np.ndarray) and part.ndim > 1 and len(part) == count:
+        rows = np.asarray(part).reshape(count, -1)
+        part = rows[:, :: max(rows.shape[1] // _SAMPLED, 1)]
+    return digests(part, count)
+
+
+class OwnShare:
+    """The batches that this process adds to the whole, without rows that a sampler repeats."""
+
+    def __init__(self, data: Any, batches: Iterable[ModelBatch]) -> None:
+        self._batches = batches
+        self.sampler = sampler = sharding_sampler(data)
+        self._most = INF
+        if hasattr(sampler, "total_size") and hasattr(sampler, "dataset"):
+            self._most = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))
+        self._rows = self._checksum = 0
+
+    def __iter__(self) -> Iterator[ModelBatch]:
+        for batch in self._batches:
+            count = length_of(keras.tree.flatten(batch.y)[0])
+            if (room := int(min(self._most - self._rows, count))) < count:
+                batch = ModelBatch(*(rows_of(part, slice(room), count) for part in batch))
+            if room:
+                self._rows += room
+                parts = (_digests_of(part, room) for part in keras.tree.flatten(batch))
+                self._checksum += sum(int(part.sum()) for part in parts)
+                yield batch
+
+    @property
+    def identity(self) -> Any:
+        """Once it has been read: equal for processes that were given the same rows."""
+        return (self._rows, self._checksum % 2**64) if self.sampler is None else self.sampler.rank
+
+
+def distinct_shares(processes: Processes, key: str, identity: Any, share: Any) -> list[Any]:
+    """Every process's `share`, of which those with the same identity count once."""
+    found: dict[Any, Any] = {}
+    for other, own in processes.gather(key, (identity, share), PATIENCE):
+        found.setdefault(other, own)
+    return list(found.values())
+
+
+class Meeting:
+    """Finds out whether every process takes part in something, with no wait for those that do not.
+
+    Training steps are collective, so after one each process that will come has said so.
+    """
+
+    def __init__(self, processes: Processes, name: str) -> None:
+        self.processes = processes
+        self._key = f"keras_metrics_ext/{name}"
+        self._rounds = itertools.count()
+        processes.put(f"{self._key}/{processes.rank}", uuid.uuid4().hex.encode())
+
+    @functools.cached_property
+    def _tokens(self) -> list[bytes | None]:
+        return [
+            self.processes.get(f"{self._key}/{rank}", 0.0) for rank in range(self.processes.count)
+        ]
+
+    @property
+    def are_all_there(self) -> bool:
+        return all(self._tokens)
+
+    def next_key(self) -> str:
+        """The same in each process, and never used before."""
+        return f"{self._key}/{fingerprint(self._tokens)}/{next(self._rounds)}"
+
+    def leave(self) -> None:
+        self.processes.delete(f"{self._key}/{self.processes.rank}")
