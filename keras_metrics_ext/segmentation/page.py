@@ -18,7 +18,14 @@ from keras_metrics_ext.wrappers.per_example import PerExample
 
 TITLES.update(hausdorff="Hausdorff distance")
 ALIAS_TITLES.update(hd95="Hausdorff distance, 95th percentile")
-PART_TITLES.update(pq={"f1": "F1 of the objects", "iou": "Overlap of the matched objects"})
+PART_TITLES.update(
+    pq={
+        "f1": "F1 of the objects",
+        "iou": "Overlap of the matched objects",
+        "things": "Panoptic quality of things",
+        "stuff": "Panoptic quality of stuff",
+    }
+)
 
 
 def _class_maps(review: Review, truth: np.ndarray, guesses: list[np.ndarray]) -> list[np.ndarray]:
@@ -87,4 +94,6 @@ class _Instances(PageTask):
     caption = "Colours only tell objects apart."
 
     def draw(self, review: Review, panels: Sequence[Any], sides: list[Any]) -> None:
+        if sides[0].ndim > 2 and sides[0].shape[-1] == 2:  # Pairs of class and instance.
+            sides = [1 + pairs[..., 0] + 3 * pairs[..., 1] for pairs in sides]
         draw_ids(panels, list(map(np.squeeze, sides)), review.shared.get("ignore_class"))
