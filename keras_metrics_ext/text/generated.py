@@ -2,9 +2,10 @@
 
 import functools
 import math
+import types
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from keras_metrics_ext.core.arguments import (
     CALLABLE,
     FLAG,
     argument,
+    either,
     integer,
     list_of,
     one_of,
     refusal,
 )
 from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import DataMetric, reader_for
-from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.references import HoldsCode
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
@@ -30,8 +33,10 @@ from keras_metrics_ext.inputs.batch import Batch, require_host
 from keras_metrics_ext.inputs.shapes import as_float, share
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
 from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.text.overlaps import edit_distances, gram_counts, shared_grams
 from keras_metrics_ext.text.readers import TokenReader
+from keras_metrics_ext.text.scripts import is_unspaced, words_in
 from keras_metrics_ext.text.strings import Texts, texts_in
 from keras_metrics_ext.text.tokens import Tokens
 
@@ -150,7 +155,39 @@ class TokenMetric(HoldsCode, DataMetric):
         return (SumStatistic.of(self, reader, self._terms),)
 
 
-class ErrorRate(TokenMetric):
+class _SplitsAtSpaces(TokenMetric):
+    """A metric that has no value for text with no spaces between its words."""
+
+    # How to score such text.
+    _for_unspaced: ClassVar[str]
+
+    @property
+    def _needs_spaces(self) -> bool:
+        raise NotImplementedError
+
+    def _vote(self, references: list[str]) -> float:
+        """The last of `text_terms`: above 0 for such text, and below 0 for other."""
+        return 1.0 if self._needs_spaces and is_unspaced(references[0]) else -1.0
+
+    def _terms(self, batch: Batch) -> Terms:
+        terms = super()._terms(batch)
+        is_of_ids = isinstance(batch.y_true, Tokens) and isinstance(batch.y_pred, Tokens)
+        if is_of_ids and self.detokenize is None:
+            return Terms([*terms.values, ops.zeros_like(terms.values[0])])
+        return terms
+
+    def _value(self, *views: Any) -> Tensor:
+        *totals, votes = views[0].totals
+        return ops.where(votes[..., 0] > 0, NAN, self.formula(views[0]._replace(totals=totals)))
+
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        if np.any(state_view.view(self._statistics[0]).totals[-1] > 0):
+            message = f"NaN in `{self.name}`: the text has no spaces between its words."
+            explain_nan(self, "unspaced", f"{message} {self._for_unspaced}")
+        super()._review(results, state_view)
+
+
+class ErrorRate(_SplitsAtSpaces):
     """All substitutions, deletions and insertions over all reference tokens, as in jiwer.
 
     On words or their ids it is the word error rate, and on characters the character error rate.
@@ -167,6 +204,7 @@ class ErrorRate(TokenMetric):
     key = "error_rate"
     _limits = FROM_ZERO
     direction = "min"
+    _for_unspaced = "Use `cer`, or split the words first."
 
     _: KW_ONLY
     unit: Literal["word", "character"] = argument(
@@ -174,6 +212,10 @@ class ErrorRate(TokenMetric):
         "What text is split into. On ids it changes nothing.",
         default="word",
     )
+
+    @property
+    def _needs_spaces(self) -> bool:
+        return self.unit == "word"
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
         if len(references) > 1:
@@ -184,7 +226,8 @@ class ErrorRate(TokenMetric):
         jiwer = extra("jiwer")
         align = jiwer.process_words if self.unit == "word" else jiwer.process_characters
         found = align(references, [text])
-        return [found.substitutions + found.deletions + found.insertions, len(found.references[0])]
+        edits = found.substitutions + found.deletions + found.insertions
+        return [edits, len(found.references[0]), self._vote(references)]
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
         return [edit_distances(true, predicted, 1), gram_counts(true, 1)]
@@ -201,7 +244,7 @@ def _sacrebleu(tokenizer: str, max_order: int) -> Any:
     return extra("sacrebleu").BLEU(**options)
 
 
-class BLEU(TokenMetric):
+class BLEU(_SplitsAtSpaces):
     """The corpus BLEU score from 0 to 1, as sacreBLEU gives it, divided by 100.
 
     It is the geometric mean of the n-gram precisions, times exp(1 - reference length / length) if
@@ -218,19 +261,24 @@ class BLEU(TokenMetric):
     """
 
     key = "bleu"
+    _for_unspaced = 'Pass `tokenizer="zh"` for Chinese, and `tokenizer="char"` for other scripts.'
 
     max_order: int = argument(integer(1, 16), "The longest n-grams.", default=4)
     _: KW_ONLY
-    tokenizer: Literal["13a", "intl", "zh", "char", "none"] = argument(
+    tokenizer: Literal["13a", "intl", "zh", "char", "none"] | None = argument(
         one_of("13a", "intl", "zh", "char", "none"),
-        "Which of sacreBLEU's tokenizers splits text.",
-        default="13a",
+        "Which of sacreBLEU's tokenizers splits text; by default 13a, for text with spaces.",
+        default=None,
     )
 
+    @property
+    def _needs_spaces(self) -> bool:
+        return self.tokenizer is None
+
     def text_terms(self, references: list[str], text: str) -> list[float]:
-        scorer = _sacrebleu(self.tokenizer, self.max_order)
+        scorer = _sacrebleu(self.tokenizer or "13a", self.max_order)
         found = scorer.corpus_score([text], [[reference] for reference in references])
-        return [found.ref_len, *found.counts, *found.totals]
+        return [found.ref_len, *found.counts, *found.totals, self._vote(references)]
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
         totals = (gram_counts(predicted, order + 1) for order in range(self.max_order))
@@ -254,17 +302,21 @@ class _Rouge(TokenMetric):
     measure: Literal["f1", "precision", "recall"] = argument(
         one_of("f1", "precision", "recall"), "Which to take of each pair.", default="f1"
     )
+    tokenizer: Literal["unicode", "ascii"] | Callable[[str], Iterable[str]] = argument(
+        either(one_of("unicode", "ascii"), CALLABLE),
+        'What splits text. "ascii" is rouge-score\'s, which drops all other letters. '
+        '"unicode" keeps them, and takes unspaced scripts by character. Or a function from a text '
+        "to its words.",
+        default="unicode",
+    )
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
         """Of several references, the one with the best F1 counts."""
-        tokenizer = extra("rouge_score.tokenizers").DefaultTokenizer()
-        letters = [mark for mark in references[0] if mark.isalpha()]
-        if len(letters) > 2 * sum(map(str.isascii, letters)):
-            message = (
-                f"`{self.name}` drops every letter beyond a to z from text, as rouge-score does. "
-                "For other scripts, pass token ids."
-            )
-            warn_once(self, "script", message, UserWarning)
+        split: Any = words_in if self.tokenizer == "unicode" else self.tokenizer
+        # With none, it takes its own.
+        tokenizer = (
+            None if split == "ascii" else types.SimpleNamespace(tokenize=lambda x: list(split(x)))
+        )
         kind = f"rouge{getattr(self, 'n', 'L')}"
         scorer = extra("rouge_score.rouge_scorer").RougeScorer([kind], tokenizer=tokenizer)
         found = scorer.score_multi(references, text)[kind]
@@ -286,7 +338,8 @@ class RougeN(_Rouge):
     0.667
 
     References:
-        Lin (2004), ROUGE: a package for automatic evaluation of summaries.
+        Lin (2004), ROUGE: a package for automatic evaluation of summaries. Its ROUGE-N is
+        `measure="recall"`.
     """
 
     key = "rouge_n"

@@ -26,7 +26,7 @@ from keras_metrics_ext.text.faults import (
     START_TOKEN,
     STARTS_WITH_END,
 )
-from keras_metrics_ext.text.strings import texts_in
+from keras_metrics_ext.text.strings import check_layout, texts_in
 from keras_metrics_ext.text.tokens import Tokens, packed
 
 
@@ -84,11 +84,8 @@ class TokenReader(Reader):
                 "`y_pred` must hold one string for each example. If it holds words, join them. "
                 f"Received: {max(guesses.items, key=len)!r:.80}"
             )
-        if references and guesses and len(references.items) != len(guesses.items):
-            raise ValueError(
-                "`y_true` must hold a text, or a list of references, for each prediction. "
-                f"Received: {len(references.items)} and {len(guesses.items)}"
-            )
+        if references and guesses:
+            check_layout(references, guesses)
         # Empty sequences stand in, so that weights and the other side are read as ever.
         y_true, y_pred = (
             np.zeros((len(texts.items), 0), "int32") if texts else given

@@ -1,5 +1,6 @@
 """Sequences that are given as strings."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.gate import as_array, first_leaf, is_missing_value
+from keras_metrics_ext.text.scripts import words_in
 
 
 class Texts(NamedTuple):
@@ -38,3 +40,58 @@ def texts_in(data: Any, role: str) -> Texts | None:
             f"one string, {data!r:.60}"
         )
     return Texts([_strings(item, role) for item in data])
+
+
+_LAYOUT = "`y_true` must hold a text, or a list of references, for each prediction."
+_TRANSPOSED = (
+    "sacreBLEU and a `DataLoader` give a list for each reference instead: turn that with "
+    "`list(zip(*references))`."
+)
+# The layout is judged by so many examples.
+_SAMPLED = 64
+
+
+def _likeness(references: Sequence[Sequence[str]], texts: Sequence[str]) -> float:
+    """The sum of the shares of words that each text has in common with each of its references."""
+    pairs = (
+        (set(words_in(text)), set(words_in(each)))
+        for text, own in zip(texts, references, strict=True)
+        for each in own
+    )
+    return sum(len(a & b) / max(len(a | b), 1) for a, b in pairs)
+
+
+def _are_transposed(references: list[list[str]], texts: list[str]) -> bool:
+    """In blocks of as many examples as each has references, where the shapes cannot tell."""
+    size = len(references[0])
+    if size < 2 or len(texts) % size or any(len(own) != size for own in references):
+        return False
+    starts = range(0, min(len(texts), _SAMPLED), size)
+    turned = [
+        own for start in starts for own in zip(*references[start : start + size], strict=True)
+    ]
+    count = len(turned)
+    return (
+        _likeness(turned, texts[:count]) > 1.25 * _likeness(references[:count], texts[:count]) + 0.5
+    )
+
+
+def _are_words(references: list[list[str]], texts: list[str]) -> bool:
+    """Whether a prediction spells out what would be several references of one word each."""
+    if any(len(each.split()) > 1 for own in references for each in own):
+        return False
+    return any(
+        len({*own} & {*text.split()}) > 1 for own, text in zip(references, texts, strict=True)
+    )
+
+
+def check_layout(references: Texts, guesses: Texts) -> None:
+    texts = [text for (text,) in guesses.items]
+    if len(references.items) != len(texts):
+        counts = f"{len(references.items)} and {len(texts)}"
+        raise ValueError(f"{_LAYOUT} {_TRANSPOSED} Received: {counts}")
+    if _are_words(references.items, texts):
+        longest = max(references.items, key=len)
+        raise ValueError(f"{_LAYOUT} If these are words, join them. Received: {longest!r:.80}")
+    if texts and _are_transposed(references.items, texts):
+        raise ValueError(f"{_LAYOUT} These fit the predictions far better by column. {_TRANSPOSED}")

@@ -12,7 +12,7 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import keras_metrics_ext as kme
 from tests.support.data import DATA
-from tests.support.helpers import BACKEND, assert_close, echo_model, feed
+from tests.support.helpers import BACKEND, assert_close, echo_model, feed, only_on
 
 TRUE = [
     "The cat sat on the mat.",
@@ -51,7 +51,16 @@ def as_bytes(texts):
 
 
 @any_backend
-@pytest.mark.parametrize("hold", [list, np.array, pd.Series, as_bytes, keras.ops.convert_to_tensor])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        list,
+        np.array,
+        pd.Series,
+        as_bytes,
+        pytest.param(keras.ops.convert_to_tensor, marks=only_on("tensorflow")),
+    ],
+)
 def test_strings(hold):
     assert_close(kme.evaluate(KEYS, hold(TRUE), hold(SAID)), expected(TRUE, SAID))
     metric = feed(kme.Collection(KEYS), hold(TRUE), hold(SAID), batch_size=2)
@@ -73,7 +82,7 @@ def test_text_in_the_wrong_form():
     for function, y_true, y_pred, words in (
         (kme.wer, "the cat", "the cat", "one string"),
         (kme.bleu, TRUE, [text.split() or [""] for text in SAID], "join them"),
-        (kme.wer, [["the", "cat"]], ["the cat"], "one reference"),
+        (kme.wer, [["the", "cat"]], ["the cat"], "If these are words"),
         (kme.bleu, [TRUE, OTHER], SAID, "Received: 2 and 5"),
         (kme.wer, TRUE[:2], ["a", None], "a string for each example"),
         (kme.wer, TRUE[:1], [[1, 2]], "`detokenize=`"),
@@ -87,7 +96,7 @@ def test_text_in_the_wrong_form():
 @any_backend
 def test_a_missing_tool_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "jiwer", None)
-    with pytest.raises(ImportError, match=r"keras-metrics-ext\[text\]"):
+    with pytest.raises(ImportError, match=r"pip install jiwer"):
         kme.wer(TRUE, SAID)
 
 
