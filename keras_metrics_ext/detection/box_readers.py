@@ -1,7 +1,7 @@
 """True boxes and detections, side by side as the positions of each image."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from keras_metrics_ext.backend import ops
@@ -20,27 +20,50 @@ from keras_metrics_ext.inputs.shapes import as_float, fits
 BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
 
 
-def _as_table(given: Any, role: str, last: tuple[str, ...]) -> Any:
+def columns_of(given: Mapping[str, Any], role: str) -> list[Tensor]:
+    """`(images, objects)` classes; then confidences, or else crowd flags and areas (-1 if none)."""
+
+    def column(names: Sequence[str], default: float | None = None) -> Tensor:
+        name = next((name for name in names if name in given), None)
+        if name is None and default is None:
+            raise ValueError(f"A dict `{role}` needs the key {names[0]!r}. Received: {list(given)}")
+        try:
+            return (
+                ops.zeros_like(labels) + default
+                if name is None
+                else as_float(as_tensor(given[name]))
+            )
+        except Unreadable:
+            raise ValueError(
+                f"`{role}` must hold numbers, padded to one length with class -1."
+            ) from None
+
+    labels = column(["labels"])
+    if "num_detections" in given:
+        counts = ops.reshape(ops.cast(as_tensor(given["num_detections"]), "int32"), (-1, 1))
+        labels = ops.where(ops.arange(ops.shape(labels)[1], dtype="int32") < counts, labels, -1.0)
+    if role == "y_pred":
+        return [labels, column(["confidence", "scores"])]
+    return [labels, column(["crowd", "iscrowd", "is_crowd"], 0.0), column(["area", "areas"], -1.0)]
+
+
+def _as_table(given: Any, role: str) -> Any:
     """keras-hub's dict as one array; anything else as it is."""
     if not isinstance(given, Mapping):
         return given
-    names = ["boxes", "labels", *[name for name in last if name in given][:1]]
-    if not {"boxes", "labels", *(last if role == "y_pred" else ())} <= given.keys():
+    if "boxes" not in given:
         raise ValueError(
-            f"A dict `{role}` needs the keys 'boxes' and 'labels', and `y_pred` also 'confidence'. "
-            f"Received: {list(given)}"
+            f"A dict `{role}` needs the keys 'boxes' and 'labels'. Received: {list(given)}"
         )
+    columns = columns_of(given, role)
     try:
-        boxes, *columns = (as_float(as_tensor(given[name])) for name in names)
+        boxes = as_float(as_tensor(given["boxes"]))
     except Unreadable:
         raise ValueError(
             f"`{role}` must hold numbers, padded to one length with class -1."
         ) from None
-    if "num_detections" in given:
-        counts = ops.reshape(ops.cast(as_tensor(given["num_detections"]), "int32"), (-1, 1))
-        columns[0] = ops.where(
-            ops.arange(ops.shape(boxes)[1], dtype="int32") < counts, columns[0], -1.0
-        )
+    if tuple(boxes.shape[1:]) == (0,):  # Images with no objects, as empty lists.
+        boxes = ops.reshape(boxes, (boxes.shape[0], 0, 4))
     return ops.concatenate([boxes, *(ops.expand_dims(x, -1) for x in columns)], axis=-1)
 
 
@@ -65,7 +88,7 @@ class BoxReader(Reader):
     """`y_true` becomes `(N, 4)` boxes as x, y, width and height.
 
     `y_pred` becomes `(N, 3)`: the class; 0 for a detection, 1 for a true box and 2 for a crowd; and
-    a detection's score.
+    a detection's score, or a true object's area, which is -1 if it is that of its box.
     """
 
     field = "boxes"
@@ -74,29 +97,29 @@ class BoxReader(Reader):
     box_format: str
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
-        y_true = _as_table(call.y_true, "y_true", ("crowd", "iscrowd"))
-        y_pred = _as_table(call.y_pred, "y_pred", ("confidence",))
+        y_true = _as_table(call.y_true, "y_true")
+        y_pred = _as_table(call.y_pred, "y_pred")
         return self.read(Inputs(y_true, y_pred, call, -1))
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape
         pred = inputs.pred_shape
-        if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6)):
+        if not (fits(pred, (true[0], None, 6)) and len(true) == 3 and true[2] in (5, 6, 7)):
             raise inputs.misfit(
-                "`y_true` must be (images, boxes, 5): the corners and the class, with a sixth "
-                "column for crowds if there are any. `y_pred` must be (images, detections, 6): the "
+                "`y_true` must be (images, boxes, 5): the corners and the class, then perhaps a "
+                "flag for crowds, and an area. `y_pred` must be (images, detections, 6): the "
                 "corners, the class and the score."
             )
         truths = as_float(inputs.y_true)
         found = as_float(inputs.y_pred)
         nothing = ops.zeros_like(truths[..., :1])
-        kinds = nothing + 1.0 + (as_float(truths[..., 5:] > 0) if true[2] == 6 else 0.0)
+        kinds = nothing + 1.0 + (as_float(truths[..., 5:6] > 0) if true[2] > 5 else 0.0)
         labels = found[..., 4:5]
         if inputs.mask is not None and len(inputs.mask.shape) == 2:
             labels = ops.where(ops.expand_dims(ops.cast(inputs.mask, "bool"), 2), labels, -1.0)
             inputs.mask = None
         sides = [
-            [truths[..., :5], kinds, nothing],
+            [truths[..., :5], kinds, truths[..., 6:] if true[2] == 7 else nothing - 1.0],
             [found[..., :4], labels, ops.zeros_like(labels), found[..., 5:]],
         ]
         table = ops.concatenate([ops.concatenate(side, axis=2) for side in sides], axis=1)

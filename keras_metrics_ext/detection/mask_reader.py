@@ -13,11 +13,13 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
-from keras_metrics_ext.detection.box_readers import BoxReader
+from keras_metrics_ext.detection.box_readers import BoxReader, columns_of
 from keras_metrics_ext.detection.faults import BAD_MASK, ZERO_BOXES
+from keras_metrics_ext.detection.run_lengths import are_run_lengths, decoded
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor, shape_text
+from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float
 
@@ -29,25 +31,41 @@ _HOW = (
 
 
 class _Objects(NamedTuple):
-    masks: np.ndarray
-    labels: np.ndarray
-    # Scores, or flags for crowds.
-    last: np.ndarray
+    # An array, or for each image a list of run lengths.
+    masks: Any
+    # `(images, objects, columns)`, as `columns_of` gives them.
+    columns: np.ndarray
 
     @classmethod
-    def of(cls, given: Any, role: str, last: tuple[str, ...]) -> "_Objects":
-        needed = {"masks", "labels", *(last if role == "y_pred" else ())}
+    def of(cls, given: Any, role: str) -> "_Objects":
+        needed = {"masks", "labels"}
         if not isinstance(given, Mapping) or not needed <= set(given.keys()):
             came = list(given.keys()) if isinstance(given, Mapping) else shape_text(given)
             raise ValueError(f"{_HOW} Received: {role}={came}")
-        names = ["masks", "labels", *[name for name in last if name in given.keys()][:1]]  # noqa: SIM118
-        try:
-            masks, labels, *rest = (as_tensor(given[name]) for name in names)
-        except Unreadable:
-            raise ValueError(f"`{role}` must hold numbers, padded with the label -1.") from None
-        if masks.ndim != 4 or any(x.shape != masks.shape[:2] for x in (labels, *rest)):
-            raise ValueError(f"{_HOW} Received: masks of {masks.shape}, labels of {labels.shape}")
-        return cls(masks, labels, rest[0] if rest else np.zeros(labels.shape))
+        columns = columns_of(given, role)
+        masks = as_array(given["masks"])
+        if are_run_lengths(masks):
+            masks = list(map(list, masks))
+            shapes = {(len(masks), len(own)) for own in masks}
+        else:
+            try:
+                masks = as_tensor(given["masks"])
+            except Unreadable:
+                raise ValueError(f"`{role}` must hold numbers, padded with the label -1.") from None
+            shapes = {masks.shape[:-2]}
+        if len({*shapes, *(x.shape for x in columns)}) > 1 or columns[0].ndim != 2:
+            raise ValueError(
+                f"{_HOW} Convert polygons with `coco.annToRLE(annotation)`. Received: masks of "
+                f"{shape_text(masks)}, labels of {columns[0].shape}"
+            )
+        return cls(masks, np.stack(columns, axis=-1))
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.columns[..., 0]
+
+    def masks_of(self, image: int) -> np.ndarray:
+        return decoded(self.masks[image]) if isinstance(self.masks, list) else self.masks[image]
 
 
 class _Extents(NamedTuple):
@@ -68,7 +86,7 @@ class _Extents(NamedTuple):
         used: list[Any] = [flags.any(axis=2), flags.any(axis=1)]
         starts = np.stack([x.argmax(axis=1) for x in used], axis=1)
         ends = np.stack([x.shape[1] - x[:, ::-1].argmax(axis=1) for x in used], axis=1)
-        return cls(places, flags, np.array(list(map(np.count_nonzero, flags))), starts, ends)
+        return cls(places, flags, np.array(list(map(np.count_nonzero, flags)), int), starts, ends)
 
 
 def _pairs(found: _Extents, true: _Extents, may_match: np.ndarray) -> Iterator[tuple[int, ...]]:
@@ -83,14 +101,25 @@ def _pairs(found: _Extents, true: _Extents, may_match: np.ndarray) -> Iterator[t
             yield found.places[i], true.places[j], int(area)
 
 
+def _other_size(true: Any, found: Any) -> ValueError:
+    return ValueError(
+        "True and predicted masks must cover the same images at the same size. Convert polygons "
+        f"with `coco.annToRLE(annotation)`. Received: {true} and {found}"
+    )
+
+
 def _as_tables(true: _Objects, found: _Objects) -> tuple[np.ndarray, np.ndarray]:
-    truths, detections = (np.zeros((*side.labels.shape, 6)) for side in (true, found))
-    for table, side, column in ((truths, true, 1), (detections, found, 0)):
+    truths, detections = (np.pad(side.columns, ((0, 0), (0, 0), (4, 0))) for side in (true, found))
+    for table, column in ((truths, 1), (detections, 0)):
         table[..., column] = np.arange(table.shape[1])
-        table[..., 3:] = np.stack([np.ones(side.last.shape), side.labels, side.last], axis=-1)
+        table[..., 3] = 1
     pairs = []
     for image in range(len(truths)):
-        own, others = (_Extents.of(side.masks[image], side.labels[image]) for side in (found, true))
+        own, others = (
+            _Extents.of(side.masks_of(image), side.labels[image]) for side in (found, true)
+        )
+        if len(own.places) and len(others.places) and own.flags.shape[1:] != others.flags.shape[1:]:
+            raise _other_size(others.flags.shape[1:], own.flags.shape[1:])
         detections[image, own.places, 2] = own.areas
         truths[image, others.places, 2] = others.areas
         labels = found.labels[image]
@@ -125,7 +154,7 @@ def shared_by_masks(rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, C
 
 def _count_bad_masks(found: _Objects) -> np.ndarray:
     """For each image."""
-    if found.masks.dtype.kind != "f" or not found.masks.size:
+    if isinstance(found.masks, list) or found.masks.dtype.kind != "f" or not found.masks.size:
         return np.zeros(len(found.masks))
     is_fine = (found.masks.min(axis=(2, 3)) >= 0) & (found.masks.max(axis=(2, 3)) <= 1)
     return np.sum(~is_fine & (found.labels != -1), axis=1)
@@ -139,13 +168,10 @@ class MaskReader(BoxReader):
         if not all(map(device.is_concrete, keras.tree.flatten([call.y_true, call.y_pred]))):
             raise ValueError(f"{_HOW} Received: the tensors of a compiled step")
         with on_host():
-            true = _Objects.of(call.y_true, "y_true", ("crowd", "iscrowd"))
-            found = _Objects.of(call.y_pred, "y_pred", ("confidence",))
-        if len(true.masks) != len(found.masks) or true.masks.shape[2:] != found.masks.shape[2:]:
-            raise ValueError(
-                "True and predicted masks must cover the same images at the same size. Received: "
-                f"{true.masks.shape} and {found.masks.shape}"
-            )
+            true = _Objects.of(call.y_true, "y_true")
+            found = _Objects.of(call.y_pred, "y_pred")
+        if len(true.masks) != len(found.masks):
+            raise _other_size(len(true.masks), len(found.masks))
         batch = self.read(Inputs(*_as_tables(true, found), call, -1))
         bad = as_float(backend.to_tensor(_count_bad_masks(found)))
         batch.faults[BAD_MASK] = batch.reducer.of_examples().evidence(bad)

@@ -59,8 +59,10 @@ def _rank_in_run(keys: np.ndarray) -> np.ndarray:
     return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0))
 
 
-def in_areas(boxes: np.ndarray) -> np.ndarray:
+def in_areas(boxes: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
+    """By each box's own area, unless one from 0 up is `given`."""
     area = boxes[:, 2] * boxes[:, 3]
+    area = area if given is None else np.where(given >= 0, given, area)
     return (area >= AREAS[:, :1]) & (area <= AREAS[:, 1:])
 
 
@@ -144,7 +146,7 @@ def match(
     is_near = overlaps >= IOU_THRESHOLDS[0]
     near, detections = np.unique(detections[is_near], return_inverse=True)
     near = by_cell[near]
-    counts = in_areas(boxes[truths]) & ~is_crowd
+    counts = in_areas(boxes[truths], labels[truths, 2]) & ~is_crowd
     turns = _rank_in_run(cells[found[near]])
     flags = _greedy(detections, partners[is_near], overlaps[is_near], turns, counts, is_crowd)
     order = np.argsort(near)

@@ -226,7 +226,7 @@ class DetectionMetric(RowMetric, DataMetric):
 
     def _true_boxes(self, boxes: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> np.ndarray:
         """`(rows, keys)`: each true box's weight, for the keys that count it."""
-        every, *sizes = in_areas(boxes)
+        every, *sizes = in_areas(boxes, labels[:, 2])
         classes = [labels[:, 0] == label for label in self._classes]
         extra = [every] * (len(self._fixed_parts) - len(_PARTS))
         flags = np.stack([*[every] * 3, *sizes, *[every] * 3, *sizes, *extra, *classes], axis=1)
@@ -268,9 +268,10 @@ class BoxMAP(DetectionMetric):
 
     key = "box_map"
     _shapes = (
-        "`y_true` is `(images, boxes, 5)`: corners and class, with a sixth column for crowds if "
-        "there are any. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 "
-        "pads. Either may be keras-hub's dict of `boxes`, `labels` and `confidence`."
+        "`y_true` is `(images, boxes, 5)`: corners and class, then perhaps a flag for crowds, and "
+        "an area. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 "
+        "pads. Either may be keras-hub's dict of `boxes`, `labels` and `confidence`, and the "
+        "truth's may have `iscrowd` and `area`."
     )
 
     box_format: Literal["xyxy", "yxyx", "xywh", "center_xywh"] = argument(
@@ -305,7 +306,8 @@ class MaskMAP(DetectionMetric):
     _shapes = (
         "Both are dicts of `masks` as `(images, objects, height, width)`, flags or probabilities, "
         "and `labels` as `(images, objects)`, where -1 pads. `y_pred` also has `confidence`, and "
-        "`y_true` may have `crowd`."
+        "`y_true` may have `iscrowd` and `area`. `masks` may also be a list of COCO's run lengths "
+        "for each image."
     )
 
     def declare(self) -> tuple[Statistic, ...]:

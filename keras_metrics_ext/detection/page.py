@@ -10,6 +10,7 @@ from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.detection.box_readers import as_xywh
 from keras_metrics_ext.detection.mean_ap import DetectionMetric
+from keras_metrics_ext.detection.run_lengths import are_run_lengths, decoded
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.examples import SURE, draw_ids
 from keras_metrics_ext.drawing.names import PART_TITLES, TITLES
@@ -59,8 +60,8 @@ def _detections(review: Review, metrics: list[Metric]) -> Iterator[str]:
 def _box_rows(objects: Any, box_format: str) -> np.ndarray:
     """x, y, width, height, class and a last column, without padding."""
     if isinstance(objects, Mapping):
-        last = objects.get("confidence", np.zeros(len(objects["labels"])))
-        objects = np.column_stack([objects["boxes"], objects["labels"], last])
+        last = objects.get("confidence", objects.get("scores", np.zeros(len(objects["labels"]))))
+        objects = np.column_stack([np.reshape(objects["boxes"], (-1, 4)), objects["labels"], last])
     objects = objects[objects[:, 4] >= 0]
     return np.hstack([as_xywh(objects[:, :4], box_format), objects[:, 4:]])
 
@@ -80,9 +81,12 @@ def _draw_boxes(panels: Sequence[Any], sides: list[Any], box_format: str) -> Non
 
 
 def _instance_map(objects: Mapping[str, np.ndarray]) -> np.ndarray:
-    is_shown = (objects["labels"] != -1) & (objects.get("confidence", 1.0) >= SURE)
+    masks = decoded(objects["masks"]) if are_run_lengths(objects["masks"]) else objects["masks"]
+    is_shown = (objects["labels"] != -1) & (
+        objects.get("confidence", objects.get("scores", 1.0)) >= SURE
+    )
     ids = is_shown * np.arange(1, len(is_shown) + 1)
-    return ((objects["masks"] > SURE) * ids[:, None, None]).max(axis=0, initial=0)
+    return ((masks > SURE) * ids[:, None, None]).max(axis=0, initial=0)
 
 
 @pictures_of.register(DetectionMetric)
@@ -106,7 +110,7 @@ class _Boxes(PageTask):
 
     def recognizes(self, sample: Sample) -> bool:
         true, pred = sample.shapes
-        is_table = len(true) == len(pred) == 3 and true[2] in (5, 6) and pred[2] == 6
+        is_table = len(true) == len(pred) == 3 and true[2] in (5, 6, 7) and pred[2] == 6
         sides = sample.y_true, sample.y_pred
         return is_table and not sample.are_flags and all(are_whole(x[..., 4]) for x in sides)
 
