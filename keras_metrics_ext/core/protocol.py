@@ -98,6 +98,10 @@ class AbstractMetric(Declared):
         """Whether a step of this phase must, which TensorFlow's XLA cannot."""
         return any(member._calls_python(training) for member in self._members())
 
+    def _constants(self) -> list[Any]:
+        """Stand for what a compiled step holds fixed, though the user may change it."""
+        return [each for member in self._members() for each in member._constants()]
+
     def _hangs_on_class_order(self, count: int) -> bool:
         """Whether its value would change if so many classes were numbered in another order."""
         return False

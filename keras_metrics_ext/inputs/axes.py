@@ -13,7 +13,8 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, Tensor
 from keras_metrics_ext.inputs.shapes import by_example, unflattened
 
-MAX_STATE = 2**25
+# Enough for the covariances of features of width 4,096.
+MAX_STATE = 35_000_000
 
 Sizes = tuple[Any, ...]
 

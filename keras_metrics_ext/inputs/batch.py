@@ -77,6 +77,7 @@ class Batch:
     x: Any = None
     # The call's.
     ranks: np.ndarray | None = None
+    first_row: int = 0
     hints: Hints = dataclasses.field(default_factory=dict)
     # How many rows call for the convention's fallback task, if it has one.
     contrary_rows: Tensor | None = None
@@ -123,10 +124,15 @@ class Reader:
             batch = (self.told(call.convention) if is_told else self).take(own, earlier)
             batch.x = call.x
             batch.ranks = call.ranks
+            batch.first_row = call.first_row
             if call.differentiable:
                 batch = batch.safe_to_differentiate()
             call.done[key] = batch
         return batch
+
+    def most_rows(self, call: Call) -> int | None:
+        """How many examples to read at a time, if the predictions' size does not tell."""
+        return None
 
     def told(self, convention: Convention) -> Self:
         """With what the model says in place of the arguments that were not given."""

@@ -32,6 +32,8 @@ class Call:
     owner: object = None
     # Where all data is at hand: each example's place in an order that its content decides.
     ranks: np.ndarray | None = None
+    # For a piece of a user's call, where it starts.
+    first_row: int = 0
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -76,15 +76,24 @@ def piece_of(call: Call, rows: slice, count: int) -> Call:
     mask = device.mask_of(y_pred) if mask is None and is_uneven(call) else mask
     ranks = rows_of(call.ranks, rows, count)
     return Call(
-        y_true, y_pred, weights, mask, x, call.convention, training=call.training, ranks=ranks
+        y_true,
+        y_pred,
+        weights,
+        mask,
+        x,
+        call.convention,
+        training=call.training,
+        ranks=ranks,
+        first_row=rows.start or 0,
     )
 
 
-def pieces_of(call: Call, most_rows: int = _PIECE) -> list[Call]:
+def pieces_of(call: Call, most_rows: int = _PIECE, readers: Iterable[Any] = ()) -> list[Call]:
     """A call on the host in parts, so that what is made of its arrays stays small."""
     try:
         count = length_of(call.y_true)
         size = min(max(_PIECE // max(numbers_in(call.y_pred), 1), 1), most_rows)
+        size = min([size, *filter(None, (reader.most_rows(call) for reader in readers))])
         uneven = _uneven_in(call.y_true, call.y_pred, call.sample_weight)
         if count <= size and not uneven:
             return [call]

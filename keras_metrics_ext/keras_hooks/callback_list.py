@@ -12,6 +12,7 @@ import keras
 
 from keras_metrics_ext.keras_hooks import patching
 from keras_metrics_ext.keras_hooks.journal import journals
+from keras_metrics_ext.keras_hooks.steps import renew_if_stale
 
 
 class AddsLogs(keras.callbacks.Callback):
@@ -56,6 +57,8 @@ def _beginning_an_epoch(
     if journal := journals.get(callbacks.model):
         journal.is_in_epoch = journal.is_fitting
     begin(callbacks, *args, **kwargs)
+    if journal:
+        renew_if_stale(callbacks.model, "train")
 
 
 def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None:

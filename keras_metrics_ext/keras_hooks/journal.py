@@ -30,6 +30,8 @@ class Journal:
     batch_counts: dict[bool, int | None] = dataclasses.field(default_factory=dict)
     # What Keras is about to narrow, of the data of the `fit` or `evaluate` that is running.
     narrowing: Any = None
+    # By phase, the metrics' constants as its steps were last compiled with them.
+    constants: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     # Whether a JAX training step made a mask where no metric can reach it.
     has_lost_mask: bool = False
 

@@ -18,6 +18,7 @@ from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
 from keras_metrics_ext.keras_hooks.journal import Journal, journals
 from keras_metrics_ext.keras_hooks.logs import flat_items
 from keras_metrics_ext.keras_hooks.narrowing import Narrowing
+from keras_metrics_ext.keras_hooks.steps import renew_if_stale
 from keras_metrics_ext.state.accumulators import InVariables
 
 _running: contextvars.ContextVar[Any] = contextvars.ContextVar("model", default=None)
@@ -86,6 +87,7 @@ def _evaluate(evaluate: Callable[..., Any], model: Any, *args: Any, **kwargs: An
     if not compiled.has_ours(model):
         return evaluate(model, *args, **kwargs)
     with _run_of(model) as journal, _sparing_the_epoch(model, journal):
+        renew_if_stale(model, "test")
         return evaluate(model, *args, **kwargs)
 
 
@@ -96,6 +98,7 @@ def _on_batch(step: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -
     given = _given(step, model, args, kwargs)
     as_dict = given.pop("return_dict", False)
     with _run_of(model) as journal, _sparing_the_epoch(model, journal):
+        renew_if_stale(model, step.__name__.partition("_")[0])
         journal.fit_validates &= journal.is_fitting
         if not journal.is_fitting:
             journal.batch_counts.clear()

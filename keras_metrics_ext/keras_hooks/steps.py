@@ -170,3 +170,13 @@ def plan() -> list[patching.Patch]:
             keras.Model, "make_test_function", functools.partial(_make_function, "test")
         ),
     ]
+
+
+def renew_if_stale(model: Any, phase: str) -> None:
+    """Compile this phase's steps again if a metric's constants have changed."""
+    journal = journals.setdefault(model, Journal())
+    constants = [each for metric in compiled.objects_in(model) for each in metric._constants()]
+    is_stale = journal.constants.get(phase, constants) != constants
+    journal.constants[phase] = constants
+    if is_stale and getattr(model, f"{phase}_function", None) is not None:
+        getattr(model, f"make_{phase}_function")(force=True)

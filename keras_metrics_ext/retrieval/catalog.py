@@ -63,6 +63,9 @@ class Catalog(Wrapper):
     def _field(self) -> str | None:
         return "retrieval"
 
+    def _constants(self) -> list[Any]:
+        return [self.items.version()]
+
     def wrap(self, statistic: Statistic) -> Statistic:
         member = cast(RankingMetric, self.metric)
         reader = reader_for(

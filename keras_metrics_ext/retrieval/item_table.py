@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+import zlib
 from typing import Any
 
 import keras
@@ -15,6 +16,16 @@ from keras_metrics_ext.core import references
 from keras_metrics_ext.inputs.containers import as_tensor, is_tensor
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
 
+_SAMPLED_ROWS = 256
+
+
+def _served_by(layer: Any) -> Tensor:
+    """A quantized layer, or a subclass, gives other numbers than its variable holds."""
+    is_plain = type(layer).call is keras.layers.Embedding.call
+    if is_plain and not getattr(layer, "quantization_mode", None):
+        return layer.embeddings
+    return layer(keras.ops.arange(layer.input_dim, dtype="int32"))
+
 
 class ItemTable:
     """Equal if they have the same source, so that several metrics rank the items once."""
@@ -24,6 +35,9 @@ class ItemTable:
         self._source = source
         self._is_loaded = is_loaded
         self._on_device: Tensor | None = None
+        # Of an array, to tell when it has been changed in place: some rows, and a checksum of all.
+        self._sample = b""
+        self._checksum: int | None = None
 
     @classmethod
     def of(cls, given: Any) -> "ItemTable":
@@ -80,7 +94,16 @@ class ItemTable:
                 stacklevel=2,
             )
         with on_host(False), models_weights():
-            return as_tensor(source.embeddings if is_layer else source())
+            return as_tensor(_served_by(source) if is_layer else source())
+
+    def version(self) -> Any:
+        """It changes when a compiled step would have to be traced again."""
+        if not isinstance(self._source, np.ndarray):
+            return getattr(self._source, "quantization_mode", None)
+        checksum = zlib.crc32(np.ascontiguousarray(self._source).data)
+        if checksum != self._checksum:
+            self._checksum, self._on_device = checksum, None
+        return checksum
 
     def read(self) -> Tensor:
         """As `(items, width)`."""
@@ -88,8 +111,10 @@ class ItemTable:
             return backend.to_float(backend.to_tensor(self._learning()))
         if backend.is_host:
             return backend.to_float(self._source)
-        if self._on_device is not None:
+        sample = self._source[:: max(len(self._source) // _SAMPLED_ROWS, 1)].tobytes()
+        if self._on_device is not None and sample == self._sample:
             return self._on_device
+        self._sample = sample
         with device.outside_graph():
             table = device.to_tensor(self._source.astype("float32", copy=False))
         if device.is_concrete(table) and not in_stateless_scope():

@@ -101,7 +101,8 @@ class NDCG(RankingMetric):
     0.24
 
     References:
-        Järvelin and Kekäläinen (2002), Cumulated gain-based evaluation of IR techniques.
+        Järvelin and Kekäläinen (2002), Cumulated gain-based evaluation of IR techniques. Their
+        discount spares the first ranks; ours is 1 / log2(rank + 1), as scikit-learn's is.
         McSherry and Najork (2008), Computing information retrieval performance measures efficiently
         in the presence of tied scores.
     """

@@ -153,7 +153,7 @@ class State:
         self.joined = None
         if not backend.is_host or current_step() or any(s.counts_steps for s in statistics):
             return self._add(statistics, call)
-        pieces = pieces_of(call)
+        pieces = pieces_of(call, readers=(statistic.reader for statistic in statistics))
         for piece in pieces:
             try:
                 self._add(statistics, piece)

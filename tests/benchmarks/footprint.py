@@ -18,7 +18,7 @@ def resident_mib(field):
     )
 
 
-_ON_ARRAYS = ("bleu", "roc_auc", "20-curves", "by-group", "Neighbors")
+_ON_ARRAYS = ("bleu", "roc_auc", "20-curves", "by-group", "Neighbors", "seen")
 
 
 def _arrays_for(contender):
@@ -38,6 +38,13 @@ def _arrays_for(contender):
     if contender == "by-group":
         metric = kme.Bootstrap(kme.ByGroup("roc_auc", "group", ["a", "b"]))
         return metric, *binary(200), None, {"group": np.arange(200) % 2}
+    if contender == "seen":  # The sizes of MovieLens-1M.
+        rng = np.random.default_rng(0)
+        items, users = (rng.standard_normal((count, 64), "float32") for count in (4000, 6000))
+        seen = rng.integers(0, 4000, (6000, 2300))
+        seen[np.arange(2300) >= rng.integers(20, 2301, (6000, 1))] = -1
+        metric = kme.Catalog(kme.RecallAtK(10), items, seen="seen")
+        return metric, rng.integers(0, 4000, (6000, 20)), users, None, {"seen": seen}
     return kme.Neighbors(kme.HitRate(10)), *labelled_embeddings()
 
 

@@ -14,6 +14,7 @@ from tests.support.helpers import (
     JIT_MODES,
     Echo,
     assert_close,
+    echo_model,
     framework_kernels,
     in_one_step,
     no_loss,
@@ -176,3 +177,51 @@ def test_equal_embeddings_tie_however_a_product_rounds(monkeypatch):
 
     monkeypatch.setattr(np, "matmul", by_place)
     assert number(kme.Neighbors(kme.HitRate(k=10))(np.arange(300) % 3, np.ones((300, 8)))) == 0
+
+
+def hits_at_5(table, queries, ids, seen=()):
+    scores = queries.astype(float) @ np.asarray(table, float).T
+    for row, own in enumerate(seen):
+        scores[row, own[own >= 0]] = -np.inf
+    right = scores[np.arange(len(ids)), ids]
+    return np.mean(((scores > right[:, None]).sum(axis=1) < 5)[right > -np.inf])
+
+
+def test_a_catalog_is_read_as_it_is_served():
+    rng = np.random.default_rng(0)
+    table = (rng.normal(size=(40, 6)) * rng.lognormal(size=(40, 1))).astype("float32")
+    queries, ids = rng.normal(size=(200, 6)).astype("float32"), rng.integers(0, 40, 200)
+    layer = keras.layers.Embedding(40, 6, weights=[table])
+    metrics = [
+        kme.Catalog(kme.HitRate(5), items, name=f"m{i}") for i, items in enumerate((table, layer))
+    ]
+    model = echo_model((6,), metrics)
+
+    def check():
+        served = keras.ops.convert_to_numpy(layer(np.arange(40)))
+        expected = [hits_at_5(items, queries, ids) for items in (table, served)]
+        assert_close(model.evaluate(queries, ids, 200, verbose=0)[1:], expected)
+        assert_close(
+            [x[0] for x in model.fit(queries, ids, 200, verbose=0).history.values()][1:], expected
+        )
+        return expected
+
+    before = check()
+    table[:] = table[::-1].copy()
+    layer.quantize("int8")
+    assert check()[0] != before[0]
+
+
+def test_long_lists_of_seen_items_are_taken_in_pieces(monkeypatch):
+    monkeypatch.setattr("keras_metrics_ext.retrieval.statistics.catalog._SEEN_AT_A_TIME", 2000)
+    monkeypatch.setattr("keras_metrics_ext.retrieval.statistics.catalog._IDS_AT_A_TIME", 500)
+    rng = np.random.default_rng(0)
+    table, queries = (rng.normal(size=(count, 6)).astype("float32") for count in (40, 60))
+    ids, seen = rng.integers(0, 40, 60), rng.integers(-1, 40, (60, 23)).astype("int32")
+    metric = kme.Catalog(kme.HitRate(5), table, seen="seen")
+    expected = hits_at_5(table, queries, ids, seen)
+    assert_close(kme.evaluate(metric, ids, queries, x={"seen": seen})[metric.name], expected)
+    inputs = {"query": keras.Input((6,)), "seen": keras.Input((23,), dtype="int32")}
+    model = keras.Model(inputs, Echo()(inputs["query"]))
+    model.compile("sgd", no_loss, metrics=[metric], jit_compile=JIT_MODES[-1])
+    assert_close(model.evaluate({"query": queries, "seen": seen}, ids, 60, verbose=0)[1], expected)

@@ -15,12 +15,17 @@ from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
+from keras_metrics_ext.inputs.pieces import numbers_in
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, fits
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.retrieval.faults import BAD_CATALOG_ID
 from keras_metrics_ext.retrieval.readers import Places, placed
 from keras_metrics_ext.retrieval.statistics.similarities import as_factor
+
+# How many numbers the seen items of a batch may take at a time, and how many ids a batch of arrays.
+_SEEN_AT_A_TIME = 2**22
+_IDS_AT_A_TIME = 2**18
 
 
 class Table(Protocol):
@@ -75,6 +80,27 @@ class _Search:
         zeros = ops.zeros_like(bounds, "int32"), ops.zeros((), "int32")
         return backend.loop(-(-total // size), with_piece, zeros)
 
+    def among_seen(self, wanted: Tensor, bounds: Tensor, ids: Tensor, is_real: Tensor) -> Any:
+        """For each bound, how many seen items reach it; and how often each wanted item was seen."""
+        total = ops.shape(ids)[1]
+        queries, columns = bounds.shape
+        size = _SEEN_AT_A_TIME // max((queries or 256) * max(columns or 8, self._table.shape[1]), 1)
+        size = max(min(size, ids.shape[1] or size), 1)
+
+        def with_piece(index: Any, counts: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            places = ops.arange(size, dtype="int32") + index * size
+            own, flags = (
+                ops.take(x, ops.minimum(places, total - 1), axis=1) for x in (ids, is_real)
+            )
+            flags = ops.expand_dims(flags & (places < total), 1)
+            reaches = ops.expand_dims(self.scores_of(own)[0], 1) >= ops.expand_dims(bounds, 2)
+            is_wanted = ops.expand_dims(own, 1) == ops.expand_dims(wanted, 2)
+            found = [ops.cast(backend.count(x & flags, 2), "int32") for x in (reaches, is_wanted)]
+            return counts[0] + found[0], counts[1] + found[1]
+
+        zeros = ops.zeros_like(bounds, "int32"), ops.zeros_like(wanted, "int32")
+        return backend.loop(-(-total // size), with_piece, zeros)
+
 
 @dataclasses.dataclass(frozen=True)
 class CatalogReader(Reader):
@@ -87,6 +113,10 @@ class CatalogReader(Reader):
     seen: str | None
     # Whether to count the items above a tie too, which doubles the comparisons.
     finds_ties: bool
+
+    def most_rows(self, call: Call) -> int | None:
+        columns = [call.y_true, *([] if self.seen is None else [side_column(call.x, self.seen)])]
+        return max(_IDS_AT_A_TIME // max(*map(numbers_in, columns), 1), 1)
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         inputs = Inputs(call.y_true, call.y_pred, call, -1)
@@ -109,12 +139,11 @@ class CatalogReader(Reader):
         seen = None
         if self.seen is not None:
             *seen, stray_seen = self._ids(self._seen_column(call, inputs), table, None)
-            is_seen = ops.expand_dims(wanted, 2) == ops.expand_dims(seen[0], 1)
-            is_real = is_real & ~ops.any(is_seen & ops.expand_dims(seen[1], 1), axis=2)
             strays = strays | stray_seen
-        reducer, faults = inputs.weigh(1, ops.any(is_real, axis=1) | strays)
         search = _Search(ops.cast(inputs.y_pred, backend.dtype_of(table)), table, self.similarity)
-        places, bad_items = self._places(search, wanted, seen)
+        places, is_unseen, bad_items = self._places(search, wanted, seen)
+        is_real = both(is_real, is_unseen)
+        reducer, faults = inputs.weigh(1, ops.any(is_real, axis=1) | strays)
         bad_queries = reducer.count(~(ops.abs(inputs.y_pred) <= FLOAT_MAX))
         faults[BAD_CATALOG_ID] = reducer.count(strays)
         faults[BAD_FEATURE] = as_float(bad_queries) + as_float(bad_items)
@@ -142,18 +171,19 @@ class CatalogReader(Reader):
 
     def _places(
         self, search: _Search, wanted: Tensor, seen: Sequence[Tensor] | None
-    ) -> tuple[Places, Tensor]:
+    ) -> tuple[Places, Tensor | None, Tensor]:
         scores, rounding = search.scores_of(wanted)
         bounds = scores - rounding
         if self.finds_ties:
             bounds = ops.concatenate([bounds, scores + ops.maximum(rounding, 1e-37)], axis=1)
         counts, bad_items = search.count_reaching(bounds)
-        counts = as_float(counts)
+        is_unseen = None
         if seen is not None:
-            reaches = ops.expand_dims(search.scores_of(seen[0])[0], 1) >= ops.expand_dims(bounds, 2)
-            counts = counts - as_float(backend.count(reaches & ops.expand_dims(seen[1], 1), 2))
+            reaching, times_seen = search.among_seen(wanted, bounds, *seen)
+            counts, is_unseen = counts - reaching, times_seen == 0
+        counts = as_float(counts)
         count = ops.shape(wanted)[1]
         end = ops.maximum(counts[:, :count], 1.0)
         above = ops.clip(counts[:, count:], 0.0, INF) if self.finds_ties else end
         above = ops.minimum(above, end - 1.0)
-        return Places(above, end - above, None), bad_items
+        return Places(above, end - above, None), is_unseen, bad_items
