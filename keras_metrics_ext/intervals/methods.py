@@ -128,9 +128,10 @@ class JackknifeT(Method):
         least, greatest = self.limits
         # A subclass, or `zero_division`, may have taken the value out of the usual range.
         limits = self.limits if least - 1e-6 <= evidence.value <= greatest + 1e-6 else ANY_NUMBER
-        # A value rests on the rarer side's examples, but on all clusters that have any.
         is_by_example = evidence.noun == "example"
-        paired = jackknife.buckets if is_by_example else jackknife.filled
+        # In the study, unequal clusters give too many verdicts if each counts as one, and too few
+        # if they count by their weights.
+        paired = jackknife.buckets if is_by_example else (jackknife.filled + jackknife.buckets) / 2
         return {
             "value": evidence.value,
             "limits": limits,

@@ -127,7 +127,11 @@ class Spread(Estimate):
     def _slope_towards(self, sign: int) -> float:
         slope = max(sign * self._slope, sign * self._slope_from_limits())
         # A sample of a heavy tail mostly lacks the rows that carry its mean, and so their skew.
-        return slope if self.is_counted or slope <= 0 else slope + self._outlier_size / 2
+        if self.is_counted or slope <= 0:
+            return slope
+        size = self._outlier_size
+        is_open = self.limits.span == INF and self.variance
+        return slope + max(size / 2, 3 * size**2 / math.sqrt(self.variance) if is_open else 0.0)
 
     def _critical(self, tail: float) -> float:
         if self.is_counted:
