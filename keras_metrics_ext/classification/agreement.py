@@ -83,7 +83,8 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     0.417
 
     References:
-        Cohen (1960), A coefficient of agreement for nominal scales.
+        Cohen (1960), A coefficient of agreement for nominal scales. It has no weights; those
+        are as in scikit-learn's `cohen_kappa_score`.
     """
 
     key = "kappa"

@@ -5,6 +5,7 @@ beside them give a step's running value.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
@@ -36,6 +37,7 @@ from keras_metrics_ext.core.notices import explain_nan, warn_once
 from keras_metrics_ext.core.row_metric import MAX_SAMPLES, explain_lost_rows
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.intervals.estimates import (
@@ -242,6 +244,24 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
 
         found = kept.rows.apply(values, (len(names),) if names else ())
         return Parts(names, found) if names else found
+
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        super()._review(results, state_view)
+        view = state_view.view(self._statistics[0])
+        if state_view.leading or self.class_average(view.layout) != "macro":
+            return
+        if not math.isfinite(results[0].value):  # That has been explained.
+            return
+        scores = isinstance(view, KeptScores) and view.by_parts() or scores_in(view)
+        present = scores.select(self.labels).present
+        names = list(self.names_of(view.layout.num_classes).values())
+        if absent := [name for name, occurs in zip(names, present, strict=True) if not occurs]:
+            message = (
+                f"`{self.name}` is a mean over {len(names) - len(absent):,} of {len(names):,} "
+                f"classes: those with no positive, such as {absent[:5]}, have no curve and are "
+                "skipped. To choose the classes yourself, pass `labels=`."
+            )
+            warn_once(self, "absent", message, UndefinedMetricWarning)
 
     def _on_curves(self) -> Method:
         """The kind of interval that suits a value of the epoch's curves."""

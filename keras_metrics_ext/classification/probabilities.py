@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from keras_metrics_ext.backend import ops
+from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import NAN, Direction, Tensor
 from keras_metrics_ext.classification.averaging import ClassMetric
 from keras_metrics_ext.classification.readers.scores import (
@@ -27,8 +27,6 @@ from keras_metrics_ext.state.statistic import Statistic
 
 # Stands for an infinite loss, which would turn a compensated sum into NaN.
 _ENDLESS = 1e20
-# scikit-learn clips float32 probabilities at their epsilon.
-_MOST_CLIPPED_LOSS = -math.log(np.finfo("float32").eps)
 
 
 class ScoreMetric(ClassMetric):
@@ -68,7 +66,8 @@ class BrierScore(_MeanLoss):
     0.13
 
     References:
-        Brier (1950), Verification of forecasts expressed in terms of probability.
+        Brier (1950), Verification of forecasts expressed in terms of probability. His score sums
+        over both of two classes; ours is half that, as scikit-learn's is.
     """
 
     key = "brier"
@@ -126,7 +125,9 @@ class LogLoss(_MeanLoss):
     key = "log_loss"
 
     def loss(self, batch: Batch) -> Tensor:
-        return _surprise(batch, _ENDLESS if batch.layout.are_logits else _MOST_CLIPPED_LOSS)
+        # scikit-learn clips probabilities at the epsilon of their dtype.
+        most = -math.log(np.finfo(backend.dtype_of(batch.y_pred)).eps)
+        return _surprise(batch, _ENDLESS if batch.layout.are_logits else most)
 
 
 class Perplexity(_MeanLoss):

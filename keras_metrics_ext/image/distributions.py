@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from keras_metrics_ext.backend import backend, on_host, ops
+from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import INF, NAN, Direction, Tensor
 from keras_metrics_ext.core.arguments import CALLABLE, argument
 from keras_metrics_ext.core.keys import Result
@@ -19,6 +19,7 @@ from keras_metrics_ext.image.covariances import CovarianceStatistic, FeatureRows
 from keras_metrics_ext.image.feature_reader import FeatureReader
 from keras_metrics_ext.inputs.batch import Layout, Reader
 from keras_metrics_ext.inputs.containers import is_tensor
+from keras_metrics_ext.inputs.pieces import in_batches, numbers_in
 from keras_metrics_ext.intervals.estimates import FROM_ZERO
 from keras_metrics_ext.intervals.methods import Impossible, Method
 from keras_metrics_ext.state.rows import Repeats, Rows
@@ -27,6 +28,8 @@ from keras_metrics_ext.state.step import models_weights
 from keras_metrics_ext.state.view import StateView
 
 _ROWS_AT_A_TIME = 1024
+# Of the inputs to `features`.
+_NUMBERS_AT_A_TIME = 2**20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +39,14 @@ class _Extractor:
     @on_host(False)
     def __call__(self, examples: Any) -> Any:
         with models_weights():
-            return self.features(examples if is_tensor(examples) else np.asarray(examples))
+            if is_tensor(examples):
+                return self.features(examples)
+            examples = np.asarray(examples)
+            size = max(_NUMBERS_AT_A_TIME // max(numbers_in(examples), 1), 1)
+            if len(examples) <= size:
+                return self.features(examples)
+            parts = (self.features(part) for (part,) in in_batches(size, examples))
+            return np.concatenate(list(map(device.to_numpy, parts)))
 
 
 class _DistributionMetric(HoldsCode, DataMetric):

@@ -18,3 +18,9 @@ OTHER_SCALE = ConventionHint(
     "got predictions far beyond the images' range. If they are bytes and the true images are "
     "not, divide them by 255 with `Transformed`."
 )
+
+
+TWO_SCALES = ConventionHint(
+    "got examples from 0 to 255 on one side, and within 1 of 0 on the other. Bring both to the "
+    "scale that `features` takes, for example by dividing the first by 255."
+)

@@ -6,8 +6,10 @@ from typing import Any
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.image.faults import TWO_SCALES
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import BAD_FEATURE
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import Reducer
@@ -17,6 +19,22 @@ from keras_metrics_ext.inputs.shapes import as_float, fits
 def _padded(x: Tensor, length: int) -> Tensor:
     filler = ops.zeros((length - x.shape[0], *x.shape[1:]), backend.dtype_of(x))
     return ops.concatenate([x, filler], axis=0)
+
+
+def _vote_on_scales(*sides: Any) -> Tensor | None:
+    """Above 0 if one side's examples are bytes and the other's lie within 1 of 0."""
+    try:
+        tensors = [ops.reshape(as_tensor(side), (-1,)) for side in sides]
+    except Unreadable:  # `features` takes something else, such as text.
+        return None
+    if any(x.shape[0] == 0 for x in tensors):
+        return None
+    # NumPy takes bytes as they are, which spares a copy.
+    tensors = tensors if backend.is_host else list(map(as_float, tensors))
+    ends = [(as_float(ops.min(x, axis=0)), as_float(ops.max(x, axis=0))) for x in tensors]
+    are_bytes = [(low >= 0) & (high >= 64) & (high <= 255) for low, high in ends]
+    are_small = [(low >= -1.1) & (high <= 1.1) for low, high in ends]
+    return as_float((are_bytes[0] & are_small[1]) | (are_bytes[1] & are_small[0])) - 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +49,8 @@ class FeatureReader(Reader):
         sides = call.y_true, call.y_pred
         if self.extract:
             sides = self.extract(call.y_true), self.extract(call.y_pred)
-        return self.read(Inputs(*sides, call, -1))
+        batch = self.read(Inputs(*sides, call, -1))
+        return batch.changed(hints={TWO_SCALES: _vote_on_scales(call.y_true, call.y_pred)})
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

@@ -1,6 +1,6 @@
 """What can be wrong with this field's input, and how to mend it."""
 
-from keras_metrics_ext.inputs.faults import InvalidInput
+from keras_metrics_ext.inputs.faults import ConventionHint, InvalidInput
 
 OUT_OF_DOMAIN = InvalidInput(
     "targets or predictions outside the range that the formula is defined on",
@@ -8,8 +8,15 @@ OUT_OF_DOMAIN = InvalidInput(
     "with a softplus activation.",
 )
 BAD_SCALE = InvalidInput(
-    "scales that are NaN or not above 0", "A constant series has no naive error."
+    "scales that are NaN or negative", "A scale is the naive forecast's mean absolute error."
 )
 ZERO_TARGET = InvalidInput(
     "targets of 0", "Use `wape` or `smape`, or skip them with `ignore_class=0`."
+)
+
+
+CONSTANT_SERIES = ConventionHint(
+    "skips the series whose scale is 0, as a constant one has no naive error. `by_example` of "
+    "`predictions` names them.",
+    may_be_meant=True,
 )

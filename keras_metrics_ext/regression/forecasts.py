@@ -1,9 +1,12 @@
 """Quantiles, intervals and scaled errors of forecasts."""
 
+from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
+
 from keras_metrics_ext.backend import backend, ops
-from keras_metrics_ext.backend.types import Direction, Tensor
+from keras_metrics_ext.backend.types import FLOAT_MAX, Direction, Tensor
 from keras_metrics_ext.core.arguments import POSITIVE, PROBABILITY, TEXT, argument, either, list_of
 from keras_metrics_ext.core.metric import DataMetric, reader_for
 from keras_metrics_ext.core.notices import warn_once
@@ -12,17 +15,22 @@ from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.core.types import Argument, Numbers
 from keras_metrics_ext.inputs.axes import at_positions
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
-from keras_metrics_ext.inputs.faults import Faults
+from keras_metrics_ext.inputs.faults import Faults, UndefinedMetricWarning
+from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_column
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
 from keras_metrics_ext.intervals.methods import ClopperPearson, Method
 from keras_metrics_ext.regression.errors import MeanOfTerms, pinball
-from keras_metrics_ext.regression.faults import BAD_SCALE, ZERO_TARGET
+from keras_metrics_ext.regression.faults import BAD_SCALE, CONSTANT_SERIES, ZERO_TARGET
 from keras_metrics_ext.regression.readers import QuantileReader
 from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.step import current_step
 
 _LEVELS = list_of(PROBABILITY, "a list of distinct ones", distinct=True)
+# A scale below this share of a series' values is float64's rounding.
+_ROUNDING = 1e-12
+_WHY_SKIPPED = "Their scale is 0, as a constant series has no naive error."
 _QUANTILE_SHAPES = "`y_pred` is `(..., quantiles)`, and `y_true` the same without the last axis."
 
 
@@ -84,8 +92,21 @@ class _OfQuantiles(DataMetric):
         return sums.pooled_mean
 
 
+def _cell_weights(levels: Sequence[float]) -> np.ndarray:
+    """With a mean of 1. The first and the last cell reach to 0 and to 1."""
+    ordered = np.sort(levels)
+    gaps = np.diff(ordered)
+    if np.allclose(gaps, gaps[:1], rtol=0, atol=1e-6):
+        return np.ones(len(levels))
+    cells = np.diff([0, *(ordered[:-1] + gaps / 2), 1])
+    return len(levels) * cells[np.searchsorted(ordered, levels)]
+
+
 class CRPS(_OfQuantiles):
     """The continuous ranked probability score from quantiles: twice their mean pinball loss.
+
+    Evenly spaced levels weigh alike. Others each weigh the cell between the midpoints to their
+    neighbours, so that levels which crowd into a tail do not count for more.
 
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
     >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
@@ -124,7 +145,9 @@ class CRPS(_OfQuantiles):
             warn_once(
                 self, "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
             )
-        return _pinball_terms(batch, levels)
+        terms = _pinball_terms(batch, levels)
+        weights = ops.convert_to_tensor(_cell_weights(levels), backend.float_dtype)
+        return terms._replace(values=[terms.values[0] * weights])
 
     def formula(self, sums: Sums) -> Tensor:
         return 2.0 * sums.pooled_mean
@@ -174,6 +197,9 @@ class IntervalWidth(_OfQuantiles):
 class MASE(MeanOfTerms):
     """The mean of |y_pred - y_true| / scale: below 1 beats the naive forecast that set the scale.
 
+    A series whose scale is 0, as a constant one's is, has no such value. It is skipped, with a
+    warning.
+
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> round(float(mase(y_true, y_pred, scale=2)), 3)
     0.625
@@ -203,14 +229,36 @@ class MASE(MeanOfTerms):
         scales = one_for_each_example(side_column(batch.x, str(self.scale)), str(self.scale), batch)
         return ops.expand_dims(at_positions(batch.reducer.shape, as_float(scales)), 1)
 
+    def _has_scale(self, batch: Batch) -> Tensor:
+        """What rounding leaves of a constant series' naive error is none either."""
+        size = as_float(ops.maximum(ops.abs(batch.y_true), ops.abs(batch.y_pred)))
+        size = ops.where(size <= FLOAT_MAX, size, 0.0)
+        largest = ops.max(batch.reducer.by_example(ops.max(size, axis=1)), axis=1, initial=0.0)
+        floor = _ROUNDING * ops.expand_dims(at_positions(batch.reducer.shape, largest), 1)
+        return ~(ops.abs(self._scales(batch)) <= ops.maximum(floor, 1e-37))
+
     def terms(self, batch: Batch) -> Terms:
-        scale = self._scales(batch) if isinstance(self.scale, str) else self.scale
-        return Terms([as_float(ops.abs(batch.y_pred - batch.y_true)) / scale], batch.known)
+        errors = as_float(ops.abs(batch.y_pred - batch.y_true))
+        if not isinstance(self.scale, str):
+            return Terms([errors / self.scale], batch.known)
+        has_scale = self._has_scale(batch)
+        self._note_skipped(batch, batch.reducer.counted(has_scale, ~has_scale))
+        scales = ops.where(has_scale, self._scales(batch), 1.0)
+        return Terms([errors / scales], both(batch.known, has_scale), skips=True)
+
+    def _note_skipped(self, batch: Batch, is_skipped: Tensor) -> None:
+        """Only on arrays can it tell which rows those are."""
+        if not backend.is_host or current_step():
+            batch.hints[CONSTANT_SERIES] = backend.count(is_skipped)
+        elif len(rows := np.flatnonzero(batch.reducer.by_example(is_skipped).any(axis=(1, 2)))):
+            named = (rows[:10] + batch.first_row).tolist()
+            message = f"`{self.name}` skips the rows {named} of those just given. {_WHY_SKIPPED}"
+            warn_once(self, "constant", message, UndefinedMetricWarning)
 
     def _faults(self, batch: Batch) -> Faults:
         if not isinstance(self.scale, str):
             return {}
-        return {BAD_SCALE: batch.reducer.count_outside(self._scales(batch), 1e-37)}
+        return {BAD_SCALE: batch.reducer.count_outside(self._scales(batch), 0.0)}
 
 
 class MeanAbsolutePercentageError(MeanOfTerms):

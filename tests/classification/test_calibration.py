@@ -49,3 +49,10 @@ def test_net_benefit_and_lift():
     for figure in figures:
         figure.savefig(io.BytesIO())
     pyplot.close("all")
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_probabilities_are_clipped_as_their_dtype_is(dtype):
+    y_true, y_pred = [1, 0, 1], np.array([1e-12, 0.2, 0], dtype)
+    assert_close(kme.log_loss(y_true, y_pred), sk.log_loss(y_true, y_pred))

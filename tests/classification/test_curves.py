@@ -1,5 +1,6 @@
 """Areas and curves on awkward scores."""
 
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -100,3 +101,17 @@ def test_one_sided_average_precision():
     assert_close(
         kme.average_precision([[1, 0], [0, 0]], [[0.7, 0.2], [0.1, 0.4]], task="multilabel"), 1
     )
+
+
+@pytest.mark.any_backend
+def test_a_label_with_no_positives_is_skipped_and_said():
+    y_true, y_pred = (x.copy() for x in DATA["multilabel"])
+    y_true[:, 1] = 0
+    others = [0, *range(2, y_true.shape[1])]
+    expected = sk.average_precision_score(y_true[:, others], y_pred[:, others])
+    with pytest.warns(kme.UndefinedMetricWarning, match=r"no positive, such as \['1'\].*`labels=`"):
+        assert_close(kme.average_precision(y_true, y_pred, task="multilabel"), expected)
+    with warnings.catch_warnings(action="error"):
+        assert_close(
+            kme.average_precision(y_true, y_pred, task="multilabel", labels=others), expected
+        )

@@ -86,3 +86,25 @@ def test_a_custom_test_step():
     model.compile(jit_compile=JIT_MODES[-1])
     logs = model.evaluate(GENERATED, REAL, verbose=0, return_dict=True)
     assert_close(logs, [REFERENCES[key](REAL, GENERATED + 1, None) for key in ("fid", "kid")])
+
+
+@pytest.mark.any_backend
+def test_sides_of_unequal_counts_reach_the_network_in_pieces():
+    rng, sizes = np.random.default_rng(0), []
+    real, generated = rng.random((700, 64, 64), "float32"), rng.random((300, 64, 64), "float32")
+
+    def features(images):
+        sizes.append(len(images))
+        return images[:, 0, :1]
+
+    a, b = real[:, 0, 0].astype(float), generated[:, 0, 0].astype(float)
+    expected = (a.mean() - b.mean()) ** 2 + (a.std(ddof=1) - b.std(ddof=1)) ** 2
+    assert_close(kme.fid(real, generated, features=features), expected)
+    assert max(sizes) <= 256 and sum(sizes) == 1000
+
+
+@pytest.mark.any_backend
+def test_features_of_width_4096_fit():
+    metric = kme.FrechetDistance()
+    metric.update_state(*np.random.default_rng(0).random((2, 2, 4096), "float32"))
+    assert metric.variables[0].shape[-1] == 4096

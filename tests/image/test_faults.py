@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from keras_metrics_ext.image.faults import BAD_PIXEL, DARK_IMAGES, OTHER_SCALE, UPPER_HALF
+from keras_metrics_ext.image.faults import (
+    BAD_PIXEL,
+    DARK_IMAGES,
+    OTHER_SCALE,
+    TWO_SCALES,
+    UPPER_HALF,
+)
 from tests.support.advice import Given, assert_that_the_advice_works, every_finding_of, row
 
 IMAGES = np.random.default_rng(0).random((2, 12, 12, 1)) * 0.9
@@ -14,7 +20,9 @@ NOISY = IMAGES + 0.05
 PSNR = 10 * np.log10(1 / 0.05**2)
 
 
+BYTES = np.array([[0.0], [102], [204]])
 ROWS = {
+    TWO_SCALES: row(Given("fid", BYTES, BYTES / 255 + 0.1), "by 255", 0.01, y_true=BYTES / 255),
     BAD_PIXEL: row(
         Given("psnr", 255 * IMAGES, 255 * NOISY), "`max_value=255`", PSNR, max_value=255
     ),

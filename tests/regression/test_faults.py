@@ -2,14 +2,31 @@
 
 import numpy as np
 
-from keras_metrics_ext.regression.faults import BAD_SCALE, OUT_OF_DOMAIN, ZERO_TARGET
+from keras_metrics_ext.inputs.conventions import UNKNOWN
+from keras_metrics_ext.regression.faults import (
+    BAD_SCALE,
+    CONSTANT_SERIES,
+    OUT_OF_DOMAIN,
+    ZERO_TARGET,
+)
 from tests.support.advice import Given, assert_that_the_advice_works, every_finding_of, row
 
 ROWS = {
     OUT_OF_DOMAIN: row(Given("rmsle", [1.0], [-2.0]), "bound the model's output", 0, y_pred=[1.0]),
     BAD_SCALE: row(
-        Given("mase", [1, 2], [3, 2], {"scale": "s", "x": {"s": np.array([2.0, 0])}}),
-        "A constant series",
+        Given("mase", [1, 2], [3, 2], {"scale": "s", "x": {"s": np.array([2.0, -1])}}),
+        "the naive forecast's",
+        0.5,
+        x={"s": np.array([2.0, 1])},
+    ),
+    CONSTANT_SERIES: row(
+        Given(
+            "mase",
+            [1, 2],
+            [3, 2],
+            {"scale": "s", "x": {"s": np.array([2.0, 0])}, "said": {"convention": UNKNOWN}},
+        ),
+        "names them",
         1,
         sample_weight=np.array([1, 0]),
     ),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
@@ -46,3 +47,21 @@ def test_quantiles_of_a_horizon_and_a_scale_for_each_series():
     )
     with pytest.warns(kme.InvalidInputWarning, match="1 targets of 0.*`wape`"):
         kme.mape([0, 1], [1, 1])
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("residue", [0.0, 2e-16])
+def test_a_constant_series_is_skipped_and_named(residue):
+    y_true, y_pred = np.array([[1.0, 3], [5, 5], [2, 4]]), np.array([[2.0, 3], [5, 6], [2, 8]])
+    with pytest.warns(kme.UndefinedMetricWarning, match=r"skips the rows \[1\]"):
+        value = kme.mase(y_true, y_pred, scale="s", x={"s": np.array([2, residue, 4])})
+    assert_close(value, (0.5 / 2 + 2 / 4) / 2)
+
+
+@pytest.mark.any_backend
+def test_quantiles_that_crowd_into_a_tail():
+    levels = np.r_[np.arange(49, 5, -1) / 50, np.arange(1, 101) / 1000]
+    y_true = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    y_pred = np.tile(stats.norm.ppf(levels), (2000, 1))
+    # The expected score of a standard normal's own draws is 1 / sqrt(pi).
+    assert_close(kme.crps(y_true, y_pred, alpha=levels), np.pi**-0.5, 0.005)
