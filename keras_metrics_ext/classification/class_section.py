@@ -31,6 +31,7 @@ def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     _, metric, (counts,) = counted
     support = counts.select(None).support
     names = metric.names_of(counts.layout.num_classes)
+    names = {i: name for i, name in names.items() if i != review.shared.get("ignore_class")}
     members = [cls(average=None) for cls in (F1Score, Precision, Recall)]
     models = review.scored(Collection(members)).models
     warn_of_missing_intervals(models.values(), (f"f1/{name}" for name in names.values()))

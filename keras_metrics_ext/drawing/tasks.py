@@ -137,6 +137,10 @@ class PageTask:
         """Its own pictures and tables."""
         return iter(())
 
+    def without_padding(self, review: Any, truth: Any, guess: Any) -> tuple[Any, Any]:
+        """One example's two sides, where only the truth shows which positions count."""
+        return truth, guess
+
     def describe(self, review: Any, example: Any, model: str | None) -> str | None:
         """One example's labels, or a model's prediction, if a cell can hold that."""
         return None

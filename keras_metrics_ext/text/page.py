@@ -101,6 +101,12 @@ class _Tags(PageTask):
         """Most tokens are outside any entity, so their accuracy flatters every tagger."""
         return "entity_f1", "entity_precision", "entity_recall", "accuracy"
 
+    def without_padding(self, review: Review, truth: Any, guess: Any) -> tuple[Any, Any]:
+        if truth.shape[1:] > (1,) or len(truth) != len(guess):
+            return truth, guess
+        counts = truth.ravel() != review.shared.get("ignore_class")
+        return truth[counts], guess[counts]
+
     def describe(self, review: Review, example: Any, model: str | None) -> str | None:
         ids = example.argmax(axis=-1) if example.shape[1:] > (1,) else example.ravel()
         tags = review.shared.get("tags", ())

@@ -60,8 +60,13 @@ def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[s
     for key, column in columns:
         yield str(key), [_text(column[row]) for row in rows]
     last, y_pred = list(review.models.items())[-1]
-    truths = [review.task.describe(review, _example(review.y_true, row), None) for row in rows]
-    guesses = [review.task.describe(review, _example(y_pred, row), last) for row in rows]
+    task = review.task
+    pairs = [
+        task.without_padding(review, _example(review.y_true, row), _example(y_pred, row))
+        for row in rows
+    ]
+    truths = [task.describe(review, truth, None) for truth, _ in pairs]
+    guesses = [task.describe(review, guess, last) for _, guess in pairs]
     if None not in (*truths, *guesses):
         yield "truth", list(map(_text, truths))
         yield f"{last} says", list(map(_text, guesses))
