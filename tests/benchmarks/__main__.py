@@ -12,7 +12,17 @@ BACKENDS = {"tf-graph": "tensorflow", "tf-xla": "tensorflow", "jax": "jax", "tor
 
 
 def run(mode, only):
-    from tests.benchmarks import embeddings, fields, footprint, large_epochs, speed, steps, waiting
+    from tests.benchmarks import (
+        embeddings,
+        fields,
+        footprint,
+        large_epochs,
+        long_runs,
+        machines,
+        speed,
+        steps,
+        waiting,
+    )
 
     print(f"\n{mode}: {steps.versions()}")
     for benchmark in (
@@ -22,6 +32,8 @@ def run(mode, only):
         *embeddings.BENCHMARKS,
         *footprint.BENCHMARKS,
         *large_epochs.BENCHMARKS,
+        *long_runs.BENCHMARKS,
+        *machines.BENCHMARKS,
     ):
         for case, figures in benchmark(mode) if not only or benchmark.__name__ in only else ():
             first = next(iter(figures.values()))

@@ -179,4 +179,26 @@ def verdicts(mode):
     yield "its p-value", {"DeLong": p_value, "ours": found.p_value}
 
 
-BENCHMARKS = [resampling, compiling, nesting, gathering, page, functions, wrappers, verdicts]
+def large_verdict(mode):
+    """`compare` of ROC AUC, against the two areas alone."""
+    if mode != "torch":
+        return
+    y_true, a, b = two_models(np.random.default_rng(0), 200_000, 0.05)
+    calls = {
+        "scikit-learn": lambda: [sk.roc_auc_score(y_true, scores) for scores in (a, b)],
+        "ours": lambda: kme.compare("roc_auc", y_true, a, b),
+    }
+    yield "compare, 200,000 rows", medians(calls, rounds=5)
+
+
+BENCHMARKS = [
+    resampling,
+    compiling,
+    nesting,
+    gathering,
+    page,
+    functions,
+    wrappers,
+    verdicts,
+    large_verdict,
+]

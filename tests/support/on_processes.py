@@ -15,7 +15,7 @@ from tests.support.on_devices import LABELS, SCORES, make_metrics
 CUTS = {"unequal": 30, "empty": 0}
 
 
-def _start(rank, port):
+def start(rank, port):
     if keras.backend.backend() == "torch":
         import torch
 
@@ -48,7 +48,7 @@ def _loader(rank, count):
 
 def run(rank, port, folder):
     rank = int(rank)
-    _start(rank, port)
+    start(rank, port)
     import keras_metrics_ext as kme
     from tests.support.helpers import echo_model
 

@@ -206,6 +206,14 @@ def _heavy_targets(rng, count=100):
     return y_true, y_true + rng.normal(size=count)
 
 
+def _heavy_errors(rng, count=100):
+    """The largest targets are missed by the most, and a sample seldom has them."""
+    y_true = rng.lognormal(size=count)
+    return y_true, y_true**0.7
+
+
+# The mean of the targets' power k is exp(k² / 2).
+_HEAVY_R2 = 1 - np.exp(np.square([2, 1.7, 1.4]) / 2) @ [1, -2, 1] / (np.e * (np.e - 1))
 _PER_QUERY = kme.PerQuery("roc_auc", "query")
 _MEAN_ERROR = np.sqrt(2 / np.pi)
 _IN_TWO = {"by": "group", "groups": ["a", "b"]}
@@ -272,6 +280,7 @@ INTERVALS = [
     Trial("weighted recall of 30", interval("recall", _weighted(decisions(30, 170, 0.9))), 0.9),
     Trial("weighted ROC AUC of 30", interval("roc_auc", _weighted(scores(30, 170, 0.86))), 0.86),
     Trial("R² of log-normal targets", interval("r2", _heavy_targets), 1 - 1 / (np.e * (np.e - 1))),
+    Trial("the same, with errors that grow", interval("r2", _heavy_errors), _HEAVY_R2),
     Trial("macro F1 of 50 classes", interval(kme.F1Score(num_classes=50), _many_classes), 0.7),
 ]
 
