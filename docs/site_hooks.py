@@ -56,6 +56,10 @@ def _methods(item):
     """Those that users call, beyond Keras's own."""
     if item is kme.SumMetric:
         return ["terms", "formula"]
+    if item is kme.InputWrapper:
+        return ["prepare"]
+    if item is kme.Table:
+        return ["to_frame", "to_dict", "to_markdown", "to_latex"]
     if item is kme.Comparison:
         return ["outcome", "parts", "replicates", "verdict"]
     if item is kme.Metric:

@@ -279,6 +279,7 @@ from keras_metrics_ext.wrappers.by_group import ByGroup
 from keras_metrics_ext.wrappers.collection import Collection
 from keras_metrics_ext.wrappers.epoch_metric import EpochMetric
 from keras_metrics_ext.wrappers.formulas import from_ratio
+from keras_metrics_ext.wrappers.input_wrapper import InputWrapper
 from keras_metrics_ext.wrappers.per_example import PerExample
 from keras_metrics_ext.wrappers.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.wrappers.recent import Recent
@@ -335,6 +336,7 @@ __all__ = [
     "FalseOmissionRate",
     "FalsePositiveRate",
     "FalsePositives",
+    "Folds",
     "FowlkesMallows",
     "FrechetDistance",
     "GeometricMean",
@@ -342,6 +344,7 @@ __all__ = [
     "HausdorffDistance",
     "HitRate",
     "Informedness",
+    "InputWrapper",
     "IntervalCoverage",
     "IntervalWidth",
     "InvalidInputWarning",
@@ -394,15 +397,13 @@ __all__ = [
     "RecallAtFPR",
     "RecallAtK",
     "RecallAtPrecision",
+    "Recent",
     "ReliabilityCurve",
     "RootMeanSquaredError",
     "RootMeanSquaredLogError",
     "RougeL",
     "RougeN",
     "Runs",
-    "Recent",
-    "Table",
-    "Folds",
     "SMAPE",
     "SSIM",
     "SequenceAccuracy",
@@ -412,6 +413,7 @@ __all__ = [
     "SpecificityAtSensitivity",
     "SumMetric",
     "SurfaceDice",
+    "Table",
     "Temperature",
     "TensorBoardPlots",
     "Threshold",

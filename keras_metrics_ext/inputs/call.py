@@ -45,6 +45,12 @@ class Call:
     def changed(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
+    def with_tensors(self, y_true: Any, y_pred: Any) -> Self:
+        """The loss speaks of the tensors that it gets, and of nothing made from them."""
+        convention = self.convention if y_pred is self.y_pred else self.convention.of_labels()
+        convention = convention if y_true is self.y_true else convention.of_predictions()
+        return self.changed(y_true=y_true, y_pred=y_pred, convention=convention)
+
     @functools.cached_property
     def fallen_back(self) -> Self:
         """As it is read once a label row has turned out not to be one-hot."""

@@ -79,10 +79,7 @@ class _Transform:
         if self not in call.done:
             y_true = _applied(self.y_true, call.y_true, call.x)
             y_pred = _applied(self.y_pred, call.y_pred, call.x)
-            # The loss speaks of the tensors that it gets, and of nothing made from them.
-            convention = call.convention.of_labels() if self.y_pred else call.convention
-            convention = convention.of_predictions() if self.y_true else convention
-            call.done[self] = call.changed(y_true=y_true, y_pred=y_pred, convention=convention)
+            call.done[self] = call.with_tensors(y_true, y_pred)
         return call.done[self]
 
 

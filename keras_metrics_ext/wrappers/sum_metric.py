@@ -1,8 +1,6 @@
 """A user's own stateful metric, from terms that are summed over the epoch."""
 
 import dataclasses
-import inspect
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
@@ -21,7 +19,7 @@ from keras_metrics_ext.intervals.cases import in_a_mean
 from keras_metrics_ext.intervals.methods import CheckedBootstrap, Method
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.stores import Summed
-from keras_metrics_ext.wrappers.users_code import call_users, register_users, variant_of
+from keras_metrics_ext.wrappers.users_code import adopt, call_users
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,18 +114,7 @@ class SumMetric(TermMetric):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "key" not in vars(cls):
-            cls.key = re.sub(
-                r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__
-            ).lower()
-        register_users(cls, cls.__module__, cls.__name__)
-        if "<locals>" in cls.__qualname__:
-            fields = {field.name for field in dataclasses.fields(cls)}
-            own = {k: v for k, v in vars(cls).items() if k[0] != "_" and k not in fields}
-            methods = [own.pop(name) for name in list(own) if inspect.isfunction(own[name])]
-            settings = {k: v for k, v in own.items() if k not in ("key", "direction")}
-            variant = variant_of(cls.__qualname__, methods, settings)
-            register_users(cls, cls.__module__, cls.__name__ + variant)
+        adopt(cls)
 
     def terms(self, y_true: Tensor, y_pred: Tensor) -> Mapping[str, Any]:
         """From `(positions, columns)` tensors, each position's terms by name.

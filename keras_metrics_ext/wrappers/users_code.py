@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import inspect
 import pathlib
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
@@ -100,3 +102,19 @@ def one_number(function: Callable[..., Any], *arrays: np.ndarray, **options: Any
     if value.size != 1 or value.dtype == object:
         raise ValueError(f"it must return one number. Received: {value!r:.80}")
     return float(value.item())
+
+
+def adopt(cls: Any) -> None:
+    """Give a user's subclass a key from its name, and make it loadable."""
+    if "key" not in vars(cls):
+        cls.key = re.sub(
+            r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", cls.__name__
+        ).lower()
+    register_users(cls, cls.__module__, cls.__name__)
+    if "<locals>" in cls.__qualname__:
+        fields = {field.name for field in dataclasses.fields(cls)}
+        own = {k: v for k, v in vars(cls).items() if k[0] != "_" and k not in fields}
+        methods = [own.pop(name) for name in list(own) if inspect.isfunction(own[name])]
+        settings = {k: v for k, v in own.items() if k not in ("key", "direction")}
+        variant = variant_of(cls.__qualname__, methods, settings)
+        register_users(cls, cls.__module__, cls.__name__ + variant)

@@ -1,5 +1,6 @@
 """What a user would define in a module of their own."""
 
+import keras
 from keras import ops
 
 import keras_metrics_ext as kme
@@ -65,3 +66,15 @@ def doubled(y):
 
 def worst_error(y_true, y_pred):
     return abs(y_true - y_pred).max()
+
+
+class Unchanged(kme.InputWrapper):
+    def prepare(self, y_true, y_pred, sample_weight, x):
+        return y_true, y_pred, sample_weight
+
+
+class Rebalanced(kme.InputWrapper):
+    factor: float = 2.0
+
+    def prepare(self, y_true, y_pred, sample_weight, x):
+        return y_true, y_pred, 1 + (self.factor - 1) * keras.ops.cast(y_true, "float32")

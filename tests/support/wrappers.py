@@ -10,7 +10,7 @@ from keras_metrics_ext.core import registry
 from tests.support.cases import REFERENCES, Case
 from tests.support.data import DATA, ITEMS, TAGS, N
 from tests.support.embedding_references import catalog, neighbors
-from tests.support.users_module import doubled
+from tests.support.users_module import Unchanged, doubled
 
 GROUP_IDS = np.arange(N) % 3
 QUERY_IDS = 10**9 + np.arange(N) * 7 % 11
@@ -103,6 +103,8 @@ def _around(case):
     yield wrapped("ByGroup", _by_group, _grouped)
     if not any(statistic.keeps_rows for statistic in case.metric()._statistics):
         yield wrapped("Recent", lambda m: kme.Recent(m, 20, name=m.name), _plain)
+    if case.key in ("f1", "roc_auc"):
+        yield wrapped("InputWrapper", Unchanged, _plain)
     yield wrapped("Bootstrap-ByGroup", lambda m: _resampled(_by_group(m)), _grouped)
     yield wrapped(
         "Collection-ValidationOnly-Transformed",
