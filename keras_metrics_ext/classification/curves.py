@@ -254,10 +254,12 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
             return
         scores = isinstance(view, KeptScores) and view.by_parts() or scores_in(view)
         present = scores.select(self.labels).present
-        names = list(self.names_of(view.layout.num_classes).values())
-        if absent := [name for name, occurs in zip(names, present, strict=True) if not occurs]:
+        names = self.names_of(view.layout.num_classes)
+        occurring = zip(names.items(), present, strict=True)
+        padding = view.layout.padding
+        if absent := [name for (i, name), occurs in occurring if not occurs and i != padding]:
             message = (
-                f"`{self.name}` is a mean over {len(names) - len(absent):,} of {len(names):,} "
+                f"`{self.name}` is a mean over {np.count_nonzero(present):,} of {len(names):,} "
                 f"classes: those with no positive, such as {absent[:5]}, have no curve and are "
                 "skipped. To choose the classes yourself, pass `labels=`."
             )

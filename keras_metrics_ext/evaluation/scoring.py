@@ -83,7 +83,17 @@ def _limits_of(metric: Metric, key: str, role: Role) -> Limits:
 
 
 @on_host()
-def across_folds(metric: Metric, data: Data, y_pred: Any, folds: Folding) -> Run:
+def across_folds(metric: Metric, data: Data, y_pred: Any, design: Design, folds: Folding) -> Run:
+    @functools.cache
+    @on_host()
+    def all_rows() -> Scored:
+        plain = dataclasses.replace(design, folds=None, replicates=min(design.replicates, 200))
+        with warnings.catch_warnings(action="ignore"):  # The folds have given them.
+            return scored(lambda _: metric, data, {None: [y_pred]}, plain).first
+
+    def pooled(name: str) -> Estimate:
+        return all_rows().estimates[name]
+
     count = length_of(data.y_true)
     by_fold = []
     for rows in folds.rows:
@@ -96,7 +106,10 @@ def across_folds(metric: Metric, data: Data, y_pred: Any, folds: Folding) -> Run
         limits = _limits_of(metric, name, key.role)
         is_within = all(limits.least <= value <= limits.greatest for value in own_values)
         estimates[name] = AcrossFolds(
-            own_values, folds.test_share, limits if is_within else ANY_NUMBER
+            own_values,
+            folds.test_share,
+            limits if is_within else ANY_NUMBER,
+            functools.partial(pooled, name),
         )
     return Run(keys, estimates, lambda: dict.fromkeys(keys, np.empty(0)))
 
@@ -197,7 +210,9 @@ def scored(
     _check_runs(models, design)
     if folds := design.folds:
         found = {
-            name: Scored([across_folds(metric_of(name), data, y, folds) for y in runs], runs)
+            name: Scored(
+                [across_folds(metric_of(name), data, y, design, folds) for y in runs], runs
+            )
             for name, runs in models.items()
         }
         return Scores(design, found)

@@ -40,6 +40,8 @@ class Layout:
 
     # What turns scores into probabilities. Nothing does for a margin, but it ranks as a logit.
     link: Link = dataclasses.field(default=None, compare=False)
+    # The class id that stands for padding, and so never occurs.
+    padding: int | None = dataclasses.field(default=None, compare=False)
     # Whether batches with other numbers of classes were folded into this one.
     is_folded: bool = dataclasses.field(default=False, compare=False)
 

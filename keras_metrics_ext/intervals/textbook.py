@@ -1,8 +1,9 @@
 """Published methods, exactly as published, for a reviewer who asks for one by name."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import numpy as np
@@ -85,6 +86,8 @@ class AcrossFolds(Estimate):
         values: Each fold's.
         test_share: How many rows a fold tests on, over how many it trains on.
         limits: Those of the metric.
+        pooled: Gives the estimate from all folds' rows together. A few folds may agree by chance,
+            so one model's interval reaches at least as far as that one's.
 
     References:
         Nadeau and Bengio (2003), Inference for the generalization error.
@@ -92,15 +95,27 @@ class AcrossFolds(Estimate):
 
     method = "corrected resampled t test (Nadeau and Bengio, 2003)"
 
-    def __init__(self, values: Sequence[float], test_share: float, limits: Limits) -> None:
+    def __init__(
+        self,
+        values: Sequence[float],
+        test_share: float,
+        limits: Limits,
+        pooled: Callable[[], Estimate] | None = None,
+    ) -> None:
+        self._pooled = pooled
         self.values = np.array(values, "float64")
         self.value = float(self.values.mean())
         self.test_share = test_share
         self.limits = limits
 
+    @functools.cached_property
+    def _floor(self) -> Estimate | None:
+        pooled = self._pooled and self._pooled()
+        return pooled if pooled and not pooled.obstacle and math.isfinite(pooled.value) else None
+
     @property
     def obstacle(self) -> str | None:
-        if np.ptp(self.values) <= 1e-12 * abs(self.value):
+        if np.ptp(self.values) <= 1e-12 * abs(self.value) and not self._floor:
             return f"all {len(self.values)} folds give the same, which shows no spread"
         return None
 
@@ -108,7 +123,8 @@ class AcrossFolds(Estimate):
         count = len(self.values)
         variance = (1 / count + self.test_share) * self.values.var(ddof=1)
         distance = quantiles.student(tail, count - 1) * math.sqrt(variance)
-        return distance, distance
+        below, above = self._floor.distances(tail) if self._floor else (0.0, 0.0)
+        return max(distance, below), max(distance, above)
 
     def minus(self, other: Estimate, differing: float = INF) -> Estimate:
         values = self.values - cast(AcrossFolds, other).values
@@ -116,7 +132,7 @@ class AcrossFolds(Estimate):
 
     def averaged_with(self, others: Sequence[Estimate]) -> Estimate:
         values = np.mean([cast(AcrossFolds, each).values for each in (self, *others)], axis=0)
-        return AcrossFolds(values.tolist(), self.test_share, self.limits)
+        return AcrossFolds(values.tolist(), self.test_share, self.limits, self._pooled)
 
 
 def holm(p_values: Sequence[float], level: float) -> tuple[list[float], list[int]]:

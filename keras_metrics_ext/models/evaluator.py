@@ -80,6 +80,11 @@ class Evaluator(AddsLogs):
         collections = self._scorer.collections
         self.metrics: Any = collections if isinstance(data, Mapping) else collections[None]
         self.history: dict[str, list[Any]] = {"step": []}
+        self._clock: Clock | None = None
+        self._meeting: Meeting | None = None
+        # With several processes, the weights at the start until it is known who scores them.
+        self._first_weights: list[Any] | None = None
+        self._latest: dict[str, float] = {}
         # Keras need not wait for each step where this only counts them.
         self.async_safe = not (every_steps or at_start)
 
@@ -100,13 +105,10 @@ class Evaluator(AddsLogs):
             callback.set_model(model)
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._clock: Clock | None = None
-        # With several processes, the weights at the start until it is known who scores them.
-        self._first_weights: list[Any] | None = None
-        self._latest: dict[str, float] = {}
+        self._clock, self._first_weights, self._latest = None, None, {}
         processes = other_processes()
         name = fingerprint([self._scorer.keys, self.every, self.every_steps, self.at_start])
-        self._meeting = processes and Meeting(processes, name)
+        self._meeting = Meeting(processes, name) if processes else None
         for callback in self.callbacks:
             callback.set_params({**(self.params or {}), "epochs": None, "steps": None})
             callback.on_train_begin({})
@@ -139,8 +141,9 @@ class Evaluator(AddsLogs):
                 self._refuse_taken(self._latest, {f"val_{key}" for key in logs})
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        step = cast(Clock, self._clock).step
-        if self._latest and self.history["step"][-1] == step:
+        # A loop of the user's own may call nothing but this.
+        step = self._clock.step if self._clock else 0
+        if self._clock and self._latest and self.history["step"][-1] == step:
             values = self._latest
         elif (epoch + 1) % self.every:
             with undisturbed(self.model):

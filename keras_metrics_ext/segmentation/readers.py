@@ -68,21 +68,24 @@ class InstanceReader(Reader):
         pixels, faults = inputs.weigh(self._rank(inputs))
         maps = {}
         strays, unknown = [], []
+        # Whatever is predicted where the truth is void is no fault.
+        checked = None
         for side, given in (("true", inputs.raw_true), ("found", inputs.raw_pred)):
             columns = ops.reshape(given, (-1, 2 if self.classes else 1))
             is_labelled = self._is_labelled(inputs, columns[:, 0])
             if side == "true" and is_labelled is not None:
                 maps["void"] = ops.cast(both(pixels.live, ~is_labelled), "int32")
+                checked = is_labelled
             # Without classes, a predicted id is just a name, even if it is void's.
             counts = both(pixels.live, is_labelled if self.classes or side == "true" else None)
             if self.classes:
                 places = self._places(columns[:, 0])
-                unknown.append(backend.count(both(counts, places == 0)))
+                unknown.append(backend.count(both(both(counts, checked), places == 0)))
                 maps[f"{side} class"] = places if counts is None else ops.where(counts, places, 0)
                 counts = both(counts, (places > 0) & (places <= len(self.things)))
             ids, is_astray = checked_ids(columns[:, -1], 2**31 - 128)
-            strays.append(backend.count(both(counts, is_astray)))
-            maps[side] = ids if counts is None else ops.where(counts, ids, 0)
+            strays.append(backend.count(both(both(counts, checked), is_astray)))
+            maps[side] = ops.where(both(counts, ~is_astray), ids, 0)
         faults[BAD_INSTANCE] = sum(strays)
         faults[UNKNOWN_CLASS] = sum(unknown) if unknown else None
         maps = {name: ops.reshape(own, pixels.shape) for name, own in maps.items()}

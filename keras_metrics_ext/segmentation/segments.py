@@ -99,11 +99,13 @@ def _matches(maps: Mapping[str, Tensor], iou: float, count: int) -> Tensor:
 
 def _votes_on_coded_classes(true: Tensor, found: Tensor) -> Tensor:
     """For each image, whether its ids look like 1000 times a class plus an instance."""
-    ids = ops.concatenate([ops.reshape(x, (ops.shape(x)[0], -1)) for x in (true, found)], axis=1)
+    ids = ops.concatenate([true, found], axis=1)
+    pixels = tuple(range(1, len(ids.shape)))
     is_large = ids >= 1000
-    lowest = ops.min(ops.where(is_large, ids, 2**31 - 1), axis=1) // 1000
-    has_several = ops.max(ids, axis=1) // 1000 > lowest
-    return as_float(has_several) - VETO * as_float(ops.any(is_large & (ids % 1000 >= 100), axis=1))
+    lowest = ops.min(ops.where(is_large, ids, 2**31 - 1), axis=pixels) // 1000
+    has_several = ops.max(ids, axis=pixels) // 1000 > lowest
+    is_plain = ops.any(is_large & (ids % 1000 >= 100), axis=pixels)
+    return as_float(has_several) - VETO * as_float(is_plain)
 
 
 def _table(iou: float, count: int, names: Sequence[str], *tensors: Tensor) -> Tensor:

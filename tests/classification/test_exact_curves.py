@@ -168,7 +168,7 @@ def test_bootstrap_takes_any_function_and_many_classes():
     assert theirs[1] < own[0] < theirs[2]
     # A user's function gets the same resamples, though not the method that is made for areas.
     own, theirs = (
-        kme.compare(m, y_true, y_pred, y_pred[::-1], replicates=30).replicates
+        kme.compare(m, y_true, y_pred, y_pred[::-1], replicates=100).replicates
         for m in ("roc_auc", kme.EpochMetric(sk.roc_auc_score))
     )
     assert_close(own, theirs, 1e-6)

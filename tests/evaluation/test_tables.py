@@ -117,3 +117,9 @@ def test_equal_learners_are_seldom_called_different_and_a_better_one_often():
         for k in ("equal learners", "a better learner")
     )
     assert equal <= stats.binom.isf(1e-3, 100, 0.05) / 100 < better
+
+
+def test_folds_that_agree_by_chance_are_no_surer_than_their_rows():
+    folds = [kme.Predictions([1] * size, [0] + [1] * (size - 1)) for size in (36, 36, 36, 35, 35)]
+    (row,) = kme.Folds(folds).table("recall").to_dict()["rows"]
+    assert_close([row["low"], row["high"]], stats.binomtest(173, 178).proportion_ci(), 1e-4)

@@ -95,7 +95,8 @@ def outputs_for(name):
             yield Output("logits", cls(from_logits=True), layout, False)
         if "ignore_class" in inspect.signature(cls).parameters and layout.logits.shape[-1] > 2:
             for ignored, from_logits in ((0, True), (-100, False)):
-                y_true = np.where(layout.y_true == 0, ignored, layout.y_true)
+                y_true = layout.y_true.copy()
+                y_true.flat[::5] = ignored
                 loss = cls(from_logits=from_logits, ignore_class=ignored)
                 yield Output(
                     "padded", loss, layout._replace(y_true=y_true), not from_logits, ignored

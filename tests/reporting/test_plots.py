@@ -159,7 +159,7 @@ def test_without_matplotlib_the_extra_is_named(monkeypatch):
     for module in ("matplotlib.pyplot", "matplotlib.figure"):
         monkeypatch.setitem(sys.modules, module, None)
     for use in (lambda: kme.plot_history(HISTORY), kme.TensorBoardPlots):
-        with pytest.raises(ImportError, match=r"keras-metrics-ext\[plots\]"):
+        with pytest.raises(ImportError, match="pip install matplotlib"):
             use()
 
 

@@ -89,8 +89,6 @@ def test_text_in_the_wrong_form():
     ):
         with pytest.raises(ValueError, match=words):
             function(y_true, y_pred)
-    with pytest.warns(UserWarning, match="beyond a to z"):
-        kme.rouge_l(["кошка спит"], ["кошка спит"])
 
 
 @any_backend

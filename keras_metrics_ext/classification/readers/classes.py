@@ -139,7 +139,9 @@ class ClassReader(Reader):
 
     def read(self, inputs: Inputs) -> Batch:
         form = self.form(inputs)
-        form = form._replace(layout=form.layout.changed(link=self.link(inputs.convention, form)))
+        link = self.link(inputs.convention, form)
+        padding = self.ignore_class if form.layout.kind == "multiclass" else None
+        form = form._replace(layout=form.layout.changed(link=link, padding=padding))
         columns = ops.shape(inputs.y_pred)[-1] if form.holds is Holds.ROW else 1
         y_pred = ops.reshape(inputs.y_pred, (-1, columns))
         labels = as_float(inputs.y_true)
