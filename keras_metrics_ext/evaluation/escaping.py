@@ -1,9 +1,10 @@
 """Users' text, so that it stays text in each kind of document."""
 
 import html
-import string
+import re
 
-_MARKDOWN = {ord(mark): f"&#{ord(mark)};" for mark in string.punctuation if mark not in ".-"}
+# An underscore inside a word means nothing to Markdown, and nor does a colon before a space.
+_MARKDOWN = re.compile(r"""[!"#$&*+/<=>@[\\\]^`{|}~]|:(?! )|(?<![^\W_])_|_(?![^\W_])""")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     # After a row's end, these would be read as its options.
@@ -26,7 +27,7 @@ def as_html(text: str) -> str:
 
 
 def as_markdown(text: str) -> str:
-    return " ".join(text.splitlines()).translate(_MARKDOWN)
+    return _MARKDOWN.sub(lambda mark: f"&#{ord(mark[0])};", " ".join(text.splitlines()))
 
 
 def as_latex(text: str) -> str:
