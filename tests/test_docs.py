@@ -4,6 +4,7 @@ import contextlib
 import doctest
 import inspect
 import re
+import tomllib
 
 import keras
 import numpy as np
@@ -129,3 +130,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_recipe_without_tensorflow_installs_all_else():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    needed = {re.match(r"[\w-]+", line)[0] for line in project["dependencies"]}
+    (recipe,) = re.findall(
+        r"`pip install ([\w ]+) && pip install --no-deps", PAGES[0].read_text("utf-8")
+    )
+    assert set(recipe.split()) == needed - {"tensorflow"}
