@@ -105,6 +105,7 @@ def test_two_processes_read_one_value(tmp_path):
                 [found["logs"][prefix + key] for key in expected], list(expected.values()), 1e-6
             )
         assert_close(found["objects"], list(expected.values()), 1e-6)
+        assert BACKEND != "torch" or not found["summed at each step"]
         assert found["support"] == len(LABELS)
         assert list(found["joined"].values()) == [LABELS.tolist()] * 3
         assert found["inside"]["step"] == [3, 4, 5, 6, 7]

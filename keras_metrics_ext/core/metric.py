@@ -193,9 +193,11 @@ class Metric(AbstractMetric):
 
     @property
     def variables(self) -> list[keras.Variable]:
+        ours = {id(v): v for v in self._state.variables}
+        every = {id(v): v for v in super().variables} | ours
         # keras_hooks/torch_processes.py says why, and does the joining.
-        ours = [] if torch_distributed() else self._state.variables
-        return list({id(v): v for v in (*super().variables, *ours)}.values())
+        hidden = ours if torch_distributed() else ()
+        return [variable for key, variable in every.items() if key not in hidden]
 
     def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
         if not self.variables:

@@ -69,6 +69,7 @@ def run(rank, port, folder):
     found = {"logs": logs}
     if rank == 0:  # None of this may wait for the other.
         found["alone"] = kme.predictions(model, (SCORES, LABELS), verbose=0).evaluate("f1")["f1"]
+    found["summed at each step"] = sum(len(metric.variables) for metric in metrics)
     found["objects"] = _values(metrics)
     found["support"] = kme.classification_report(metrics[0]).to_dict()["macro avg"]["support"]
     found["joined"] = {
