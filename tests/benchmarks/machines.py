@@ -13,7 +13,6 @@ import numpy as np
 import keras_metrics_ext as kme
 from keras_metrics_ext.evaluation.on_dask import summary_of
 from tests.benchmarks.footprint import resident_mib
-from tests.benchmarks.speed import binary
 from tests.benchmarks.steps import seconds
 from tests.support.helpers import run_python
 from tests.support.on_processes import start
@@ -83,7 +82,8 @@ def dask_workers(mode):
 def _torch_steps(rank, port):
     """Milliseconds for a step with the built-in and with ours, with the epoch's end shared out."""
     start(int(rank), port)
-    y, x = binary(100 * 256)
+    rows = _partition(int(rank))[: 100 * 256]
+    x, y = (rows[[name]].to_numpy("float32") for name in ("score", "label"))
     models = []
     for metric in (keras.metrics.AUC(), kme.ROCAUC()):
         models.append(keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, "sigmoid")]))

@@ -127,12 +127,16 @@ def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, 
     if not keys or not count:
         yield from [((), slice(None))] * bool(count)
         return
-    columns = [key.astype("int64").ravel() - ALL_BUCKETS for key in keys]
-    sizes = [int(column.max()) + 1 for column in columns]
-    ids = np.ravel_multi_index(columns, sizes).astype(np.min_scalar_type(math.prod(sizes)))
+    columns = [key.ravel() for key in keys]
+    sizes = [int(column.max()) + 1 - ALL_BUCKETS for column in columns]
+    # As narrow as can be, for memory and for NumPy's radix sort.
+    ids = np.zeros(count, np.min_scalar_type(math.prod(sizes)))
+    for column, size in zip(columns, sizes, strict=True):
+        ids *= size
+        ids += (column - ALL_BUCKETS).astype(ids.dtype)
     order = np.argsort(ids, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
-        yield tuple(int(column[rows[0]]) + ALL_BUCKETS for column in columns), rows
+        yield tuple(int(column[rows[0]]) for column in columns), rows
 
 
 class Sketch:
