@@ -52,7 +52,7 @@ def seeded():
 
 @pytest.fixture(autouse=True)
 def no_names_left_behind():
-    with mock.patch.dict(keys.claims):
+    with mock.patch.dict(keys.known_keys):
         yield
 
 

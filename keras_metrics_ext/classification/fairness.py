@@ -68,7 +68,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
     def formula(self, *views: Any) -> Any:
         raise NotImplementedError("Its value is made of its members' results.")
 
-    def _blamed(self, state_view: StateView) -> list[tuple[Any, StateView]]:
+    def _metrics_to_warn_of(self, state_view: StateView) -> list[tuple[Any, StateView]]:
         return [(self, state_view)]
 
     def _results(self, state_view: StateView) -> list[Result]:

@@ -103,8 +103,8 @@ class Composite(Metric):
 class Wrapper(Composite):
     """Logs its member's keys, from the statistics that `wrap` makes of the member's.
 
-    One whose statistics have a further axis also gives `_lend`, to merge that axis away for the
-    member's own keys, and `_results` and `_estimates` for the keys that it adds.
+    One whose statistics have a further axis also gives `_members_view`, to merge that axis away for
+    the member's own keys, and `_results` and `_estimates` for the keys that it adds.
     """
 
     if TYPE_CHECKING:
@@ -147,11 +147,11 @@ class Wrapper(Composite):
             summary=statistic.across(snapshot.summary, len(state_view.leading))
         )
 
-    def _lend(self, state_view: StateView) -> StateView:
+    def _members_view(self, state_view: StateView) -> StateView:
         return self._apart(state_view)
 
     def _results(self, state_view: StateView) -> list[Result]:
-        return self.metric._results(self._lend(state_view))
+        return self.metric._results(self._members_view(state_view))
 
     def _estimates(self, resamples: Resamples) -> Estimates:
-        return self.metric._estimates(resamples.through(self._lend))
+        return self.metric._estimates(resamples.through(self._members_view))

@@ -100,7 +100,7 @@ def distinct(owner: str, results: list[Result]) -> list[Result]:
     return results
 
 
-def respelled(result: Result, taken: Container[str]) -> Result:
+def with_free_keys(result: Result, taken: Container[str]) -> Result:
     """The result, with `_group` or `_class` after each of its parts whose key is `taken`."""
     if result.parts is None:
         return result
@@ -121,19 +121,19 @@ def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:
 
 
 # What the metrics made so far say of their keys: a tuner or a CSV log has nothing else to go by.
-# Claims only add up, so no order of making them matters.
-claims: dict[str, frozenset[Key]] = {}
+# They only add up, so no order of making them matters.
+known_keys: dict[str, frozenset[Key]] = {}
 _OWN_DIRECTIONS: dict[str, Direction] = {"gap": "min", "threshold": None}
 
 
-def claim(keys: Mapping[str, Key]) -> None:
+def note_keys(keys: Mapping[str, Key]) -> None:
     for name, key in keys.items():
-        claims[name] = claims.get(name, frozenset()) | {key}
+        known_keys[name] = known_keys.get(name, frozenset()) | {key}
 
 
 def _directions_of(name: str) -> set[Direction]:
-    if name in claims:
-        return {key.direction for key in claims[name]}
+    if name in known_keys:
+        return {key.direction for key in known_keys[name]}
     whole, slash, part = name.rpartition("/")
     if slash:
         found = _directions_of(whole)

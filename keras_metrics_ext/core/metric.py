@@ -33,7 +33,7 @@ from keras_metrics_ext.core.copies import (
 )
 from keras_metrics_ext.core.family import leaves_of, state_to_change
 from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
-from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, claim
+from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, note_keys
 from keras_metrics_ext.core.labels import encoded, given_names, with_matching_columns
 from keras_metrics_ext.core.notices import (
     warn_if_empty,
@@ -89,7 +89,7 @@ class Metric(AbstractMetric):
         self.__dict__["_statistics"] = self.declare()
         for member in self._members():
             member.__dict__["_holder"] = self
-        claim(keys_of(self))
+        note_keys(keys_of(self))
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_argument = name in self.__dataclass_fields__ and name not in ("name", "dtype")

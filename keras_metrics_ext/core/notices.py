@@ -42,7 +42,7 @@ def warn_of_findings(metric: AbstractMetric, state_view: StateView) -> None:
     """One warning for each thing that is wrong, which names the metrics that it made NaN."""
     totals: dict[Finding, float] = {}
     names: dict[Finding, list[str]] = {}
-    for blamed, lent in metric._blamed(state_view):
+    for blamed, lent in metric._metrics_to_warn_of(state_view):
         for statistic in blamed._statistics:
             for kind, total in lent.findings(statistic).items():
                 totals.setdefault(kind, total)

@@ -128,14 +128,16 @@ class AbstractMetric(Declared):
         """They keep no state of their own, and read this metric's."""
         return ()
 
-    def _lend(self, state_view: StateView) -> StateView:
+    def _members_view(self, state_view: StateView) -> StateView:
         """This metric's state, as its members see it."""
         return state_view
 
-    def _blamed(self, state_view: StateView) -> list[tuple["AbstractMetric", StateView]]:
+    def _metrics_to_warn_of(
+        self, state_view: StateView
+    ) -> list[tuple["AbstractMetric", StateView]]:
         """The metrics that a warning about bad input should name, each with its state."""
-        lent = self._lend(state_view)
-        blamed = [pair for member in self._members() for pair in member._blamed(lent)]
+        lent = self._members_view(state_view)
+        blamed = [pair for member in self._members() for pair in member._metrics_to_warn_of(lent)]
         return blamed or [(self, state_view)]
 
     @abc.abstractmethod

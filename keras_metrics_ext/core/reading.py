@@ -17,7 +17,7 @@ def read_state(
 ) -> StateView:
     """The state as this metric sees it, through the metrics that hold it."""
     if holder := metric._holder:
-        return holder._lend(read_state(holder, is_final, is_running, training, falls_back))
+        return holder._members_view(read_state(holder, is_final, is_running, training, falls_back))
     state = metric._state
 
     def fetch(statistic: Statistic) -> Snapshot | None:

@@ -11,7 +11,7 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.functions import value_of
-from keras_metrics_ext.core.keys import Key, claim
+from keras_metrics_ext.core.keys import Key, note_keys
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import as_given
 
@@ -83,7 +83,7 @@ def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
     )
     vars(function).update(metric_class=cls, __signature__=_signature(function, cls, preset))
     _presets[function] = preset
-    claim({key: Key(cls.direction)})
+    note_keys({key: Key(cls.direction)})
     return cast(MetricFunction, function)
 
 

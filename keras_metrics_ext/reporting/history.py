@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.core.keys import Key, Role, claims, find_key, infer_direction
+from keras_metrics_ext.core.keys import Key, Role, find_key, infer_direction, known_keys
 from keras_metrics_ext.drawing.figures import add_legend, colours, drawing, short_names
 from keras_metrics_ext.keras_hooks.compiled import ours_in
 
@@ -62,7 +62,7 @@ def _roles(log: Log, model: Any) -> dict[str, Key]:
 
 
 def _spelt_role(name: str, names: list[str]) -> Role:
-    roles = {key.role for key in claims.get(name, ())}
+    roles = {key.role for key in known_keys.get(name, ())}
     # Another model's interval says nothing of this log, where its value would stand beside it.
     if len(roles) == 1 and Role.INTERVAL_END not in roles:
         return roles.pop()

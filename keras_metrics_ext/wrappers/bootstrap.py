@@ -13,7 +13,7 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.core.arguments import COLUMN, argument, integer, number, one_of, refusal
 from keras_metrics_ext.core.composite import MEMBER, Wrapper
 from keras_metrics_ext.core.family import leaves_of
-from keras_metrics_ext.core.keys import Result, Role, keyed, respelled
+from keras_metrics_ext.core.keys import Result, Role, keyed, with_free_keys
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import saveable
@@ -131,7 +131,7 @@ class Bootstrap(Wrapper):
         resampled = (self.wrap(statistic) for statistic in own if not statistic.stands_in)
         return (*resampled, *(statistic for statistic in own if not statistic.keeps_rows))
 
-    def _lend(self, state_view: StateView) -> StateView:
+    def _members_view(self, state_view: StateView) -> StateView:
         return self.unresampled(state_view)
 
     def unresampled(self, state_view: StateView) -> StateView:
@@ -168,7 +168,7 @@ class Bootstrap(Wrapper):
             _drawn, units.seed, self.replicates, units.buckets, units.all_fit
         )
         return Resamples(
-            plain=dataclasses.replace(self._lend(state_view), is_final=False),
+            plain=dataclasses.replace(self._members_view(state_view), is_final=False),
             left_out=self._resampled(state_view, units.buckets + 1, leaving_out),
             drawn=self._resampled(state_view, self.replicates, drawing),
             units=units,
@@ -199,7 +199,7 @@ class Bootstrap(Wrapper):
             ends = self._running_ends(has_ends, state_view)
         taken = {f"{key}/{end}" for r in has_ends for key in r.keys for end in ("low", "high")}
         results = []
-        for result in (respelled(result, taken) for result in plain):
+        for result in (with_free_keys(result, taken) for result in plain):
             results.append(result)
             if result.role is not Role.THRESHOLD:
                 results.append(result.split(("low", "high"), ends.pop(0), Role.INTERVAL_END))

@@ -17,7 +17,7 @@ from keras_metrics_ext.core.arguments import (
     refusal,
 )
 from keras_metrics_ext.core.composite import MEMBER, Wrapper
-from keras_metrics_ext.core.keys import Result, Role, distinct, respelled
+from keras_metrics_ext.core.keys import Result, Role, distinct, with_free_keys
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.registry import saveable
@@ -104,7 +104,7 @@ class GroupedWrapper(Wrapper):
     def wrap(self, statistic: Statistic) -> Statistic:
         return Grouped.of(statistic, self._grouping)
 
-    def _lend(self, state_view: StateView) -> StateView:
+    def _members_view(self, state_view: StateView) -> StateView:
         return state_view.through(lambda statistic: self._together(state_view, statistic))
 
     def _by_group(self, state_view: StateView) -> StateView:
@@ -169,7 +169,7 @@ class ByGroup(GroupedWrapper):
         taken = self._own_keys(wholes)
         results = []
         for whole, apart in zip(wholes, self._in_groups(state_view), strict=True):
-            groups = respelled(whole.split(self.group_names, apart.value, Role.GROUP), taken)
+            groups = with_free_keys(whole.split(self.group_names, apart.value, Role.GROUP), taken)
             if whole.role is Role.THRESHOLD:
                 results += [whole, groups._replace(role=Role.THRESHOLD)]
                 continue
@@ -193,7 +193,9 @@ class ByGroup(GroupedWrapper):
         taken = self._own_keys(wholes)
         for whole in wholes:
             for key in whole.keys:
-                groups = respelled(Result(key, None, None, Role.GROUP, self.group_names), taken)
+                groups = with_free_keys(
+                    Result(key, None, None, Role.GROUP, self.group_names), taken
+                )
                 for own, estimate in zip(groups.keys, in_groups[key], strict=True):
                     estimates[own] = [estimate]
                 members = self._members_of(in_groups[key])
