@@ -6,6 +6,7 @@ import graphlib
 import re
 
 import keras
+import pytest
 
 import keras_metrics_ext as kme
 from tests.support.helpers import ROOT
@@ -80,6 +81,7 @@ def private_names_in(path):
     return defined, used
 
 
+@pytest.mark.slow
 def test_no_folder_reaches_into_the_private_members_of_another():
     defined, used = collections.defaultdict(set), collections.defaultdict(set)
     for path in PACKAGE.glob("*/**/*.py"):

@@ -49,6 +49,7 @@ def launch(*arguments):
     )
 
 
+@pytest.mark.slow
 def test_two_devices(tmp_path):
     launches = {
         "tensorflow": [["mirrored"]],

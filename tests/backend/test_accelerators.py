@@ -63,6 +63,7 @@ def batch_of(data):
 
 
 @pytest.mark.parametrize("label", STEPS)
+@pytest.mark.slow
 def test_a_step_does_not_stall(label):
     data, make = STEPS[label]
     found = accelerator.stalls(make(), *batch_of(data)) - {getattr(accelerator, "INT32", None)}

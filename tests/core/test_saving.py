@@ -42,6 +42,7 @@ print(json.dumps(reports))
 """
 
 
+@pytest.mark.slow
 def test_models_reload_in_a_new_process(tmp_path):
     own = [
         *(

@@ -44,6 +44,7 @@ WRONG = [
 ]
 
 
+@pytest.mark.slow
 def test_mypy_accepts_what_is_documented_and_rejects_mistakes(tmp_path):
     pytest.importorskip("mypy")
     opening = f"{GIVEN}import keras_metrics_ext as kme\n"

@@ -92,6 +92,7 @@ def test_a_failed_partition_fails_the_call():
         kme.evaluate("f1", LABELS, broken)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     marker = str(tmp_path / "killed")

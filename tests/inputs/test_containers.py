@@ -62,6 +62,7 @@ def test_mixed_precision(policy):
 
 @only_on("tensorflow")
 @pytest.mark.parametrize("jit_compile", [False, True])
+@pytest.mark.slow
 def test_unknown_batch_and_time_axes(jit_compile):
     import tensorflow as tf
 

@@ -249,6 +249,7 @@ def most(share, draws):
 
 @any_backend
 @pytest.mark.parametrize("trial", [*hard_cases.INTERVALS, *hard_cases.EQUAL_MODELS], ids=str)
+@pytest.mark.slow
 def test_hard_cases_hold(trial):
     tally = trial.tally(60)
     assert tally.missed <= most(0.05, 60)
@@ -286,11 +287,12 @@ def test_the_study_has_every_metric_and_wrapper():
     found = {type(m) for each in studied for m in (each, getattr(each, "metric", each))}
     wrappers = {c for c in vars(kme).values() if "metric" in getattr(c, "__dataclass_fields__", ())}
     # The study itself goes through `Bootstrap`, and whole queries are drawn among the hard cases.
-    # `Neighbors` has no interval, and on arrays `Recent` is its member.
+    # `Neighbors` has no interval, and on arrays `Recent` and `InputWrapper` are their members.
     assert {*registry.classes.values(), *wrappers} - found == {
         kme.Bootstrap,
         kme.PerQuery,
         kme.Neighbors,
+        kme.InputWrapper,
         kme.Recent,
     }
 

@@ -31,6 +31,7 @@ def fresh(*arguments, **environment):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them():
     found = fresh("attribute")
     assert len(found["at import"]) <= 3 and found["imported twice"] == []
@@ -38,6 +39,7 @@ def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 
+@pytest.mark.slow
 def test_the_switch_leaves_keras_as_it_is():
     found = fresh("switched_off", KERAS_METRICS_EXT_HOOKS="0")
     assert found["after fit"] == []
@@ -46,12 +48,14 @@ def test_the_switch_leaves_keras_as_it_is():
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 
+@pytest.mark.slow
 def test_an_evaluator_on_a_model_with_none_of_our_metrics():
     found = fresh("evaluator")
     assert_close(found["best"], sk.f1_score(LABELS, SCORES > 0.5), 1e-6)
     assert found["epochs"] == 2 and not found["model is hooked"]
 
 
+@pytest.mark.slow
 def test_a_loaded_model(tmp_path):
     echo_model((1,), ["spearman", kme.F1Score(average=None)]).save(tmp_path / "model.keras")
     expected = sk.f1_score(LABELS, SCORES > 0.5, average=None)
@@ -126,6 +130,7 @@ def true_accuracy(rows=slice(None)):
 
 
 @pytest.mark.parametrize("missing", [*([name] for name in HOOKS), list(HOOKS)], ids="+".join)
+@pytest.mark.slow
 def test_a_fit_with_masks_groups_and_early_stopping_is_right_or_told(missing):
     with without(*missing):
         lost = set(status.missing)

@@ -21,6 +21,7 @@ from tests.support.ways import (
 
 @pytest.mark.parametrize("is_sorted", [False, True])
 @pytest.mark.parametrize("offset", [0, 1e4, 1e5])
+@pytest.mark.slow
 def test_moments_of_targets_far_from_zero(offset, is_sorted):
     rng = np.random.default_rng(0)
     spread = np.sort(rng.normal(size=8192)) if is_sorted else rng.normal(size=8192)

@@ -34,6 +34,7 @@ any_backend = pytest.mark.any_backend
 
 
 @pytest.mark.parametrize("similarity", ["dot", "cosine", "euclidean"])
+@pytest.mark.slow
 def test_a_catalog_equals_brute_force_on_the_host_and_in_a_step(similarity, monkeypatch):
     for kernels in (Portable, type(device)):
         monkeypatch.setattr(kernels, "products_at_a_time", lambda self: 1)

@@ -70,6 +70,7 @@ def test_what_weighs_nothing_has_no_effect(case):
 
 
 @pytest.mark.parametrize("data", dict.fromkeys(case.data for case in WRAPPED))
+@pytest.mark.slow
 def test_compiled_steps_equal_the_reference_and_the_hosts_intervals(data):
     cases = [case for case in NESTED if case.data == data]
     y_true, y_pred = DATA[data]
