@@ -34,8 +34,6 @@ from tests.support.helpers import (
         (kme.ROCAUC, {"max_fpr": 0}),
         (kme.TweedieDeviance, {"power": 0.5}),
         (kme.MeanSquaredError, {"multioutput": "variance_weighted"}),
-        (kme.EntityF1, {"tags": ["O", "PERSON"]}),
-        (kme.EntityF1, {"tags": None}),
         (kme.Bootstrap, {"confidence": 95, "metric": "f1"}),
         (kme.Bootstrap, {"metric": "f2"}),
         (kme.BestThreshold, {"metric": "roc_auc"}),

@@ -58,3 +58,12 @@ def test_boxes_that_are_missing_or_in_another_format():
     assert_close(kme.box_map(y_true, np.zeros((1, 0, 6))), 0)
     with pytest.warns(kme.InvalidInputWarning, match="box_format="):
         kme.box_map(y_true - [0, 0, 50, 50, 0], np.zeros((1, 1, 6)))
+
+
+@pytest.mark.any_backend
+def test_images_stay_paired_where_only_one_model_finds_a_box():
+    y_true, a = DATA["boxes"]
+    b = a.copy()
+    b[0, 0] = [0, 0, 9, 9, 0, 0]  # Scored below all others, in an image that had no box at all.
+    found = kme.compare("box_map", y_true, a, b, replicates=20)
+    assert not found.replicates.any() and found.low < 0 < found.high

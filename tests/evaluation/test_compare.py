@@ -106,15 +106,6 @@ def test_classification_report_of_predictions(y_true, y_pred, options):
 
 
 @pytest.mark.any_backend
-def test_images_stay_paired_where_only_one_model_finds_a_box():
-    y_true, a = DATA["boxes"]
-    b = a.copy()
-    b[0, 0] = [0, 0, 9, 9, 0, 0]  # Scored below all others, in an image that had no box at all.
-    found = kme.compare("box_map", y_true, a, b, replicates=20)
-    assert not found.replicates.any() and found.low < 0 < found.high
-
-
-@pytest.mark.any_backend
 def test_the_replicates_surround_the_difference():
     found = kme.compare("brier", LABELS, 1 - SCORES, SCORES)
     expected = sk.brier_score_loss(LABELS, SCORES) - sk.brier_score_loss(LABELS, 1 - SCORES)

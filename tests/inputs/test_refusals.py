@@ -55,7 +55,6 @@ BAD_VALUES = [
         (kme.top_k_accuracy, (4,), (4, 1), "Accuracy"),
         (kme.mse, (4,), (4, 4), "one target for each"),
         (kme.ndcg, (4,), (4,), "item scores"),
-        (kme.sequence_accuracy, (4,), (4, 3), "positions"),
     ],
 )
 def test_shapes_that_fit_nothing(function, true_shape, pred_shape, fix):

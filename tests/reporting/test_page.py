@@ -17,6 +17,7 @@ from scipy import special
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.core import registry
 from keras_metrics_ext.drawing.overlays import overlay
 from keras_metrics_ext.drawing.page import figures
 from keras_metrics_ext.inputs.pieces import length_of
@@ -156,7 +157,7 @@ TASKS = {
     ),
     "tags": (
         *DATA["tags"],
-        {"metrics": kme.EntityF1(TAGS)},
+        {"metrics": "entity_f1", "tags": TAGS},
         "tags",
         "entity_f1",
         reference("entity_f1", "tags", tags=TAGS),
@@ -221,8 +222,13 @@ TASKS = {
 }
 
 
+def is_installed(key):
+    """A field can be taken out."""
+    return any(key.endswith(known) for known in registry.classes)
+
+
 @pytest.mark.usefixtures("no_pictures")
-@pytest.mark.parametrize("label", TASKS)
+@pytest.mark.parametrize("label", [k for k in TASKS if is_installed(TASKS[k][4])])
 def test_it_suits_its_task(label):
     y_true, y_pred, options, task, key, expected = TASKS[label]
     x = {name: column[: length_of(y_true)] for name, column in X.items()}

@@ -123,3 +123,14 @@ def test_entity_keys_are_types_and_spans_end_with_their_sentence():
 def test_sequence_accuracy_skips_padding_and_empty_sequences():
     y_true = [[1, 2, -1], [1, 2, 0], [-1, -1, -1]]
     assert_close(kme.sequence_accuracy(y_true, np.eye(3)[[[1, 2, 2]] * 3], ignore_class=-1), 0.5)
+
+
+@pytest.mark.parametrize("tags", [["O", "PERSON"], None])
+def test_wrong_tags(tags):
+    with pytest.raises(ValueError, match="Received: tags="):
+        kme.EntityF1(tags=tags)
+
+
+def test_rows_with_no_positions_are_no_sequences():
+    with pytest.raises(ValueError, match=r"positions.*y_true.shape=\(4,\)"):
+        kme.sequence_accuracy(np.zeros(4), np.zeros((4, 3)))
