@@ -38,10 +38,16 @@ def watchers_of_masks(model: Any) -> list[patching.Patch]:
     return [patching.Patch(model, "stateless_call", noting)]
 
 
+def _trace_of(x: Any) -> int:
+    trace = getattr(x, "_trace", None)
+    # JAX 0.4.35 makes a trace object for each operation, and they share a `main`.
+    return id(getattr(trace, "main", trace))
+
+
 def is_out_of_reach(step: Step, data: Any) -> bool:
     """Whether a mask was made inside a `jit` or a loop of the step's own, where it must stay."""
-    traces = {id(getattr(x, "_trace", None)) for x in keras.tree.flatten(data)}
-    return any(id(getattr(output, "_trace", None)) not in traces for output, _ in step.masks)
+    traces = set(map(_trace_of, keras.tree.flatten(data)))
+    return any(_trace_of(output) not in traces for output, _ in step.masks)
 
 
 def blame(entries: Iterable[compiled.Compiled]) -> None:

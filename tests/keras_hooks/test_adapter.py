@@ -35,7 +35,9 @@ def fresh(*arguments, **environment):
 def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them():
     found = fresh("attribute")
     assert len(found["at import"]) <= 3 and found["imported twice"] == []
-    assert 3 < len(found["after fit"]) <= 15
+    # Only older releases have that constructor replaced.
+    usual = [name for name in found["after fit"] if not name.endswith("ModelCheckpoint.__init__")]
+    assert 3 < len(usual) <= 15
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 

@@ -375,7 +375,9 @@ def test_ids_that_jax_would_merge(as_batches):
     def value(queries):
         model = model_with_columns((1,), [kme.PerQuery("mrr", "query")])
         x = {"group": Y, "query": queries, "y_pred": X[:, :1]}
-        return model.evaluate(*[(b for b in [(x, Y)] * 3)] if as_batches else (x, Y), verbose=0)[1]
+        if as_batches:
+            return model.evaluate((batch for batch in [(x, Y)] * 3), steps=3, verbose=0)[1]
+        return model.evaluate(x, Y, verbose=0)[1]
 
     queries = np.arange(96) % 8
     assert_close(value(queries + 2**40), value(queries))
