@@ -26,11 +26,14 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--every-test", action="store_true", help="run `any_backend` tests here too")
+    parser.addoption("--slow", action="store_true", help="run the tests marked `slow` too")
 
 
 def pytest_collection_modifyitems(config, items):
     if keras.backend.backend() != "tensorflow" and not config.getoption("--every-test"):
         items[:] = [item for item in items if not item.get_closest_marker("any_backend")]
+    if not config.getoption("--slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     gc.freeze()  # Or each full collection would walk the frameworks' modules.
 
 
