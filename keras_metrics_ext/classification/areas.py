@@ -104,7 +104,9 @@ class ROCAUC(CurveMetric):
     def _on_curves(self) -> Method:
         # A part of the area ends at a threshold that the data sets.
         return (
-            super()._on_curves() if self.max_fpr else EffectiveWilson(which=RARER_CLASS, worth=3.0)
+            super()._on_curves()
+            if self.max_fpr
+            else EffectiveWilson(which=RARER_CLASS, worth=3.0, has_two_samples=True)
         )
 
     def _is_plain(self) -> bool:

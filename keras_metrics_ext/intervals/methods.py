@@ -246,6 +246,13 @@ class JackknifeScore(JackknifeT):
         return Envelope(known, Limits(*(rare[0] * end for end in self.limits)))
 
 
+def _gain_in_freedom(evidence: Evidence, jackknife: _Jackknife) -> float:
+    """Satterthwaite's degrees of freedom for two samples, over those of the smaller alone."""
+    others = evidence.sample_info.weight - jackknife.cases
+    ratio = min(jackknife.cases / others, 1.0) if others > 0 else 0.0
+    return (1 + ratio) ** 2 / (1 + ratio**3)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EffectiveWilson(JackknifeT):
     """An area under a curve. For ROC AUC its variance is DeLong's."""
@@ -253,6 +260,8 @@ class EffectiveWilson(JackknifeT):
     limits: Limits = UNIT_RANGE
     # How many cases of a plain rate one case of this curve is worth, in theory.
     worth: float = 1.0
+    # Whether the commoner class adds to the variance as the rarer does.
+    has_two_samples: bool = False
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
@@ -260,6 +269,9 @@ class EffectiveWilson(JackknifeT):
         if _is_one_case_each(evidence):
             # Ranks have no outliers, and theory backs the variance while there are few.
             fields["freedom"] += _FREEDOM_OF_RANKS
+            if self.has_two_samples:
+                pooled = fields["paired_freedom"] * _gain_in_freedom(evidence, jackknife)
+                fields["paired_freedom"] = min(pooled, len(jackknife.holds_cases) - 1)
         return Share(
             **fields,
             bias=jackknife.bias(jackknife.changes()[0]),
