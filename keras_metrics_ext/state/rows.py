@@ -186,9 +186,9 @@ class Rows(NamedTuple):
 def joined(parts: Sequence[Rows]) -> Rows:
     """On the host, the rows that count in all parts."""
     parts = [part.counted() for part in parts]
-    if len(parts) == 1:
-        return parts[0]
     if any(part.needed for part in parts):
         return parts[0].none_of(sum(part.needed or len(part.blocks[0]) for part in parts))
-    blocks = tuple(map(np.concatenate, zip(*(part.blocks for part in parts), strict=True)))
+    # An empty part would cost a copy, and may widen the dtypes.
+    held = [part.blocks for part in parts if len(part.blocks[0])] or [parts[0].blocks]
+    blocks = held[0] if len(held) == 1 else tuple(map(np.concatenate, zip(*held, strict=True)))
     return parts[0]._replace(blocks=blocks)

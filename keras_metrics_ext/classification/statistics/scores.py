@@ -309,6 +309,8 @@ class ScoreStatistic(KeepsRows):
             labels = ops.concatenate([ids, batch.reducer.weighted(ops.ones_like(ids))], axis=1)
         else:
             labels = batch.reducer.weighted(as_float(batch.y_true) - 0.5, batch.known)
+        if batch.reducer.weights is None:  # Exact, in half the memory.
+            labels = ops.cast(labels, "float32")
         return Rows.of(batch.reducer, batch.y_pred, labels)._replace(layout=batch.layout)
 
     def view(self, layout: Layout, summary: Rows) -> KeptScores:

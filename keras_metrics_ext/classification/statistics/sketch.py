@@ -7,7 +7,7 @@ error. Points are by rank, so no scale, offset or drift matters, and two summari
 
 import collections
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ _IN_A_TAIL = 2**13
 _LONGEST_TAIL = 16.0
 # Buckets only give an interval's ends, which need far less.
 _IN_ALL_BUCKETS = 2**18
+# Up to so many cells, finding each one's rows in turn takes less time and memory than a sort.
+_FEW_CELLS = 16
 # In the place of a bucket, for the points of all buckets together.
 ALL_BUCKETS = -1
 
@@ -122,6 +124,20 @@ def _sides_of_rows(scores: np.ndarray, signed: np.ndarray, resolution: Resolutio
     return found
 
 
+def _rows_of_each(ids: np.ndarray, size: int) -> Iterable[np.ndarray]:
+    if size <= _FEW_CELLS:
+        return filter(len, (np.flatnonzero(ids == each) for each in range(size)))
+    order = np.argsort(ids, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
+
+
+def _narrowed(weights: np.ndarray) -> np.ndarray:
+    """As float32 where that loses nothing, as with counts of rows."""
+    with np.errstate(over="ignore"):
+        narrow = weights.astype("float32")
+    return narrow if np.array_equal(narrow, weights) else weights
+
+
 def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, ...], Any]]:
     """Each distinct row of `keys`, with an index of the rows that have it."""
     if not keys or not count:
@@ -134,8 +150,7 @@ def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, 
     for column, size in zip(columns, sizes, strict=True):
         ids *= size
         ids += (column - ALL_BUCKETS).astype(ids.dtype)
-    order = np.argsort(ids, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1):
+    for rows in _rows_of_each(ids, math.prod(sizes)):
         yield tuple(int(column[rows[0]]) for column in columns), rows
 
 
@@ -143,15 +158,16 @@ class Sketch:
     """Gathers points for each cell (a true class, a bucket, a group), column and side."""
 
     def __init__(self, like: Rows, curves: int, has_two_tails: bool, by_class: bool) -> None:
-        self._like = like
-        self._width = like.blocks[0].shape[1]
+        self._like = like._replace(blocks=(), live=None)
+        self._width = width = like.blocks[0].shape[1]
         self._is_bucketed = bool(like.axes) and isinstance(like.axes[0], Resampling)
         self._bucket_place = int(by_class)
         self._fine = Resolution(min(_FINEST, max(_IN_ALL // curves, 16)), has_two_tails)
         buckets = like.axes[0].size if self._is_bucketed else 1
         self._coarse = Resolution(max(_IN_ALL_BUCKETS // (curves * buckets), 64), has_two_tails)
         self._points: dict[tuple[int, ...], list[list[list[Points]]]] = collections.defaultdict(
-            lambda: [[[], []] for _ in range(self._width)]
+            # With `self` in it, this would be a cycle that holds memory until a collection.
+            lambda: [[[], []] for _ in range(width)]
         )
 
     def _resolution(self, cell: tuple[int, ...]) -> Resolution:
@@ -185,7 +201,7 @@ class Sketch:
         scores, halves, lows, highs, *keys = rows.blocks
         for cell, own in _cells(keys, len(scores)):
             for place, held in enumerate(self._points[cell]):
-                signed = 2 * halves[own, place]
+                signed = 2 * halves[own, place].astype("float64")
                 for side, is_own in zip(held, (signed < 0, signed > 0), strict=True):
                     values = (x[own, place][is_own] for x in (scores, lows, highs))
                     side.append(Points(next(values), np.abs(signed[is_own]), *values))
@@ -212,6 +228,7 @@ class Sketch:
                 )
                 for block, *values in zip(blocks, *pair, strict=True):
                     block[: sum(map(len, values)), place] = np.concatenate(values)
+            blocks[1] = _narrowed(blocks[1])
             tables.append([*blocks, *(np.full((length, 1), key, "float32") for key in cell)])
         whole = tables[0] if len(tables) == 1 else map(np.concatenate, zip(*tables, strict=True))
-        return self._like._replace(blocks=tuple(whole), live=None, is_condensed=True)
+        return self._like._replace(blocks=tuple(whole), is_condensed=True)
