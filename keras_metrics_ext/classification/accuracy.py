@@ -146,7 +146,9 @@ class BalancedAccuracy(OverallMetric):
     def _method(self, layout: Layout) -> Method:
         if self.adjusted or self.class_average(layout) != "whole":
             return super()._method(layout)
-        return JackknifeScore(self._limits, nudged=self._nudged, common=self._common_recalls)
+        return JackknifeScore(
+            self._limits, nudged=self._nudged, common=self._common_recalls, decided=self._decided
+        )
 
     def _common_recalls(self, counts: Counts) -> np.ndarray:
         return common_part(with_all_classes(counts.recall, counts.layout), counts.support)

@@ -160,7 +160,13 @@ class CountMetric(DecisionMetric, Averaged):
             return JackknifeT(self._limits)
         is_macro = self.class_average(layout) == "macro"
         common = self._common_part if is_macro else None
-        return JackknifeScore(self._limits, nudged=self._nudged, common=common)
+        return JackknifeScore(
+            self._limits, nudged=self._nudged, common=common, decided=self._decided
+        )
+
+    def _decided(self, counts: Counts) -> np.ndarray:
+        """The decisions for each class, weighed so that no two classes stand for each other."""
+        return counts.predicted @ np.sqrt(np.arange(counts.tp.shape[-1])[:, None] + 2)
 
     def _common_part(self, counts: Counts) -> np.ndarray:
         classes = self.resolve(counts.layout)[1]
@@ -206,7 +212,7 @@ class RateMetric(CountMetric):
         is_of_one_class = self.resolve(layout)[0] in ("binary", None)
         # A subclass's own `score` may be no such share.
         is_share = is_of_one_class and type(self).score is RateMetric.score
-        return ClopperPearson() if is_share else super()._method(layout)
+        return ClopperPearson(decided=self._decided) if is_share else super()._method(layout)
 
 
 class UndefinedAsNaN(CountMetric):

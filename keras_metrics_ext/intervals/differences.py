@@ -59,6 +59,8 @@ class PairedT(Estimate):
     usual_flip: float
     # In how many units the models' predictions differ.
     differing: float
+    # In how many their decisions do, where the value counts decisions.
+    discordant: float
     envelope: Envelope | None = None
 
     @property
@@ -108,6 +110,10 @@ class PairedT(Estimate):
         )
         plain = critical * math.sqrt(self._variance)
         to_zero = max(-sign * self.value, 0.0)
+        # A value at a limit shows no variance, so a few decisions would pass for a sure difference.
+        # No p-value of counts may be under the mid-p of a sign test in which all of them agree.
+        if self.is_counted and 2 * tail <= 0.5**self.discordant:
+            plain = max(plain, to_zero)
         if plain < to_zero or critical <= 0:
             return plain
         slope = max(sign * self._slope, 0.0)

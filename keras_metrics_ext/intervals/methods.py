@@ -98,6 +98,14 @@ class _Jackknife:
         return -float(changes.sum()) * (1 - 1 / max(self.buckets, 1.0))
 
 
+def _marks(evidence: Evidence, decided: Measure | None) -> np.ndarray | None:
+    """A number for each bucket, which differs between models that decide differently in it."""
+    if decided is None:
+        return None
+    sums = evidence.measured_left_out(decided)
+    return (sums[0] - sums[1:]) / evidence.sample_info.case_weight
+
+
 def _is_one_case_each(evidence: Evidence, by_example: bool = False) -> bool:
     """Whether each unit is one case, so that the cases are independent."""
     return evidence.noun == "example" and (by_example or not evidence.sample_info.further_positions)
@@ -181,6 +189,8 @@ class ClopperPearson(JackknifeT):
     limits: Limits = UNIT_RANGE
     # Whether a whole example is one case, however many positions it has.
     by_example: bool = False
+    # `decided(*views)`: a sum that each changed decision changes.
+    decided: Measure | None = None
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
@@ -188,7 +198,7 @@ class ClopperPearson(JackknifeT):
         flip = weight / (jackknife.cases + weight)
         fields = self._fields(evidence, jackknife)
         steps = flip * evidence.value, flip * (1 - evidence.value)
-        fields.update(flip=flip, usual_flip=flip, steps=steps)
+        fields.update(flip=flip, usual_flip=flip, steps=steps, marks=_marks(evidence, self.decided))
         is_counted = _is_one_case_each(evidence, self.by_example)
         if is_counted and not evidence.sample_info.weighted_positions:
             return Binomial(
@@ -216,6 +226,8 @@ class JackknifeScore(JackknifeT):
     # For a mean over classes, `common(*views)` as `(..., 2, 1)`: what the classes with enough
     # cases add to it, and the share of the others.
     common: Measure | None = None
+    # As in `ClopperPearson`.
+    decided: Measure | None = None
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
@@ -227,6 +239,7 @@ class JackknifeScore(JackknifeT):
             **_steps_and_flip(*commonest[:4]),
             usual_flip=math.hypot(*_flips(*commonest[:4])) / math.sqrt(2),
             is_counted=_is_one_case_each(evidence),
+            marks=_marks(evidence, self.decided),
             bias=0.0 if is_total else jackknife.bias(jackknife.changes()[0]),
         )
         envelope = self._envelope(evidence, jackknife, usual)

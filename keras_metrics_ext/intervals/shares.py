@@ -36,11 +36,10 @@ class Binomial(Spread):
 
     def minus(self, other: Estimate, differing: float = INF) -> Estimate:
         difference = super().minus(other, differing)
-        if not (isinstance(other, Binomial) and round(other.cases) == round(self.cases) > 1):
+        if not (isinstance(other, Binomial) and round(other.cases) == round(self.cases) > 0):
             return difference
-        if (
-            self.holds_cases != other.holds_cases
-        ).any():  # As for precision, only by chance as many.
+        # As for precision, they may be as many only by chance.
+        if (self.holds_cases != other.holds_cases).any():
             return difference
         return McNemar(difference.value, cast(PairedT, difference).variance, self.cases)
 

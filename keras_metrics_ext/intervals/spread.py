@@ -68,6 +68,8 @@ class Spread(Estimate):
     # How far one changed decision moves it: at most, and as a rule.
     flip: float = 0.0
     usual_flip: float = 0.0
+    # For each bucket, a number that stands for the model's decisions in it.
+    marks: np.ndarray | None = None
     # By how much the value tends to exceed the truth.
     bias: float = 0.0
     envelope: Envelope | None = None
@@ -181,8 +183,14 @@ class Spread(Estimate):
             flip=max(self.flip, other.flip),
             usual_flip=max(self.usual_flip, other.usual_flip),
             differing=differing,
+            discordant=min(differing, self._discordant_with(other)),
             envelope=envelope,
         )
+
+    def _discordant_with(self, other: "Spread") -> float:
+        if self.marks is None or other.marks is None:
+            return INF
+        return int(np.count_nonzero(np.abs(self.marks - other.marks) > 1e-6))
 
     def averaged_with(self, others: Sequence[Estimate]) -> Estimate:
         members = [each for each in (self, *others) if isinstance(each, Spread)]
@@ -196,6 +204,7 @@ class Spread(Estimate):
         return dataclasses.replace(
             Spread(**own),
             envelope=None,
+            marks=None,
             count=min(member.count for member in members),
             value=mean("value"),
             influence=mean("influence"),

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
@@ -66,6 +67,26 @@ def test_equally_good_models_are_told_apart_one_time_in_twenty():
         for seed in range(300)
     ]
     assert 0.02 <= np.mean([trial.p_value < 0.05 for trial in resamples]) <= 0.08
+
+
+@pytest.mark.any_backend
+@pytest.mark.filterwarnings("ignore::keras_metrics_ext.UndefinedMetricWarning")
+@pytest.mark.parametrize("key", ["recall", "f1", "mcc", "balanced_accuracy"])
+@pytest.mark.parametrize("positives", [1, 2, 4, 6])
+def test_a_few_decisions_tell_no_more_than_a_sign_test(key, positives):
+    """One model finds all of a group's positives and the other none. All scores differ."""
+    labels = np.r_[[1] * positives, [0] * 10, [0, 1] * 10]
+    in_group = np.arange(len(labels)) < positives + 10
+    noise = np.random.default_rng(0).uniform(0, 0.4, (2, len(labels)))
+    a, b = noise + 0.6 * np.array([labels * ~in_group, labels * in_group])
+    mid_p = 2 * stats.binom.pmf(0, positives, 0.5) / 2
+    by_group = kme.ByGroup(key, "group", ["rest", "own"])
+    for found in (
+        kme.compare(key, labels[in_group], a[in_group], b[in_group]),
+        kme.compare(by_group, labels, a, b, x={"group": in_group * 1}, key=f"{key}/own"),
+    ):
+        assert found.p_value == pytest.approx(mid_p)
+        assert found.outcome == ("better" if mid_p < 0.05 else "unclear")
 
 
 @pytest.mark.any_backend
