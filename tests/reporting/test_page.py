@@ -224,7 +224,7 @@ TASKS = {
 
 def is_installed(key):
     """A field can be taken out."""
-    return any(key.endswith(known) for known in registry.classes)
+    return re.sub("^(per_query|catalog|neighbors)_", "", key) in registry.classes
 
 
 @pytest.mark.usefixtures("no_pictures")
