@@ -66,20 +66,28 @@ def _reduced(points: Points, resolution: Resolution) -> Points:
     ends = np.cumsum(weights)
     edges = resolution.edges(ends[-1], weights.min())
     starts = _starts(np.searchsorted(ends - weights / 2, edges), len(scores))
-    totals = np.add.reduceat(weights, starts)
-    firsts, lasts = scores[starts], scores[np.append(starts[1:], len(scores)) - 1]
-    means = np.add.reduceat(weights * scores, starts) / totals
-    means = np.where(means == means, np.clip(means, firsts, lasts), firsts).astype(scores.dtype)
-    return Points(
-        means, totals, np.minimum.reduceat(lows, starts), np.maximum.reduceat(highs, starts)
-    )
+    lasts = np.append(starts[1:], len(scores)) - 1
+    # For runs this short, `reduceat` takes four times as long as going by each point's run.
+    runs = np.repeat(np.arange(len(starts)), lasts + 1 - starts)
+    totals = np.bincount(runs, weights)
+    means = np.bincount(runs, weights * scores) / totals
+    firsts, least, greatest = scores[starts], lows[starts], highs[starts]
+    means = np.where(means == means, np.clip(means, firsts, scores[lasts]), firsts)
+    np.minimum.at(least, runs, lows)
+    np.maximum.at(greatest, runs, highs)
+    return Points(means.astype(scores.dtype), totals, least, greatest)
+
+
+def _changes(scores: np.ndarray) -> np.ndarray:
+    return scores[1:] != scores[:-1]
 
 
 def _of_sorted(scores: np.ndarray, weight: float, resolution: Resolution) -> Points:
     """Of scores that all weigh the same, which need only be indexed."""
-    is_new = scores[1:] != scores[:-1]
-    if np.count_nonzero(is_new) < resolution.points:
-        starts = np.flatnonzero(np.append(len(scores) > 0, is_new))
+    # A sample mostly shows that the distinct scores are too many, without a pass over all.
+    samples = (scores[:: max(len(scores) // (2 * resolution.points), 1)], scores)
+    if all(np.count_nonzero(_changes(x)) < resolution.points for x in samples):
+        starts = np.flatnonzero(np.append(len(scores) > 0, _changes(scores)))
     else:
         starts = _starts(resolution.edges(len(scores), 1.0).astype("int64"), len(scores))
     sizes = np.diff(starts, append=len(scores))
@@ -93,7 +101,7 @@ def _merged(parts: Sequence[Points], resolution: Resolution) -> Points:
     order = np.argsort(points.scores, kind="stable")
     scores, weights, lows, highs = (x[order] for x in points)
     # Equal points become one, so that ties stay exact.
-    is_new = (scores[1:] != scores[:-1]) | (lows[1:] != lows[:-1]) | (highs[1:] != highs[:-1])
+    is_new = _changes(scores) | _changes(lows) | _changes(highs)
     starts = np.flatnonzero(np.append(len(scores) > 0, is_new))
     if len(starts) < len(scores):
         weights = np.add.reduceat(weights, starts)
