@@ -54,13 +54,14 @@ class Layout:
         return 2 if self.kind == "binary" else self.width
 
     def changed(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        # Quicker than `dataclasses.replace`, which an eager step would feel.
+        return type(self)(**vars(self) | changes)
 
     def __str__(self) -> str:
         return f"{self.kind} with {self.width} column(s)"
 
 
-@dataclasses.dataclass(slots=True)
+@dataclasses.dataclass
 class Batch:
     """Checked inputs, with samples, tokens or pixels flattened into N positions."""
 
@@ -85,7 +86,7 @@ class Batch:
     contrary_rows: Tensor | None = None
 
     def changed(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        return type(self)(**vars(self) | changes)
 
     def safe_to_differentiate(self) -> Self:
         """The batch with no gradient towards what is left out, where 0 times NaN would be NaN."""
