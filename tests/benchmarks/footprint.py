@@ -113,7 +113,7 @@ def memory(mode):
         ("tokens", ("ours", "built-in")),
         ("2 masks of 128^3", ("hd95",)),
         ("kme.f1 on 900 lengths", ("functions",)),
-        ("Bootstrap(roc_auc), rows of 100", ("8192", "81920")),
+        ("Bootstrap(roc_auc), rows of 100", ("8192",)),
         ("a million items", ("Catalog",)),
         *[("on arrays", _ON_ARRAYS)] * (mode == "torch"),  # NumPy does this work.
     ):

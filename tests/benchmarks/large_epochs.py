@@ -55,6 +55,8 @@ def _model(mode, metrics):
 
 def hundred_million(mode):
     """The errors in millionths, and the peak of memory above the inputs."""
+    # On any backend, Keras imports TensorFlow when it first builds a metric, if it is installed.
+    _model(mode, [keras.metrics.AUC()]).evaluate(Batches(*binary(BATCH)), verbose=0)
     for are_logits in (False, True):
         y_true, scores = _scores(100 * BATCH, are_logits)
         metrics = [cls(from_logits=are_logits) for cls in (kme.ROCAUC, kme.AveragePrecision)]
