@@ -18,6 +18,7 @@ from tests.support.data import DATA, ITEMS, ON_THE_HOST_ONLY
 from tests.support.helpers import Echo, echo_model, model_with_columns
 from tests.support.users_module import (
     PowerError,
+    Rebalanced,
     batch_f1,
     cost,
     doubled,
@@ -63,13 +64,27 @@ def _of_numbers():
     ]
 
 
+def _adapted_layers():
+    y_true, y_pred = DATA["binary"]
+    temperature, threshold = kme.Temperature(), kme.Threshold("f1")
+    temperature.adapt(y_true, y_pred)
+    threshold.adapt(y_true, temperature(y_pred))
+    return [temperature, threshold]
+
+
 def _model(name, shape, metrics):
     if name == "side_columns":
         return model_with_columns(shape, metrics)
-    if name != "soft_loss":
+    losses = {
+        "soft_loss": kme.SoftLoss(kme.Tversky(alpha=0.3)),
+        "keras_strings": "binary_crossentropy",
+        "layers": "mse",
+    }
+    if name not in losses:
         return echo_model(shape, metrics)
-    model = keras.Sequential([keras.Input(shape), Echo()])
-    model.compile("sgd", kme.SoftLoss(kme.Tversky(alpha=0.3)), metrics=metrics)
+    layers = _adapted_layers() if name == "layers" else []
+    model = keras.Sequential([keras.Input(shape), Echo(), *layers])
+    model.compile("sgd", losses[name], metrics=metrics)
     return model
 
 
@@ -103,6 +118,9 @@ def _models():
     yield "retrieval", "embeddings", [kme.Catalog(kme.NDCG(4), ITEMS), kme.Neighbors("hit_rate")]
     yield "logits", "binary", [kme.F1Score(from_logits=True), kme.LogLoss(from_logits=True)]
     yield "soft_loss", "binary", [kme.dice]
+    yield "keras_strings", "binary", ["accuracy", "precision", "recall", "auc", "f1_score", "mcc"]
+    yield "wrappers", "binary", [kme.Recent("f1", steps=5), Rebalanced("precision", factor=3.0)]
+    yield "layers", "binary", ["f1"]
     yield "unusable", None, unusable
 
 
