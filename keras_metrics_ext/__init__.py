@@ -151,7 +151,7 @@ from keras_metrics_ext.evaluation.table import Table
 from keras_metrics_ext.image.distributions import FrechetDistance, KernelDistance, fid, kid
 from keras_metrics_ext.image.quality import PSNR, SSIM, psnr, ssim
 from keras_metrics_ext.inputs.faults import InvalidInputWarning, UndefinedMetricWarning
-from keras_metrics_ext.keras_hooks.adapter import install as _install_hooks
+from keras_metrics_ext.keras_hooks.install import install as _install_hooks
 from keras_metrics_ext.models.adaptation import Adaptation
 from keras_metrics_ext.models.evaluator import Evaluator
 from keras_metrics_ext.models.folds import Folds

@@ -53,6 +53,15 @@ def _write_in_place(buffer: Tensor, rows: Tensor, start: Tensor) -> Tensor:
     return jax.lax.dynamic_update_slice_in_dim(buffer, rows, start, 0)
 
 
+def _is_cast_or_reshape(equation: Any) -> bool:
+    name = equation.primitive.name
+    if name == "broadcast_in_dim":  # `expand_dims` is one, and adds no entries.
+        return equation.invars[0].aval.size == equation.outvars[0].aval.size
+    if name in ("jit", "pjit"):
+        return equation.params["name"] in ("ravel", "_squeeze")
+    return name in ("convert_element_type", "reshape", "squeeze", "stop_gradient", "copy")
+
+
 def local_copy(x: Tensor) -> Tensor:
     """Of an array that every device holds whole, so that using it involves no other process."""
     is_spread = isinstance(x, jax.Array) and len(x.devices()) > 1 and x.is_fully_replicated
@@ -77,6 +86,19 @@ class OnJax(Portable):
             if (inner := getattr(x, "primal", None)) is None and (inner := x.full_lower()) is x:
                 break
             x = inner
+        return x
+
+    def origin_of(self, x: Tensor) -> Any:
+        x = self.primal_of(x)
+        frame = getattr(getattr(x, "_trace", None), "frame", None)
+        if hasattr(frame, "tracer_to_var"):  # Older releases keep the history in the trace.
+            variable = frame.tracer_to_var.get(id(x), x)
+            for equation in reversed(frame.eqns):
+                if variable in equation.outvars and _is_cast_or_reshape(equation):
+                    variable = equation.invars[0]
+            return variable
+        while (equation := getattr(x, "parent", None)) and _is_cast_or_reshape(equation):
+            x = equation.in_tracers[0]
         return x
 
     def call_host(

@@ -17,6 +17,9 @@ from keras_metrics_ext.backend.types import Tensor
 # TensorFlow's own bincount keeps the bins once for each thread.
 _MOST_BINS = 2**16
 _MANY_FLAGS = 2**17
+_CASTS_AND_RESHAPES = {
+    *("Cast", "Reshape", "Squeeze", "ExpandDims", "Identity", "StopGradient", "EnsureShape")
+}
 
 
 def _on_tpu() -> bool:
@@ -141,6 +144,11 @@ class OnTensorFlow(Portable):
 
         return watched(value, self.to_tensor(source))
 
+    def origin_of(self, x: Tensor) -> Any:
+        while tf.is_symbolic_tensor(x) and x.op.type in _CASTS_AND_RESHAPES:
+            x = x.op.inputs[0]
+        return x
+
     def is_ragged(self, x: Any) -> bool:
         return isinstance(x, tf.RaggedTensor)
 
@@ -248,7 +256,7 @@ class OnTensorFlow(Portable):
             return count()
         if self.is_small(x):
             return tf.reduce_sum(tf.where((x >= low) & (x <= high), 0.0, 1.0))
-        if low == 0 and x.dtype == tf.float32 and not _in_xla():
+        if -1 < low <= 0 and x.dtype == tf.float32 and not _in_xla():
             # As unsigned integers, NaN and negative floats lie above all others.
             top = tf.reduce_max(tf.bitcast(x, tf.uint32))
             return tf.cond(top <= np.float32(high).view("uint32"), lambda: 0, count)

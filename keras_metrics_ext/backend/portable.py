@@ -138,6 +138,27 @@ class Portable:
         """The object that `x` is outside any gradient, to tell two tensors by their identity."""
         return x
 
+    def origin_of(self, x: Tensor) -> Any:
+        """Follow a traced tensor back through casts and reshapes. Compare results by `is`."""
+        return x
+
+    def holds_same_numbers(self, first: Any, second: Any) -> bool:
+        """Return whether two tensors differ by no more than casts and reshapes."""
+        if first is second:
+            return True
+        if not (ops.is_tensor(first) and ops.is_tensor(second)):
+            return False
+        if not (self.is_concrete(first) and self.is_concrete(second)):
+            return self.origin_of(first) is self.origin_of(second)
+        # Eager tensors have no history, so their values are compared in the coarser precision.
+        dtypes = {self.dtype_of(first), self.dtype_of(second)}
+        is_numeric = not any("string" in dtype for dtype in dtypes) and None not in first.shape
+        if not is_numeric or math.prod(first.shape) != math.prod(second.shape):
+            return False
+        dtype = next((half for half in ("bfloat16", "float16") if half in dtypes), "float32")
+        a, b = (ops.reshape(ops.cast(self.to_tensor(x), dtype), (-1,)) for x in (first, second))
+        return bool(ops.all((a == b) | ((a != a) & (b != b))))
+
     # Variables
 
     def replica_count(self) -> int:

@@ -14,6 +14,8 @@ import keras
 
 # torch's store takes at most 8 MiB under a key, and JAX's client 4.
 _CHUNK = 2**21
+# How many seconds to wait for the others, once they are known to be working on their results.
+PATIENCE = 3600.0
 
 
 class Processes(abc.ABC):

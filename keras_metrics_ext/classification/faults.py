@@ -14,12 +14,6 @@ BAD_CLASS_LABEL = InvalidInput(
     "with `ignore_class=`, and missing labels with `ignore_nan=True`. If they are a mask of 0 "
     "and 255, divide by 255.",
 )
-NOT_ONE_HOT = InvalidInput(
-    "label rows that do not sum to 1",
-    'Pass `axis=` if the classes or channels are not last, `task="multilabel"` for multi-hot '
-    'rows, or `task="binary"` for a map with no channel axis. Skip all-zero padding rows with '
-    "`ignore_class=-1`, and give sequences of class ids a trailing axis of 1.",
-)
 NOT_DISTRIBUTION = InvalidInput(
     "rows of probabilities that do not sum to 1",
     'End the model with a softmax, or pass `from_logits=True` or `task="multilabel"`.',
@@ -32,13 +26,15 @@ BAD_PREDICTED_CLASS = InvalidInput("predicted class ids out of range", "Check `n
 
 
 _ONE_CLASS_LEFT = (
-    "has no {} left, as the loss gives them all a weight of 0, which marks padding. Pass "
+    "has no {} left, as all of them have a sample weight of 0, which marks padding. Pass "
     '`ignore_class="none"` to score rows of weight 0 too.'
 )
 NO_POSITIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("positives"))
 NO_NEGATIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("negatives"))
 LOOK_SQUASHED = ConventionHint(
     "got predictions that all lie in [0, 1], though the loss takes logits or margins, and cannot "
-    "see how the model ends. Pass `from_logits=False` if they are probabilities, and "
-    "`from_logits=True` if not."
+    "see the model's last activation. Pass `from_logits=False` if they are probabilities, and "
+    "`from_logits=True` if not.",
+    # The evidence is the number of values. So few logits may lie in [0, 1] by chance.
+    certain_from=32,
 )

@@ -10,45 +10,45 @@ from keras_metrics_ext.classification.statistics.counts import (
     MultilabelCounts,
     over_classes,
 )
-from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core import registry
 from keras_metrics_ext.inputs.batch import Layout
 
 
 class _PooledOverLabels(Averaged):
-    """Several labels are pooled, as in Keras."""
+    """Micro-averages multi-label data, as Keras does."""
 
     def resolve(self, layout: Layout) -> tuple[str | None, tuple[int, ...] | None]:
         return ("micro", None) if layout.kind == "multilabel" else super().resolve(layout)
 
 
-class _Precision(_PooledOverLabels, Precision):
-    pass
+class KerasPrecision(_PooledOverLabels, Precision):
+    """Precision as the string "precision" means it in `compile`."""
 
 
-class _Recall(_PooledOverLabels, Recall):
-    pass
+class KerasRecall(_PooledOverLabels, Recall):
+    """Recall as the string "recall" means it in `compile`."""
 
 
-class _F1Score(_PooledOverLabels, F1Score):
-    pass
+@registry.saveable
+class KerasF1Score(_PooledOverLabels, F1Score):
+    """F1 as the string "f1_score" means it."""
 
 
-class _ROCAUC(_PooledOverLabels, ROCAUC):
-    pass
+@registry.saveable
+class KerasAUC(_PooledOverLabels, ROCAUC):
+    """ROC AUC as the string "auc" means it."""
 
 
-class _Accuracy(Accuracy):
+@registry.saveable
+class KerasAccuracy(Accuracy):
+    """Accuracy as the string "acc" means it: each label of a multi-label row counts alone."""
+
     def formula(self, counts: Counts) -> Tensor:
         if not isinstance(counts, MultilabelCounts):
             return super().formula(counts)
         return over_classes(counts.tp + counts.tn) / over_classes(counts.total)
 
 
-IN_PLACE_OF_KERAS: dict[str, type[Metric]] = {
-    "accuracy": _Accuracy,
-    "acc": _Accuracy,
-    "precision": _Precision,
-    "recall": _Recall,
-    "f1_score": _F1Score,
-    "auc": _ROCAUC,
-}
+registry.offer_keras_spelling(KerasAccuracy, "acc")
+registry.offer_keras_spelling(KerasAUC, "auc")
+registry.offer_keras_spelling(KerasF1Score, "f1_score")

@@ -123,10 +123,8 @@ class SoftLoss(keras.losses.Loss):
         faults = ops.stack(list(found.values()))
         step = current_step()
         is_host_near = device.is_on_cpu() and device.can_call_host()
-        if is_host_near or step is None or step.if_loss_is_nan is None:
+        if is_host_near or not (step and step.explain_nan_loss(self._warn_of_what_is_checked)):
             device.report(faults, functools.partial(self._warn_of, self._checked))
-        else:
-            step.if_loss_is_nan.add(self._warn_of_what_is_checked)
         return value + ops.where(ops.sum(faults) > 0, NAN, 0.0)
 
     def _warn_of(self, faults: list[InvalidInput], counts: Any) -> None:

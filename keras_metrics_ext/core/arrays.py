@@ -13,7 +13,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.gate import as_array, lined_up
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
 
@@ -59,7 +59,7 @@ def prepared(
 
 def summarized(metric: Metric, call: Call) -> dict[Statistic, Snapshot]:
     """The metric's statistics of one call, with no variables."""
-    state = State(metric.name)
+    state = Readings(metric.name)
     state.update(metric._statistics, call)
     warn_of_ambiguities(metric, state)
     return state.snapshots()

@@ -19,7 +19,6 @@ _NOT_COPIED = (
     "_statistics",
     "_holder",
     "_warned",
-    "_key_prefix",
     "_tracker",
     "_variables",
     "_metrics",
@@ -38,7 +37,7 @@ def exported_state(metric: AbstractMetric) -> list[Snapshot | None]:
 
 def absorb(metric: AbstractMetric, snapshots: list[Snapshot | None]) -> None:
     pairs = zip(metric._statistics, snapshots, strict=False)
-    state_to_change(metric).absorb(
+    state_to_change(metric).own.absorb(
         {statistic: snapshot for statistic, snapshot in pairs if snapshot}
     )
 

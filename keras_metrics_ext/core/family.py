@@ -1,12 +1,10 @@
 """A metric among those that it holds and the one that holds it. The outermost owns all state."""
 
-import collections
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from keras_metrics_ext.core.protocol import AbstractMetric
-from keras_metrics_ext.state.sharing import Shared
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.metric_state import MetricState
 
 # Every member of a family is a `Metric`, which this module cannot name.
 M = TypeVar("M", bound=AbstractMetric)
@@ -28,7 +26,7 @@ def leaves_of(metric: M) -> list[M]:
     return [each for each in descendants_of(metric) if not each._members()]
 
 
-def state_to_change(metric: AbstractMetric) -> State:
+def state_to_change(metric: AbstractMetric) -> MetricState:
     """A member may change its holder's state only if that changes nothing else."""
     holder = metric._holder
     if holder is None:
@@ -43,19 +41,12 @@ def state_to_change(metric: AbstractMetric) -> State:
     return state_to_change(holder)
 
 
-def state_of(metric: AbstractMetric) -> State:
+def state_of(metric: AbstractMetric) -> MetricState:
     return root_of(metric)._state
 
 
-def share_statistics(metrics: Sequence[AbstractMetric], owner: object) -> list[Shared]:
-    """Let metrics that `owner` always feeds together keep each statistic once."""
-    keepers = collections.defaultdict(list)
-    for metric in metrics:
-        for statistic in dict.fromkeys(metric._statistics):
-            if statistic not in (*metric._state.accumulators, *metric._state.shared):
-                keepers[statistic].append(metric._state)
-    shares = {s: Shared(owner, states) for s, states in keepers.items() if len(states) > 1}
-    for statistic, shared in shares.items():
-        for state in shared.members:
-            state.shared[statistic] = shared
-    return list(shares.values())
+def restart(collection: Any, members: Sequence[AbstractMetric]) -> None:
+    """Give a `Collection` these very members, and a new state that makes no variables."""
+    state = MetricState(collection.name, has_variables=False)
+    vars(collection).update(members=tuple(members), _state=state)
+    collection._take_up_arguments()

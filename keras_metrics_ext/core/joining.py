@@ -1,48 +1,54 @@
-"""One metric's state from several processes, each of which has seen a share of the data."""
+"""Joins the states of several processes, each of which has seen a share of the data."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.state.accumulators import merged
+from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot
 
 
 class Share(NamedTuple):
-    """What a process sends: a snapshot for each distinct statistic, under either reading."""
+    """What a process sends: a snapshot of each distinct statistic, under each reading."""
 
     usual: list[Snapshot | None]
-    fallback: list[Snapshot | None] | None
-    falls_back: bool
+    fallback: list[Snapshot | None]
 
 
-def _distinct_statistics(metric: AbstractMetric) -> list[Statistic]:
-    return list(dict.fromkeys(metric._statistics))
-
-
-@on_host()
-def share_of(metric: AbstractMetric) -> Share:
-    state = metric._state
-
-    def exported(falls_back: bool) -> list[Snapshot | None]:
-        return [state.export(each, falls_back) for each in _distinct_statistics(metric)]
-
-    return Share(exported(False), exported(True) if state.fallbacks else None, state.falls_back())
+def _states_of(metrics: Iterable[AbstractMetric]) -> dict[Readings, list[Statistic]]:
+    """List each state once, in an order that is the same in every process."""
+    found: dict[Readings, list[Statistic]] = {}
+    for metric in metrics:
+        for part in metric._state.parts:
+            found.setdefault(part, []).extend(metric._statistics)
+    return {part: list(dict.fromkeys(statistics)) for part, statistics in found.items()}
 
 
 @on_host()
-def join(metric: AbstractMetric, shares: Sequence[Share]) -> None:
-    """Until its next batch or reset, the metric's final values are those of all the shares."""
-    state = metric._state
-    state.has_fallen_back = any(share.falls_back for share in shares)
-    chosen = [state.has_fallen_back and share.fallback or share.usual for share in shares]
-    joined = {}
-    for statistic, *snapshots in zip(_distinct_statistics(metric), *chosen, strict=True):
-        if parts := list(filter(None, snapshots)):
-            joined[statistic] = functools.reduce(
-                functools.partial(merged, statistic, is_interleaved=True), parts
-            )
-    state.joined = joined
+def shares_of(metrics: Iterable[AbstractMetric]) -> list[Share]:
+    """Export what this process has seen."""
+    shares = []
+    for part, statistics in _states_of(metrics).items():
+        part.usual.joined = part.fallback.joined = None
+        fallback = [part.fallback.export(s) if s in part.left_open else None for s in statistics]
+        shares.append(Share(list(map(part.usual.export, statistics)), fallback))
+    return shares
+
+
+@on_host()
+def join(metrics: Iterable[AbstractMetric], by_process: Sequence[Sequence[Share]]) -> None:
+    """Make the metrics' final values those of all shares, until their next batch or reset."""
+    for (part, statistics), *shares in zip(_states_of(metrics).items(), *by_process, strict=True):
+        for place, state in enumerate(part.states):
+            columns = zip(statistics, *(share[place] for share in shares), strict=True)
+            found = {statistic: list(filter(None, own)) for statistic, *own in columns}
+            state.joined = {
+                each: functools.reduce(functools.partial(merged, each, is_interleaved=True), own)
+                for each, own in found.items()
+                if own
+            }
+        part.left_open = set(part.fallback.joined or ())

@@ -120,6 +120,8 @@ def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:
     return None
 
 
+# The directions of the package's own strings.
+built_in_directions: dict[str, Direction] = {}
 # What the metrics made so far say of their keys: a tuner or a CSV log has nothing else to go by.
 # They only add up, so no order of making them matters.
 known_keys: dict[str, frozenset[Key]] = {}
@@ -131,12 +133,15 @@ def note_keys(keys: Mapping[str, Key]) -> None:
         known_keys[name] = known_keys.get(name, frozenset()) | {key}
 
 
-def _directions_of(name: str) -> set[Direction]:
-    if name in known_keys:
+def _directions_of(name: str, is_exact: bool) -> set[Direction]:
+    """Look up a key. A user's own name counts only if `is_exact`, and not as an ending."""
+    if is_exact and name in known_keys:
         return {key.direction for key in known_keys[name]}
+    if name in built_in_directions:
+        return {built_in_directions[name]}
     whole, slash, part = name.rpartition("/")
     if slash:
-        found = _directions_of(whole)
+        found = _directions_of(whole, is_exact)
         return {_OWN_DIRECTIONS[part]} if found and part in _OWN_DIRECTIONS else found
     try:
         return {"max" if keras.metrics.get(name)._direction == "up" else "min"}
@@ -145,10 +150,11 @@ def _directions_of(name: str) -> set[Direction]:
 
 
 def infer_direction(name: str) -> Direction:
-    """The direction of a key with no model at hand; None if it has none, or metrics disagree."""
+    """Find a key's direction with no model at hand. Return None if it is unknown or disputed."""
     # Keras puts `val_`, an output's name and `weighted_` in front; the longest match wins.
     for start in [0, *(found.end() for found in re.finditer("_", name.partition("/")[0]))]:
-        if directions := _directions_of(name[start:]):
+        is_exact = name[:start] in ("", "val_", "weighted_", "val_weighted_")
+        if directions := _directions_of(name[start:], is_exact):
             directions.discard(None)
             return directions.pop() if len(directions) == 1 else None
     return None

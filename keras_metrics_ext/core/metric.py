@@ -43,12 +43,12 @@ from keras_metrics_ext.core.notices import (
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.resamples import Estimates, ResampledMetric, Resamples
-from keras_metrics_ext.core.results import current_result
+from keras_metrics_ext.core.results import current_results
 from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Layout, Reader
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.gate import as_array, holds_names, lined_up
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.metric_state import MetricState
 from keras_metrics_ext.state.step import call_of, current_step
 from keras_metrics_ext.state.view import StateView
 
@@ -82,7 +82,7 @@ class Metric(AbstractMetric):
         self._clean_arguments()
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
         # Past `__setattr__`, where Keras would track them.
-        self.__dict__.update(_state=State(self.name, self._allocate), _holder=None, _warned=set())
+        self.__dict__.update(_state=MetricState(self.name), _holder=None, _warned=set())
         self._take_up_arguments()
 
     def _take_up_arguments(self) -> None:
@@ -100,7 +100,7 @@ class Metric(AbstractMetric):
 
     def _change_argument(self, name: str, value: Any) -> None:
         changed = copy_of(self, **{name: value})
-        is_unused = not self._state.all_accumulators and self._holder is None
+        is_unused = not self._state.accumulators and self._holder is None
         if is_unused or changed._statistics == self._statistics:
             self.__dict__.update(attributes_of(changed))
             self._take_up_arguments()
@@ -136,13 +136,6 @@ class Metric(AbstractMetric):
         is_named = self.name != self.default_name()
         return copy_of(self, **changes, name=self.name if is_named or not changes else None)
 
-    def _allocate(self, shape: tuple[int, ...], dtype: str) -> keras.Variable:
-        if fault := device.replica_fault():
-            raise ValueError(f"`{self.name}` cannot be right here: {fault}")
-        # Outside the graph, where TensorFlow would refuse a metric's name with a space in it.
-        with device.outside_graph():
-            return self.add_variable(shape, "zeros", dtype, name=f"state_{len(super().variables)}")
-
     # Keras's interface
 
     def update_state(
@@ -159,12 +152,12 @@ class Metric(AbstractMetric):
             y_true, y_pred = _as_batch(self, y_true, y_pred)
         call = call_of(y_true, y_pred, sample_weight, x)
         with on_host(state.takes_on_host(call)):
-            state.update(self._statistics, call)
-        warn_of_ambiguities(self, state)
+            state.own.update(self._statistics, call)
+        warn_of_ambiguities(self, state.own)
 
     def result(self) -> Tensor | dict[str, Tensor]:
         """The value for all batches since the last reset: a scalar, or a dict of scalars."""
-        return device.run(current_result, self)
+        return device.run(current_results, [self])[0]
 
     def reset_state(self) -> None:
         """Forget all batches."""
@@ -193,11 +186,13 @@ class Metric(AbstractMetric):
 
     @property
     def variables(self) -> list[keras.Variable]:
-        ours = {id(v): v for v in self._state.variables}
-        every = {id(v): v for v in super().variables} | ours
-        # keras_hooks/torch_processes.py says why, and does the joining.
-        hidden = ours if torch_distributed() else ()
-        return [variable for key, variable in every.items() if key not in hidden]
+        ours = self._state.variables
+        # A statistic may hold one of Keras's metrics, which Keras tracks too.
+        others = [
+            variable for variable in super().variables if not any(variable is v for v in ours)
+        ]
+        # keras_hooks/torch_processes.py says why they are hidden, and joins the processes.
+        return others if torch_distributed() else [*others, *ours]
 
     def stateless_update_state(self, metric_variables: Any, *args: Any, **kwargs: Any) -> Any:
         if not self.variables:

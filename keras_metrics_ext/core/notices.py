@@ -14,7 +14,7 @@ from keras_metrics_ext.inputs.faults import (
     InvalidInputWarning,
     UndefinedMetricWarning,
 )
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.view import StateView
 
 _UNDEFINED = "undefined"
@@ -49,16 +49,16 @@ def warn_of_findings(metric: AbstractMetric, state_view: StateView) -> None:
                 names.setdefault(kind, []).append(f"`{blamed.name}`")
     for kind, total in totals.items():
         named = ", ".join(dict.fromkeys(names[kind]))
-        if isinstance(kind, ConventionHint) and kind.may_be_meant:
+        if isinstance(kind, ConventionHint) and not kind.refuses(total):
             warn_once(metric, kind, f"{named} {kind.message}", UserWarning)
         else:
             warn_once(metric, kind, f"NaN in {named}: {kind.describe(total)}")
 
 
-def warn_of_ambiguities(metric: AbstractMetric, state: State) -> None:
-    while state.ambiguities:
-        remark = state.ambiguities.pop()
-        warn_once(metric, remark, f"`{metric.name}` {remark}", UserWarning)
+def warn_of_ambiguities(metric: AbstractMetric, state: Readings) -> None:
+    for statistic in metric._statistics if state.ambiguities else ():
+        if remark := state.ambiguities.pop(statistic, None):
+            warn_once(metric, remark, f"`{metric.name}` {remark}", UserWarning)
 
 
 def warn_if_empty(metric: AbstractMetric, state_view: StateView) -> None:

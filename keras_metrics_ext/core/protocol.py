@@ -1,7 +1,7 @@
 """What a metric defines. core/metric.py does the rest, and gives Keras's interface."""
 
 import abc
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self, cast
 
@@ -17,7 +17,7 @@ from keras_metrics_ext.core.types import Argument
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER
 from keras_metrics_ext.intervals.methods import JackknifeT, Method
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.metric_state import MetricState
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
@@ -47,13 +47,9 @@ class AbstractMetric(Declared):
 
     # Set when the metric is made. They have no annotations, which would make them arguments.
     _statistics = cast(tuple[Statistic, ...], ())
-    _state = cast(State, None)
+    _state = cast(MetricState, None)
     _holder = cast("AbstractMetric | None", None)
     _warned = cast(set[Hashable], None)
-    # Before each of its keys, where those would clash with another output's.
-    _key_prefix = cast(str, "")
-    # The keys of the last result, in order.
-    _logged = cast(Sequence[str], ())
 
     _: KW_ONLY
     name: Argument[str | None, str] = argument(

@@ -20,22 +20,20 @@ def read_state(
         return holder._members_view(read_state(holder, is_final, is_running, training, falls_back))
     state = metric._state
 
+    statistics = metric._statistics
+
     def fetch(statistic: Statistic) -> Snapshot | None:
-        if is_final and state.joined is not None:
-            return state.joined.get(statistic)
-        wanted = state.falls_back() if falls_back is None else falls_back
-        return (
-            state.export(statistic, wanted)
-            if is_final
-            else state.read(statistic, wanted, is_running)
-        )
+        wanted = state.falls_back(statistics) if falls_back is None else falls_back
+        if is_final:
+            return state.export(statistic, wanted)
+        return state.read(statistic, wanted, is_running)
 
     return StateView(fetch, is_final, is_running, training)
 
 
 def has_state(metric: AbstractMetric) -> bool:
     """Whether it has ever taken a batch."""
-    return bool(metric._state.all_accumulators)
+    return bool(metric._state.accumulators)
 
 
 def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Result]:

@@ -11,7 +11,7 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.functions import value_of
-from keras_metrics_ext.core.keys import Key, note_keys
+from keras_metrics_ext.core.keys import Key, built_in_directions, note_keys
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import as_given
 
@@ -63,6 +63,8 @@ def _signature(
 classes: dict[str, type[Metric]] = {}
 # Every string that we offer to `compile`.
 strings: dict[str, MetricFunction] = {}
+# Strings of Keras's that mean our metrics outside `compile` too.
+keras_spellings: dict[str, MetricFunction] = {}
 # By identity: `functools.wraps` would copy a marker attribute to a user's wrapper.
 _presets: dict[Callable[..., Any], dict[str, Any]] = {}
 
@@ -108,11 +110,18 @@ def alias(
 ) -> MetricFunction[Options]:
     """Offer a class with some arguments set, under another key and its averaged forms."""
     cls = cast(type[Metric], metric)
-    strings[key] = saveable(make_function(cls, key, **preset))
+    made = {key: saveable(make_function(cls, key, **preset))}
     for average in getattr(cls, "averages", ()) if averages is None else averages:
         averaged = f"{average}_{key}"
-        strings[averaged] = saveable(make_function(cls, averaged, **preset, average=average))
+        made[averaged] = saveable(make_function(cls, averaged, **preset, average=average))
+    built_in_directions.update({name: own.metric_class.direction for name, own in made.items()})
+    strings.update(made)
     return strings[key]
+
+
+def offer_keras_spelling(cls: type[Metric], string: str) -> None:
+    """Let `evaluate` and the wrappers take a string that `compile` leaves to Keras."""
+    keras_spellings[string] = make_function(cls, string)
 
 
 def register(metric: Callable[Options, Metric]) -> MetricFunction[Options]:

@@ -51,6 +51,7 @@ def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
     key, options = _SCORERS.get(text, (text, {}))
     key, at, cut_off = key.partition("@")
     function = registry.strings.get(_BEFORE_A_CUT_OFF.get(key, key) if at else key)
+    function = function or registry.keras_spellings.get(text)
     if function is None or not at:
         return (function, options) if function else None
     takes_k = any(field.name == "k" for field in dataclasses.fields(function.metric_class))

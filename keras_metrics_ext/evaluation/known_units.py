@@ -22,8 +22,8 @@ from keras_metrics_ext.inputs.ranks import ranks_by_content
 from keras_metrics_ext.inputs.side_columns import id_values, side_columns
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.state.along import Grouped, wraps
+from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.rows import Rows
-from keras_metrics_ext.state.state import State
 from keras_metrics_ext.wrappers.bootstrap import Bootstrap
 
 # How many numbers the buckets of one statistic may hold together.
@@ -59,7 +59,7 @@ class KnownUnits:
     def _most_buckets(self, metric: Metric) -> int:
         if not metric._is_cheap_to_leave_out():
             return 0
-        state = State(metric.name)
+        state = Readings(metric.name)
         try:
             call = self._data.call(self._predictions[0])
             state.update(metric._statistics, piece_of(call, slice(2), self._count))

@@ -21,7 +21,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.partitions import distinct_values, is_lazy, partitions_of
-from keras_metrics_ext.state.state import State
+from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.view import Snapshot, StateView
 
 
@@ -48,8 +48,8 @@ def for_each_partition(
     return [delayed(*inputs) for inputs in partitions_of([*data[:3], *predictions])]
 
 
-def _exported(metric: Metric, state: State) -> list[Snapshot | None]:
-    return [state.export(statistic, False) for statistic in dict.fromkeys(metric._statistics)]
+def _exported(metric: Metric, state: Readings) -> list[Snapshot | None]:
+    return [state.usual.export(statistic) for statistic in dict.fromkeys(metric._statistics)]
 
 
 @on_host()
@@ -60,7 +60,7 @@ def summary_of(
     if not any(map(len, (y_true, *predictions))):
         return None
     metric, data, scores, said = prepared(metric, Data(y_true, weights, x), predictions, names)
-    states = [State(metric.name, lasts=True) for _ in scores]
+    states = [Readings(metric.name, lasts=True) for _ in scores]
     for state, y_pred in zip(states, scores, strict=True):
         state.update(metric._statistics, data.call(y_pred))
     return Summary(said, [_exported(metric, state) for state in states], states[0].ambiguities)
@@ -78,7 +78,7 @@ def merged_summary(metric: Metric, first: Summary | None, second: Summary | None
     metric = with_defaults(metric, first.said)
     snapshots = []
     for pair in zip(first.snapshots, second.snapshots, strict=True):
-        state = State(metric.name, lasts=True)
+        state = Readings(metric.name, lasts=True)
         for own in pair:
             by_statistic = zip(dict.fromkeys(metric._statistics), own, strict=True)
             state.absorb({statistic: snapshot for statistic, snapshot in by_statistic if snapshot})
@@ -91,7 +91,7 @@ def views_of(metric: Any, summary: Summary | None) -> tuple[Any, list[StateView]
     if summary is None:
         raise ValueError("The data is empty: no partition has a row.")
     metric = with_defaults(metric, summary.said) if summary.said else metric
-    state = State(metric.name)
+    state = Readings(metric.name)
     state.ambiguities = summary.ambiguities
     warn_of_ambiguities(metric, state)
     by_model = (

@@ -82,8 +82,8 @@ class Batch:
     ranks: np.ndarray | None = None
     first_row: int = 0
     hints: Hints = dataclasses.field(default_factory=dict)
-    # How many rows call for the convention's fallback task, if it has one.
-    contrary_rows: Tensor | None = None
+    # Whether a label row that is not one-hot would call for the convention's fallback task.
+    is_provisional: bool = False
 
     def changed(self, **changes: Any) -> Self:
         return type(self)(**vars(self) | changes)

@@ -28,8 +28,6 @@ class Call:
     training: bool | None = None
     # Whether gradients towards `y_pred` are wanted.
     differentiable: bool = False
-    # Stands for the compiled lists that hand this call to each of their metrics, if any do.
-    owner: object = None
     # Where all data is at hand: each example's place in an order that its content decides.
     ranks: np.ndarray | None = None
     # For a piece of a user's call, where it starts.

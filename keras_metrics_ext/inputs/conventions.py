@@ -24,7 +24,7 @@ class Convention:
     axis: int | None = None
     ctc_blank: int | None = None
     task: Literal["binary", "multilabel"] | None = None
-    # The task from the first label row on that is not one-hot.
+    # The task of an epoch in which any label row is not one-hot.
     fallback_task: Literal["binary", "multilabel"] | None = None
     # The user's word for this model, where several models differ.
     from_logits: bool | None = None
@@ -47,6 +47,13 @@ class Convention:
     def of_predictions(self) -> "Convention":
         """What still holds after the labels were changed."""
         return self.with_labels_of(UNKNOWN)
+
+    def of_task(self) -> "Convention":
+        """Keep what still holds of predictions that were rescaled, as by a sigmoid."""
+        return dataclasses.replace(self, scale=None, ends_in=None, may_be_squashed=False)
+
+    def without_axis(self) -> "Convention":
+        return dataclasses.replace(self, axis=None)
 
     def fallen_back(self) -> "Convention":
         return dataclasses.replace(self, task=self.fallback_task or self.task, fallback_task=None)

@@ -26,6 +26,9 @@ class InvalidInput(NamedTuple):
     fix: str
     is_counted: bool = True
 
+    def refuses(self, count: float) -> bool:
+        return True
+
     def describe(self, count: float) -> str:
         cause = f"{count:.0f} {self.cause}" if self.is_counted else self.cause
         return f"got {cause}. {self.fix}"
@@ -42,6 +45,11 @@ class ConventionHint(NamedTuple):
     message: str
     # Whether the input may well be what the user meant, so that the value stands.
     may_be_meant: bool = False
+    # With less evidence than this, the value stands too.
+    certain_from: float = 0.0
+
+    def refuses(self, evidence: float) -> bool:
+        return not self.may_be_meant and evidence >= self.certain_from
 
     def describe(self, evidence: float) -> str:
         return f"it {self.message}"
@@ -83,6 +91,12 @@ BAD_TERM = InvalidInput(
 PARTLY_IGNORED = InvalidInput(
     "rows in which only some targets equal `ignore_class`",
     "Rows are kept or dropped whole: give a sequence of single values a trailing axis of 1.",
+)
+NOT_ONE_HOT = InvalidInput(
+    "label rows that do not sum to 1",
+    'Pass `axis=` if the classes or channels are not last, `task="multilabel"` for multi-hot '
+    'rows, or `task="binary"` for a map with no channel axis. Skip all-zero padding rows with '
+    "`ignore_class=-1`, and give sequences of class ids a trailing axis of 1.",
 )
 BAD_GROUP_ID = InvalidInput(
     "cluster, group or query ids that are fractional, missing or unknown",

@@ -88,7 +88,7 @@ class Inputs:
         # In their own dtypes, in which ids are exact.
         self.raw_true, self.raw_pred, weights, self.mask, loss_weights = tensors
         # Flags for what the loss weighs at all, where the metric gets no weights of its own.
-        self.unpadded = None if loss_weights is None else loss_weights != 0
+        self.unpadded = None if loss_weights is None else ops.cast(loss_weights, "bool")
         self.y_true = backend.to_float(self.raw_true)
         self.y_pred = backend.to_float(self.raw_pred)
         self.sample_weight = None if weights is None else as_float(weights)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
@@ -86,6 +87,14 @@ def piece_of(call: Call, rows: slice, count: int) -> Call:
         ranks=ranks,
         first_row=rows.start or 0,
     )
+
+
+def first_rows(call: Call, kept: int, count: int) -> Call:
+    """Leave out all but the first `kept` of a step's `count` examples, as a mask would."""
+    is_kept = device.to_tensor(np.arange(count) < kept)
+    mask = None if call.mask is None else keras.ops.cast(call.mask, "bool")
+    is_kept = is_kept if mask is None else mask & is_kept.reshape(-1, *[1] * (mask.ndim - 1))
+    return call.changed(mask=is_kept)
 
 
 def pieces_of(call: Call, most_rows: int = _PIECE, readers: Iterable[Any] = ()) -> list[Call]:

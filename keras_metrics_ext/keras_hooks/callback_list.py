@@ -10,9 +10,8 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.keras_hooks import patching
-from keras_metrics_ext.keras_hooks.journal import journals
-from keras_metrics_ext.keras_hooks.steps import renew_if_stale
+from keras_metrics_ext.keras_hooks import patching, status
+from keras_metrics_ext.keras_hooks.adapter import attached_adapter, known_adapter
 
 
 class AddsLogs(keras.callbacks.Callback):
@@ -53,12 +52,12 @@ class JoinsTensorBoard(keras.callbacks.Callback):
 def _beginning_an_epoch(
     begin: Callable[..., None], callbacks: Any, *args: Any, **kwargs: Any
 ) -> None:
-    """The metrics have been reset, so whatever a callback evaluates from here on must not stay."""
-    if journal := journals.get(callbacks.model):
-        journal.is_in_epoch = journal.is_fitting
+    model = callbacks.model
+    if adapter := known_adapter(model):
+        adapter.begin_epoch(model)
     begin(callbacks, *args, **kwargs)
-    if journal:
-        renew_if_stale(callbacks.model, "train")
+    if adapter and adapter.run.is_fitting:  # A callback may have changed a metric's constants.
+        adapter.renew_function(model, True)
 
 
 def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None:
@@ -70,8 +69,9 @@ def _arrange(set_model: Callable[..., None], callbacks: Any, model: Any) -> None
         if isinstance(callback, AddsLogs):
             callback.beside = [c for c in members if c is not callback]
     set_model(callbacks, model)
-    if isinstance(model, keras.Model) and model in journals:
-        patching.around_method(callbacks, "on_epoch_begin", _beginning_an_epoch)
+    # A metric that a layer makes in its `build` shows here for the first time.
+    if "models" in status.installed and attached_adapter(model and callbacks.model):
+        patching.around_callback_method(callbacks, "on_epoch_begin", _beginning_an_epoch)
 
 
 def plan() -> list[patching.Patch]:

@@ -30,3 +30,19 @@ def batches_of(data: Any) -> Iterator[Any]:
         )
     finally:
         adapter.on_epoch_end()
+
+
+def sharding_sampler(data: Any) -> Any:
+    """Return a loader's `DistributedSampler`, or one like it; None if it has none."""
+    samplers = (
+        getattr(holder, "sampler", None) for holder in (data, getattr(data, "batch_sampler", None))
+    )
+    return next((each for each in samplers if getattr(each, "num_replicas", 1) > 1), None)
+
+
+def rows_without_repeats(data: Any) -> int | None:
+    """Count this process's rows of a loader whose sampler pads each share with repeated rows."""
+    sampler = sharding_sampler(data)
+    if not (hasattr(sampler, "total_size") and hasattr(sampler, "dataset")):
+        return None
+    return len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))

@@ -5,11 +5,11 @@ from typing import Any
 import keras
 
 from keras_metrics_ext.backend import on_host
+from keras_metrics_ext.keras_hooks.phase import Phase
 from keras_metrics_ext.state.row_store import RowStore
-from keras_metrics_ext.state.step import Step
 
 
-def after_execution(model: Any, step: Step, batch_count: int | None, returned: Any) -> Any:
+def after_execution(step: Phase, batch_count: int | None, returned: Any) -> Any:
     """`returned` is what Keras's function gave, which on JAX holds the variables' values."""
     steps = step.steps_per_execution or 1
     due = [
@@ -30,7 +30,7 @@ def after_execution(model: Any, step: Step, batch_count: int | None, returned: A
         drain()
         return returned
     logs, (*others, values) = returned
-    variables = model.metrics_variables
+    variables = step.model().metrics_variables  # type: ignore[union-attr]
     # A metric that the step made for itself has ended with it.
     due = [each for each in due if id(each.variables[0]) in set(map(id, variables))]
     with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:

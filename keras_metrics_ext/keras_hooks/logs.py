@@ -2,18 +2,26 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from keras_metrics_ext.backend import device
+from keras_metrics_ext.core.family import leaves_of, state_of
+from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.notices import warn_once
-from keras_metrics_ext.keras_hooks import compiled, masks, patching
-from keras_metrics_ext.keras_hooks.journal import Journal, journals
-from keras_metrics_ext.keras_hooks.staleness import note_weights
-from keras_metrics_ext.keras_hooks.torch_processes import join_torch_processes
-from keras_metrics_ext.state.step import Step, within
+from keras_metrics_ext.inputs.faults import InvalidInput
+from keras_metrics_ext.keras_hooks import compiled
+from keras_metrics_ext.keras_hooks.epoch_data import EpochData
+from keras_metrics_ext.keras_hooks.model_step import ModelStep
+from keras_metrics_ext.keras_hooks.phase import Phase
+
+LOST_MASK = InvalidInput(
+    "outputs whose mask stayed inside a `jit` or a loop of the training step's own",
+    "Pass the labels' padding as `ignore_class=`.",
+    is_counted=False,
+)
 
 
 def flat_items(logs: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -44,36 +52,33 @@ def unpack(logs: dict[str, Any], packed: dict[str, list[str]]) -> None:
             logs.update({name: _Entry(fetch, index) for index, name in enumerate(packed[key])})
 
 
-def _final_logs(choose: Callable[..., Any], model: Any, logs: Any) -> Any:
-    """Keras keeps the last step's logs unless they have exactly its own keys."""
-    if not isinstance(logs, dict) or not compiled.has_ours(model):
-        return choose(model, logs)
-    journal = journals.get(model) or Journal()
-    if journal.if_loss_is_nan and math.isnan(logs.get("loss", 0.0)):
-        for explain in journal.if_loss_is_nan:
+def prepare_final_read(model: Any, phase: Phase, data: EpochData | None, logs: Any) -> None:
+    """Tell the metrics what the steps could not: how they were read, and what spoiled them."""
+    if phase.if_loss_is_nan and math.isnan(logs.get("loss", 0.0)):
+        for explain in phase.if_loss_is_nan:
             explain()
-    entries = compiled.ours_in(model)
-    for accumulator, layout in journal.layouts.items():
+    for accumulator, layout in phase.layouts.items():
         accumulator.layout = layout
-    if journal.narrowing:
-        journal.narrowing.blame(model, entries)
-    if journal.has_lost_mask and journal.was_training:
-        masks.blame(entries)
-    note_weights(model, [entry.metric for entry in entries], bool(journal.was_training))
-    journal.is_in_epoch = False
-    join_torch_processes([entry.metric for entry in entries])
-    reads: Any = {} if journal.was_stock else None
-    fed = {id(entry.metric) for entry in entries if entry.group and journal.was_stock}
-    with within(Step(model, journal.was_training, is_over=True, fed=fed, reads=reads)) as step:
-        final = model.get_metrics_result()
+    for entry in compiled.ours_in(model):
+        fault = data and data.fault_of(model, entry)
+        needs_mask = (getattr(leaf, "ignore_class", 0) is None for leaf in leaves_of(entry.metric))
+        if fault := fault or (phase.has_lost_mask and any(needs_mask) and LOST_MASK) or None:
+            for state in state_of(entry.metric).parts[0].states:
+                state.outside_faults.update(dict.fromkeys(entry.metric._statistics, fault))
+
+
+def with_final_values(
+    logs: dict[str, Any], final: dict[str, Any], step: ModelStep, entries: list[compiled.Compiled]
+) -> dict[str, Any]:
+    """Keras would keep the last step's logs, unless they have exactly the metrics' own keys."""
     if logs.keys() == final.keys():
         return final
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}
     final = dict(flat_items(final))
+    ours = {key for entry in entries for key in entry.logged_keys} & final.keys()
     updated = {}
-    ours = {key for entry in entries for key in (entry.key, *entry.metric._logged)} & final.keys()
     for key, value in flat_items(logs):
-        metric, own_key = journal.origins.get((bool(journal.was_training), key), (None, ""))
+        metric, own_key = step.phase.origins.get(key, (None, ""))
         if key in ours or (id(metric), own_key) in by_origin:
             updated[key] = by_origin.get((id(metric), own_key), final.get(key))
         else:
@@ -92,5 +97,30 @@ def _warn_if_derived(key: str, value: Any, entries: list[compiled.Compiled]) -> 
         warn_once(late[0], ("derived", key), message, UserWarning)
 
 
-def attach_to(model: Any) -> None:
-    patching.around_method(model, "_get_metrics_result_or_logs", _final_logs)
+def _in_compile_order(model: Any, keys: Iterable[str]) -> list[str]:
+    """Sort keys as their metrics were given. A key that no metric logs comes last."""
+    # With several outputs, Keras lists their losses before the compiled metrics.
+    entries = sorted(compiled.all_in(model), key=lambda entry: bool(entry.output))
+    places: dict[str, int] = {}
+    for key in (key for entry in entries for key in entry.logged_keys):
+        places.setdefault(key, len(places))
+    return sorted(keys, key=lambda key: (places.get(key, math.inf), key))
+
+
+def as_list(model: Any, logs: dict[str, Any]) -> Any:
+    """Turn logs into what `evaluate` returns without `return_dict`."""
+    logs = dict(flat_items(logs))
+    keys = _in_compile_order(model, logs)
+    if (container := getattr(model, "_compile_metrics", None)) is not None:
+        vars(container)["listed_keys"] = tuple(keys)
+    values = [logs[key] for key in keys]
+    return values[0] if len(values) == 1 else values
+
+
+def names(model: Any) -> list[str]:
+    """Name each value in the list that `evaluate` returns."""
+    if listed := getattr(getattr(model, "_compile_metrics", None), "listed_keys", None):
+        return list(listed)
+    entries = compiled.all_in(model)
+    keys = {key for entry in entries for key in (*entry.keys(), *entry.logged_keys[1:])}
+    return _in_compile_order(model, {key for key in keys if UNNAMED not in key})

@@ -7,12 +7,11 @@ from typing import Any
 
 import keras
 
-from keras_metrics_ext.classification.keras_strings import IN_PLACE_OF_KERAS
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.declared import PACKAGE
 from keras_metrics_ext.core.strings import meaning_of, nearest_names
-from keras_metrics_ext.keras_hooks import patching
+from keras_metrics_ext.keras_hooks import keras_strings, patching
 
 # The strings that mean our metrics in `compile`.
 our_strings: dict[str, registry.MetricFunction] = {}
@@ -22,7 +21,18 @@ def is_our_string(given: Any) -> bool:
     """Whether `compile` takes it for one of ours wherever it stands."""
     if not isinstance(given, str):
         return False
-    return given in our_strings or (given not in registry.strings and bool(meaning_of(given)))
+    may_be_keras_own = given in registry.strings or given in registry.keras_spellings
+    return given in our_strings or (not may_be_keras_own and bool(meaning_of(given)))
+
+
+def means_keras_own(given: Any) -> bool:
+    """Return whether this is a string that `compile` leaves to Keras, unless we score it."""
+    if not isinstance(given, str) or is_our_string(given):
+        return False
+    try:
+        return given.lower() == "acc" or keras.metrics.get(given) is not None
+    except (ValueError, TypeError):
+        return False
 
 
 def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
@@ -58,7 +68,7 @@ def _read_h5(read: Callable[..., Any], config: dict[str, Any], *args: Any, **kwa
     deserialize = saving_utils._deserialize_metric
 
     def unless_a_string(each: Any) -> Any:
-        is_kept = is_our_string(each) or (isinstance(each, str) and each in IN_PLACE_OF_KERAS)
+        is_kept = is_our_string(each) or (isinstance(each, str) and keras_strings.is_shared(each))
         return each if is_kept else deserialize(each)
 
     with patching.shadowed(saving_utils, "_deserialize_metric", unless_a_string):

@@ -82,3 +82,19 @@ def convention_of_loss(loss: Any) -> Convention:
         else usual.axis,
         ignore_class=options.get("ignore_class"),
     )
+
+
+def is_custom(loss: Any) -> bool:
+    """Return whether an output's loss is the user's own code, or was not given to `compile`."""
+    if isinstance(loss, str | SoftLoss):
+        return isinstance(loss, str) and ">" in loss  # A saved file's name for a user's function.
+    if isinstance(loss, dict | type):
+        loss = keras.losses.get(loss)
+    return not _is_keras_own(_function_and_options(loss)[0])
+
+
+def loss_of(model: Any) -> Any:
+    """Return what `compile` got as `loss`. Keras's `Distiller` keeps that to itself."""
+    if getattr(model, "_compile_loss", None) is not None:
+        return model.loss
+    return getattr(model, "_student_loss", None)

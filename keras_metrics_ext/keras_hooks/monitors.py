@@ -3,22 +3,25 @@
 import inspect
 import math
 import operator
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.keras_hooks import compiled, patching, trackers
-from keras_metrics_ext.keras_hooks.journal import journals
+from keras_metrics_ext.keras_hooks.adapter import known_adapter
 
-# For each model, the metrics that callbacks log beside the compiled ones, each with its prefix.
-logged_by_callbacks: weakref.WeakKeyDictionary[Any, dict[Any, str]] = weakref.WeakKeyDictionary()
-# What such a callback logs in an epoch that it skips; told from other NaNs by identity.
+# What an `Evaluator` logs in an epoch that it skips. It is told from other NaNs by identity.
 NOT_EVALUATED = float("nan")
+
+
+def _logged_by_callbacks(model: Any) -> dict[Any, str]:
+    adapter = known_adapter(model)
+    return adapter.run.logged_by_callbacks if adapter else {}
 
 
 def _monitored(callback: Any) -> Key | None:
@@ -26,7 +29,7 @@ def _monitored(callback: Any) -> Key | None:
     model = callback.model
     if model is None:
         return None
-    for metric, prefix in logged_by_callbacks.get(model, {}).items():
+    for metric, prefix in _logged_by_callbacks(model).items():
         name = callback.monitor.removeprefix(f"val_{prefix}")
         if name != callback.monitor and (key := find_key(name, keys_of(metric))):
             return key
@@ -39,7 +42,8 @@ def _mode_for(callback: Any) -> Direction:
 
 
 def _unless_nan(is_improvement: Callable[..., Any], callback: Any, value: Any, best: Any) -> Any:
-    return not (value != value and _monitored(callback)) and is_improvement(callback, value, best)
+    is_nan = np.ndim(value) == 0 and value != value  # One of Keras's metrics may log a vector.
+    return not (is_nan and _monitored(callback)) and is_improvement(callback, value, best)
 
 
 def _unless_skipped(
@@ -54,12 +58,11 @@ def _keeping_the_trained_weights(
     on_train_end: Callable[..., None], stopping: Any, logs: Any = None
 ) -> None:
     """With no best epoch, Keras would put back the first one's weights."""
-    has_best = stopping.best is not None and math.isfinite(stopping.best)
-    if not has_best and _monitored(stopping):
+    if _monitored(stopping) and (stopping.best is None or not np.isfinite(stopping.best).all()):
         stopping.best_weights = None
     on_train_end(stopping, logs)
-    if journal := journals.get(stopping.model):
-        journal.is_fitting = False  # For the callbacks after it, the weights may have changed.
+    if adapter := known_adapter(stopping.model):
+        adapter.run.is_fitting = False  # For the callbacks after it, the weights may have changed.
 
 
 def _with_all_columns(
@@ -128,20 +131,20 @@ def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     model = callback.model  # Without torch's wrapper for several processes.
     if not isinstance(model, keras.Model):
         return
-    if not (compiled.has_ours(model) or logged_by_callbacks.get(model)):
+    if not (compiled.has_ours(model) or _logged_by_callbacks(model)):
         return
     trackers.attach_to(callback)
     if isinstance(callback, keras.callbacks.EarlyStopping):
-        patching.around_method(callback, "on_train_end", _keeping_the_trained_weights)
+        patching.around_callback_method(callback, "on_train_end", _keeping_the_trained_weights)
     if isinstance(callback, keras.callbacks.CSVLogger):
-        patching.around_method(callback, "on_epoch_end", _with_all_columns)
+        patching.around_callback_method(callback, "on_epoch_end", _with_all_columns)
     elif isinstance(callback, _monitor_classes()) and guesses_by_spelling(type(callback)):
-        patching.around_method(callback, "on_epoch_end", _aim_late)
+        patching.around_callback_method(callback, "on_epoch_end", _aim_late)
     elif all(hasattr(callback, name) for name in ("_set_monitor_op", "_is_improvement")):
         # Keras finds a direction only for a key that is a compiled metric's bare name.
-        patching.around_method(callback, "_set_monitor_op", _aim)
-        patching.around_method(callback, "_is_improvement", _unless_nan)
-        patching.around_method(callback, "on_epoch_end", _unless_skipped)
+        patching.around_callback_method(callback, "_set_monitor_op", _aim)
+        patching.around_callback_method(callback, "_is_improvement", _unless_nan)
+        patching.around_callback_method(callback, "on_epoch_end", _unless_skipped)
 
 
 def plan() -> list[patching.Patch]:

@@ -1,6 +1,7 @@
 """Notices data that Keras or JAX cuts to 32 bits before any metric sees it, where that matters."""
 
 import collections
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF
-from keras_metrics_ext.core.family import descendants_of, state_of
+from keras_metrics_ext.core.family import descendants_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.faults import InvalidInput
@@ -27,7 +28,7 @@ WRAPPED_IDS = InvalidInput(
 )
 # Rounding moves a mean error by about the square of its size over the error's.
 _TOLERATED_SHARE_OF_RANGE = 3e-4
-_SAMPLED = 2**16
+_NUMBERS_AT_A_TIME = 2**16
 
 
 class _Column:
@@ -41,12 +42,14 @@ class _Column:
     def see(self, values: Any) -> None:
         dtype = str(getattr(values, "dtype", None) or getattr(values, "dtypes", ""))
         if "float64" in dtype:
-            sample = np.asarray(values[:: max(len(values) // _SAMPLED, 1)], "float64").ravel()
-            sample = sample[:: max(len(sample) // _SAMPLED, 1)]
-            sample = sample[np.abs(sample) <= FLOAT_MAX]
-            self._least = sample.min(initial=self._least)
-            self._greatest = sample.max(initial=self._greatest)
-            self._rounding = np.abs(sample - sample.astype("float32")).max(initial=self._rounding)
+            rows = max(_NUMBERS_AT_A_TIME // max(math.prod(values.shape[1:]), 1), 1)
+            for start in range(0, values.shape[0], rows):
+                part = getattr(values, "iloc", values)[start : start + rows]
+                part = np.asarray(getattr(part, "toarray", lambda: part)(), "float64").ravel()  # noqa: B023
+                part = part[np.abs(part) <= FLOAT_MAX]
+                self._least = part.min(initial=self._least)
+                self._greatest = part.max(initial=self._greatest)
+                self._rounding = np.abs(part - part.astype("float32")).max(initial=self._rounding)
         elif "int64" in dtype and not device.has_float64:
             ids = np.asarray(values).ravel()
             if self._ids or not -(2**31) <= ids.min(initial=0) <= ids.max(initial=0) < 2**31:
@@ -97,16 +100,11 @@ class Narrowing:
 
         return watched
 
-    def _fault_of_labels(self, model: Any, group: Any) -> InvalidInput | None:
-        name = getattr(group, "output_name", None)
+    def fault_of(self, model: Any, entry: compiled.Compiled) -> InvalidInput | None:
+        """Tell whether narrowing has spoiled the labels or the ids that one metric reads."""
+        name = entry.output
         names = list(getattr(model, "output_names", None) or ())
-        keys = [name, names.index(name) if name in names else None] if name else self._labels
-        return next(filter(None, (self._labels[key].fault for key in keys)), None)
-
-    def blame(self, model: Any, entries: Iterable[compiled.Compiled]) -> None:
-        for entry in entries:
-            columns = (self._columns.get(name, _Column()) for name in _id_columns(entry.metric))
-            faults = [self._fault_of_labels(model, entry.group), *(c.fault for c in columns)]
-            if fault := next(filter(None, faults), None):
-                statistics = entry.metric._statistics
-                state_of(entry.metric).outside_faults.update(dict.fromkeys(statistics, fault))
+        keys = [name, names.index(name) if name in names else None] if name else list(self._labels)
+        columns = [self._labels[key] for key in keys]
+        columns += [self._columns.get(each, _Column()) for each in _id_columns(entry.metric)]
+        return next(filter(None, (column.fault for column in columns)), None)

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 # On a replacement, the function that it stands for.
@@ -24,7 +25,7 @@ class Patch(NamedTuple):
 
 
 def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> Patch:
-    """A patch that replaces a function of Keras with `wrapper(original, ...)`."""
+    """Plan to replace a function of Keras with `wrapper(original, ...)`."""
     original = getattr(owner, name)
     # Another library's wrapper of ours has copied the mark, and must stay.
     if getattr(original, "__wrapped__", None) is getattr(original, _ORIGINAL, False):
@@ -38,9 +39,45 @@ def around(owner: Any, name: str, wrapper: Callable[..., Any]) -> Patch:
     return Patch(owner, name, wrapped)
 
 
+def around_callback_method(callback: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Give one callback `wrapper(original, callback, ...)` as a method. It can still be pickled."""
+    vars(callback)[name] = functools.partial(wrapper, getattr(type(callback), name), callback)
+
+
+class _Method:
+    """Calls `wrapper(bound original, instance, ...)`, and makes no reference cycle."""
+
+    def __init__(self, instance: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        self._instance = weakref.ref(instance)
+        self._name = name
+        self._wrapper = wrapper
+        # What the user had assigned to the instance, if anything.
+        self.users_own = vars(instance).get(name)
+
+    @property
+    def __wrapped__(self) -> Any:
+        instance = self._instance()
+        return self.users_own or getattr(type(instance), self._name).__get__(instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(self.__wrapped__, self._instance(), *args, **kwargs)
+
+
 def around_method(instance: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """Give one object `wrapper(original, instance, ...)` as a method. It can still be pickled."""
-    vars(instance)[name] = functools.partial(wrapper, getattr(type(instance), name), instance)
+    """Wrap a method of one model or of one of its parts, unless that has been done."""
+    if not isinstance(vars(instance).get(name), _Method):
+        vars(instance)[name] = _Method(instance, name, wrapper)
+
+
+def has_users_own(instance: Any, name: str) -> bool:
+    """Return whether the user has assigned a method to this one object."""
+    found = vars(instance).get(name)
+    return (found.users_own if isinstance(found, _Method) else found) is not None
+
+
+def named_arguments(names: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Name a call's arguments by Keras's order. Another wrapper may hide the signature."""
+    return dict(zip(names.split(), args, strict=False)) | kwargs
 
 
 def require(owner: Any, *names: str) -> None:
@@ -50,20 +87,12 @@ def require(owner: Any, *names: str) -> None:
 
 
 @contextlib.contextmanager
-def for_a_while(patches: Sequence[Patch]) -> Iterator[None]:
-    """Give single objects other methods."""
-    own = [vars(owner).get(name) for owner, name, _ in patches]
-    for owner, name, method in patches:
-        vars(owner)[name] = method
+def shadowed(owner: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    """Give one object another method for the length of a `with` block."""
+    own = vars(owner).get(name)
+    vars(owner)[name] = method
     try:
         yield
     finally:
-        for (owner, name, _), method in zip(patches, own, strict=True):
-            del vars(owner)[name]
-            vars(owner).update({name: method} if method else {})
-
-
-def shadowed(
-    owner: Any, name: str, method: Callable[..., Any]
-) -> contextlib.AbstractContextManager[None]:
-    return for_a_while([Patch(owner, name, method)])
+        del vars(owner)[name]
+        vars(owner).update({name: own} if own else {})

@@ -11,7 +11,6 @@ import numpy as np
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import state_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.keras_hooks.journal import Journal, journals
 
 _SAMPLED = 4096
 
@@ -28,18 +27,19 @@ def _sample_of_weights(model: Any) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(np.ravel(x)[:_SAMPLED] for x in rows)])
 
 
-def note_weights(model: Any, metrics: Iterable[Metric], is_training: bool = False) -> None:
-    """The metrics have just scored the model as it is now."""
+def note_weights(
+    model: Any, run: Any, metrics: Iterable[Metric], is_training: bool = False
+) -> None:
+    """Note that the metrics have just scored the model as it is now. `run` is the adapter's."""
     held = weakref.ref(model)
     sample = _sample_of_weights(model)
 
     def staleness() -> str | None:
         if (model := held()) is None:
             return None
-        journal = journals.get(model) or Journal()
-        if journal.is_fitting:  # A callback asks about the pass that has just run.
+        if run.is_fitting:  # A callback asks about the pass that has just run.
             return None
-        if is_training and journal.fit_validates:
+        if is_training and run.has_validation:
             return (
                 "holds the last epoch's training rows, as that epoch had no validation. Evaluate "
                 "the model first."

@@ -1,4 +1,4 @@
-"""Which hooks are in place. adapter.py keeps this up to date."""
+"""Which hooks are in place. install.py keeps this up to date."""
 
 SWITCH = "KERAS_METRICS_EXT_HOOKS"
 

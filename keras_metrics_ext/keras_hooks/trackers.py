@@ -35,4 +35,4 @@ def attach_to(callback: Any) -> None:
     bases = type(callback).__mro__
     if any(b.__module__.startswith("mlflow.") and b.__name__ == "MlflowCallback" for b in bases):
         for name in ("on_epoch_end", "on_batch_end", "on_test_end"):
-            patching.around_method(callback, name, _with_renamed_keys)
+            patching.around_callback_method(callback, name, _with_renamed_keys)

@@ -10,6 +10,34 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device
+from keras_metrics_ext.core.family import state_of
+from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.keras_hooks import compiled
+from keras_metrics_ext.state.accumulators import InVariables
+
+
+def sync_state(model: Any) -> None:
+    """During an epoch, JAX's trainer holds the variables' values. Write them back."""
+    if keras.backend.backend() == "jax":
+        (model.state_sync if hasattr(model, "state_sync") else model.jax_state_sync)()
+
+
+@contextlib.contextmanager
+def metrics_set_aside(model: Any) -> Iterator[None]:
+    """Give every metric of the model its state back after the block."""
+    sync_state(model)
+    metrics = [entry.metric for entry in compiled.all_in(model)]
+    ours = [state_of(metric) for metric in metrics if isinstance(metric, Metric)]
+    accumulators = dict.fromkeys(each for state in ours for each in state.accumulators)
+    restorers = [each.set_aside() for each in accumulators if isinstance(each, InVariables)]
+    others = [v for metric in metrics if not isinstance(metric, Metric) for v in metric.variables]
+    restorers.append(device.remember(others))
+    try:
+        yield
+    finally:
+        model.reset_metrics()
+        for restore in restorers:
+            restore()
 
 
 @contextlib.contextmanager

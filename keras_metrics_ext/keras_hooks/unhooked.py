@@ -17,9 +17,10 @@ from keras_metrics_ext.core.family import descendants_of, leaves_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
 from keras_metrics_ext.core.reading import has_state, keys_of, logs_dict
-from keras_metrics_ext.keras_hooks import monitors, status, steps
+from keras_metrics_ext.keras_hooks import monitors, status
 from keras_metrics_ext.keras_hooks.layers import may_make_a_mask
 from keras_metrics_ext.keras_hooks.losses import convention_of_loss
+from keras_metrics_ext.keras_hooks.phase import Phase
 from keras_metrics_ext.wrappers.bootstrap import Bootstrap
 from keras_metrics_ext.wrappers.prepared import ValidationOnly
 
@@ -57,7 +58,7 @@ def _without_steps(metric: Metric, model: Any) -> Iterator[str]:
     if any(each.block for each in resampled):
         yield "cannot tell shuffled training rows from a series. Trust only its `val_` interval"
     is_late = resampled or any(statistic.keeps_rows for statistic in metric._statistics)
-    if is_late and not all(steps.is_stock(model, phase) for phase in ("train", "test")):
+    if is_late and not all(Phase(model, training).has_stock_logs for training in (True, False)):
         yield (
             "logs a rough running value, or NaN, if your step's keys are not exactly those of "
             "`get_metrics_result()`. Return that, or read `result()` after the epoch"
@@ -97,25 +98,25 @@ def _without_monitors(metric: Metric, model: Any) -> Iterator[str]:
         yield "has no direction that this Keras's callbacks can find. Give them `mode=`"
 
 
-_CONSEQUENCES = {
-    "clashes": _without_clash_checks,
-    "steps": _without_steps,
-    "order": _without_order,
-    "masks": _without_masks,
-    "losses": _without_losses,
-    "monitors": _without_monitors,
-}
+_CONSEQUENCES = [
+    ("models", _without_clash_checks),
+    ("models", _without_steps),
+    ("models", _without_order),
+    ("models", _without_masks),
+    ("models", _without_losses),
+    ("monitors", _without_monitors),
+]
 
 
 def check(metric: Metric) -> None:
     if metric in _checked or (model := _calling_model()) is None:
         return
-    if "steps" in status.missing and torch_distributed():
+    if "models" in status.missing and torch_distributed():
         raise ValueError(
-            f"As {status.missing['steps']}, `{metric.name}` would score only this process's share."
+            f"As {status.missing['models']}, `{metric.name}` would score only this process's share."
         )
     _checked.add(metric)
-    for hook, consequences in _CONSEQUENCES.items():
+    for hook, consequences in _CONSEQUENCES:
         if hook in status.missing:
             for consequence in consequences(metric, model):
                 message = f"As {status.missing[hook]}, `{metric.name}` {consequence}."

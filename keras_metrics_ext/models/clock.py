@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_metrics_ext.keras_hooks.undisturbed import steps_taken
+from keras_metrics_ext.keras_hooks.undisturbed import steps_taken, sync_state
 
 
 class Clock:
@@ -26,7 +26,7 @@ class Clock:
         if self._steps_in_epoch or self._stride == 1:
             return counted
         # An epoch of unknown length may end inside an execution.
-        getattr(self._model, "jax_state_sync", lambda: None)()
+        sync_state(self._model)
         taken = self._first + steps_taken(self._model) - self._taken_before
         return taken if counted - self._stride < taken < counted else counted
 

@@ -6,18 +6,18 @@ from typing import Any, cast
 
 import keras
 
-from keras_metrics_ext.backend.processes import other_processes
+from keras_metrics_ext.backend.processes import PATIENCE, other_processes
 from keras_metrics_ext.core.arguments import FLAG, checked, integer, optional, refusal
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.keras_hooks import status
+from keras_metrics_ext.keras_hooks.adapter import adapter_of
 from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
-from keras_metrics_ext.keras_hooks.journal import journals
-from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED, logged_by_callbacks
+from keras_metrics_ext.keras_hooks.monitors import NOT_EVALUATED
 from keras_metrics_ext.keras_hooks.undisturbed import as_in_validation, undisturbed, with_values
 from keras_metrics_ext.models.clock import Clock
 from keras_metrics_ext.models.scorer import Scorer, prefix_of
-from keras_metrics_ext.models.shares import PATIENCE, Meeting
+from keras_metrics_ext.models.shares import Meeting
 
 _STEERING = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau)
 _ALONE = (
@@ -99,7 +99,7 @@ class Evaluator(AddsLogs):
         if self.every > 1 and (reason := status.missing.get("monitors")):
             message = f"As {reason}, callbacks count the epochs that `Evaluator` skips as bad ones."
             warnings.warn(message, stacklevel=2)
-        known = logged_by_callbacks.setdefault(self.model, {})
+        known = adapter_of(self.model).run.logged_by_callbacks
         known.update({each: prefix_of(name) for name, each in self._scorer.collections.items()})
         for callback in self.callbacks:
             callback.set_model(model)
@@ -137,7 +137,7 @@ class Evaluator(AddsLogs):
             self._first_weights = None
         if clock.is_due_after(batch):
             self._score(clock.step)
-            if (journal := journals.get(self.model)) and journal.fit_validates:
+            if adapter_of(self.model).run.has_validation:
                 self._refuse_taken(self._latest, {f"val_{key}" for key in logs})
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

@@ -3,43 +3,27 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, cast
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import device, on_host
+from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.classification.readers.decisions import DecisionReader
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.arrays import Data
-from keras_metrics_ext.core.family import state_of
 from keras_metrics_ext.inputs.annotated import annotated, is_one_prediction, notes_of
 from keras_metrics_ext.inputs.conventions import Convention
+from keras_metrics_ext.inputs.faults import NOT_ONE_HOT
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.pieces import pieces_of
 from keras_metrics_ext.inputs.tables import as_table, column_names
-from keras_metrics_ext.keras_hooks import compiled
-from keras_metrics_ext.keras_hooks.outputs import convention_of_labels, conventions_of
-from keras_metrics_ext.keras_hooks.predict_step import predictor_of
+from keras_metrics_ext.keras_hooks.adapter import adapter_of
+from keras_metrics_ext.keras_hooks.losses import convention_of_loss
+from keras_metrics_ext.keras_hooks.outputs import Output, loss_of_output, outputs_of, shape_of
+from keras_metrics_ext.keras_hooks.predict_step import Watcher, predictor_of
 from keras_metrics_ext.models.batches import ModelBatch, as_arrays
-
-
-class _ModelOutputs(keras.Model):
-    """Gives a model's outputs, and beside them their masks by their places."""
-
-    def __init__(self, model: keras.Model) -> None:
-        super().__init__(name="with_masks", autocast=False)
-        self.model = model
-        self.supports_masking = True
-        self.built = True
-        self.run_eagerly = model.run_eagerly
-        self.jit_compile = model.jit_compile
-
-    def call(self, x: Any) -> dict[str, Any]:
-        outputs = self.model(x)
-        masks = enumerate(map(device.mask_of, keras.tree.flatten(outputs)))
-        return {"outputs": outputs, "masks": {str(i): m for i, m in masks if m is not None}}
 
 
 def _input_names(model: Any) -> list[str] | None:
@@ -113,7 +97,7 @@ class Forward:
         if predict and _takes_the_model(predict, gets_model):
             self._predict = functools.partial(predict, model)
         self._predictor = None if predict else predictor_of(model)
-        self._conventions: dict[Any, list[Convention]] = {}
+        self._described: list[Output] = []
 
     def _inputs(self, x: Any) -> Any:
         if isinstance(x, list | tuple):
@@ -134,18 +118,26 @@ class Forward:
             return _as_model_input(x[read[0]])
         return {name: _as_model_input(x[name]) for name in read}
 
+    def _conventions(self, outputs: Any, watcher: Watcher) -> Iterator[Convention]:
+        self._described = self._described or outputs_of(self._model, outputs)
+        seen = zip(watcher.are_unchanged, watcher.are_squashed, strict=True)
+        for tensor, output, (is_unchanged, is_squashed) in zip(
+            keras.tree.flatten(outputs), self._described, seen, strict=True
+        ):
+            convention = output.tagged(is_squashed).convention(shape_of(tensor))
+            yield convention if is_unchanged else convention.of_task()
+
     def _outputs(self, x: Any) -> Any:
         if self._predictor is None:
             outputs = as_arrays(cast(Callable[..., Any], self._predict)(x))
-            return annotated(outputs, convention=convention_of_labels(self._model, self._output))
-        outputs, masks = self._predictor(self._inputs(x))
+            said = convention_of_loss(loss_of_output(self._model, self._output))
+            return annotated(outputs, convention=said.of_labels())
+        outputs, masks = self._predictor[0](self._inputs(x))
         flat = keras.tree.flatten(outputs)
-        shapes = tuple(tuple(output.shape[1:]) for output in flat)
-        if shapes not in self._conventions:
-            self._conventions[shapes] = conventions_of(self._model, outputs)
+        conventions = self._conventions(outputs, self._predictor[1])
         arrays = [
             annotated(as_array(output), mask=as_array(mask), convention=convention)
-            for output, mask, convention in zip(flat, masks, self._conventions[shapes], strict=True)
+            for output, mask, convention in zip(flat, masks, conventions, strict=True)
         ]
         if flat[0] is outputs:
             return arrays[0]
@@ -190,16 +182,23 @@ def _one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model
 
 
 @on_host()
-def settled(model: Any, data: Data, y_pred: Any) -> Any:
-    """With all labels at hand, whether there are several in a row need not stay open."""
+def settled(model: Any, output: str | int | None, data: Data, y_pred: Any) -> Any:
+    """With all labels at hand, decide whether they are multi-label or one-vs-rest."""
     convention = notes_of(y_pred).convention
     if not convention.fallback_task:
         return y_pred
-    entries = compiled.ours_in(model) if getattr(model, "compiled", False) else []
-    has_one_output = not any(getattr(entry.group, "output_name", None) for entry in entries)
-    falls_back = has_one_output and any(state_of(entry.metric).falls_back() for entry in entries)
     reader = DecisionReader(None, None, None, None)
+    falls_back = False
     with contextlib.suppress(ValueError):  # A metric will say what is wrong.
         batches = (reader.batch_of(piece, None) for piece in pieces_of(data.call(y_pred)))
-        falls_back = falls_back or any(batch.contrary_rows for batch in batches)
+        falls_back = any(batch.faults.get(NOT_ONE_HOT) for batch in batches)
+        adapter_of(model).note_labels(output_name(model, output), falls_back)
     return annotated(y_pred, convention=convention.fallen_back()) if falls_back else y_pred
+
+
+def output_name(model: Any, output: str | int | None) -> str | int | None:
+    """Name an output as Keras's keys do, which is None for a model's only one."""
+    names = getattr(model, "output_names", None) or ()
+    if len(names) == 1:
+        return None
+    return names[output] if isinstance(output, int) and output < len(names) else output

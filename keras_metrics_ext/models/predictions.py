@@ -41,11 +41,12 @@ from keras_metrics_ext.inputs.annotated import is_one_prediction
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_columns
 from keras_metrics_ext.inputs.tables import row_names
+from keras_metrics_ext.keras_hooks.data_sets import sharding_sampler
 from keras_metrics_ext.models.batches import Batches
 from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
 from keras_metrics_ext.models.joining import joined_shares, meet_the_others
-from keras_metrics_ext.models.shares import OwnShare, sharding_sampler
+from keras_metrics_ext.models.shares import OwnShare
 from keras_metrics_ext.reporting.report import FOLDS, report
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
@@ -325,7 +326,8 @@ def predictions(
         raise ValueError("`data` is empty: it gave no batch.")
     data = Data(found["y_true"], found["sample_weight"], found["x"] or None)
     by_name = {
-        name: settled(models[name], data, y_pred) for name, y_pred in found["y_pred"].items()
+        name: settled(models[name], output, data, y_pred)
+        for name, y_pred in found["y_pred"].items()
     }
     y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
     made = Predictions(data.y_true, y_pred, data.sample_weight, data.x, found["inputs"])

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from keras_metrics_ext.core.arguments import CALLABLE, Rule, checked, list_of, optional, refusal
-from keras_metrics_ext.core.composite import warn_if_unlike_keras
-from keras_metrics_ext.core.joining import join, share_of
+from keras_metrics_ext.core.joining import join, shares_of
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.reading import has_state, keys_of
 from keras_metrics_ext.core.results import final_values
 from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.keras_hooks.adapter import adapter_of
 from keras_metrics_ext.keras_hooks.staleness import note_weights
 from keras_metrics_ext.models.batches import Batches, ModelBatch
-from keras_metrics_ext.models.forward import Forward
+from keras_metrics_ext.models.forward import Forward, output_name
+from keras_metrics_ext.models.scored_metrics import ScoredMetrics
 from keras_metrics_ext.models.shares import Meeting, OwnShare, distinct_shares
-from keras_metrics_ext.state.state import State
-from keras_metrics_ext.wrappers.collection import Collection
-from keras_metrics_ext.wrappers.foreign import ANY_METRIC
 from keras_metrics_ext.wrappers.prepared import Transformed
 
 
@@ -39,9 +38,6 @@ class Scorer:
         steps: int | None,
     ) -> None:
         given = checked("metrics", list_of(Rule("", lambda x: x), "a list of metrics"), metrics)
-        for metric in given:
-            warn_if_unlike_keras(metric)
-        members = checked("metrics", list_of(ANY_METRIC, "a list of metrics"), given)
         # By name, or under None if there is just one.
         self._data = dict(data) if isinstance(data, Mapping) else {None: data}
         if not self._data or any(isinstance(own, Iterator) for own in self._data.values()):
@@ -49,12 +45,9 @@ class Scorer:
         self._predict = checked("predict", optional(CALLABLE), predict)
         self._output = output
         self._batches = {name: Batches(own, batch_size, steps) for name, own in self._data.items()}
-        self.collections = {name: Collection(members) for name in self._data}
-        for collection in self.collections.values():
-            # With no variables, which a strategy or a distribution would spread.
-            vars(collection)["_state"] = State(collection.name, lasts=True)
+        self.collections = {name: ScoredMetrics(given) for name in self._data}
         # A transform may pick from several outputs itself.
-        self._keeps_all = bool(predict) or any(isinstance(m, Transformed) for m in members)
+        self._keeps_all = bool(predict) or any(isinstance(m, Transformed) for m in given)
 
     @property
     def keys(self) -> list[str]:
@@ -62,22 +55,26 @@ class Scorer:
         pairs = self.collections.items()
         return [f"val_{prefix_of(name)}{key}" for name, own in pairs for key in keys_of(own)]
 
-    def _feed(self, model: Any, metrics: Collection, batches: Iterable[ModelBatch]) -> bool:
+    def _feed(self, model: Any, metrics: ScoredMetrics, batches: Iterable[ModelBatch]) -> bool:
         """It says whether there was any batch."""
         forward = Forward(
             model, self._predict, self._output, keeps_all=self._keeps_all, gets_model=False
         )
-        batch = None
+        is_empty = True
         for batch in batches:
-            metrics.update_state(*forward(batch), x=batch.x)
-        return batch is not None
+            scored = forward(batch)
+            if is_empty:
+                metrics.start_over(model, self._output, Call.of(*scored))
+            metrics.update_state(*scored, x=batch.x)
+            is_empty = False
+        return not is_empty
 
     def _feed_together(self, model: Any, name: Any, meeting: Meeting) -> bool:
         metrics = self.collections[name]
         own = OwnShare(self._data[name], self._batches[name])
-        share = share_of(metrics) if self._feed(model, metrics, own) else None
+        share = shares_of([metrics]) if self._feed(model, metrics, own) else None
         shares = distinct_shares(meeting.processes, meeting.next_key(), own.identity, share)
-        join(metrics, list(filter(None, shares)))
+        join([metrics], list(filter(None, shares)))
         return any(shares)
 
     def scores(self, model: Any, meeting: Meeting | None) -> dict[str, float]:
@@ -91,7 +88,9 @@ class Scorer:
                 has_data = self._feed(model, metrics, self._batches[name])
             if not has_data:
                 raise ValueError("`Evaluator` got no batches: its `data` is empty.")
-            note_weights(model, [metrics])
+            adapter = adapter_of(model)
+            note_weights(model, adapter.run, [metrics])
+            adapter.note_reading(output_name(model, self._output), metrics)
             values |= {f"val_{prefix_of(name)}{key}": x for key, x in final_values(metrics).items()}
         return values
 

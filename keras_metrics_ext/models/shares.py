@@ -9,26 +9,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend.processes import Processes
+from keras_metrics_ext.backend.processes import PATIENCE, Processes
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.pieces import length_of, rows_of
 from keras_metrics_ext.inputs.ranks import digests
+from keras_metrics_ext.keras_hooks.data_sets import rows_without_repeats, sharding_sampler
 from keras_metrics_ext.models.batches import ModelBatch
 
-# How long to wait for the others' results, once they are known to be working on them.
-PATIENCE = 3600.0
 # Of a wide input, about so many numbers tell one example from another.
 _SAMPLED = 256
-
-
-def sharding_sampler(data: Any) -> Any:
-    """The `DistributedSampler` of a loader, or one like it; None if it has none."""
-    samplers = (
-        getattr(holder, "sampler", None) for holder in (data, getattr(data, "batch_sampler", None))
-    )
-    return next((each for each in samplers if getattr(each, "num_replicas", 1) > 1), None)
 
 
 def _digests_of(part: Any, count: int) -> np.ndarray:
@@ -44,10 +35,8 @@ class OwnShare:
 
     def __init__(self, data: Any, batches: Iterable[ModelBatch]) -> None:
         self._batches = batches
-        self.sampler = sampler = sharding_sampler(data)
-        self._most = INF
-        if hasattr(sampler, "total_size") and hasattr(sampler, "dataset"):
-            self._most = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))
+        self.sampler = sharding_sampler(data)
+        self._most = INF if (own := rows_without_repeats(data)) is None else own
         self._rows = self._checksum = 0
 
     def __iter__(self) -> Iterator[ModelBatch]:

@@ -13,13 +13,13 @@ from keras_metrics_ext.classification.class_report import classification_report
 from keras_metrics_ext.classification.curves import CurveMetric
 from keras_metrics_ext.classification.pictures import ON_REQUEST, class_curves
 from keras_metrics_ext.core.extras import extra
-from keras_metrics_ext.core.family import leaves_of, root_of
+from keras_metrics_ext.core.family import leaves_of, state_of
 from keras_metrics_ext.core.keys import Key, Role
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
 from keras_metrics_ext.core.sums import SumStatistic
 from keras_metrics_ext.drawing.tasks import pictures_of
-from keras_metrics_ext.keras_hooks import adapter, compiled
+from keras_metrics_ext.keras_hooks import compiled, install
 from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
 from keras_metrics_ext.reporting.events import EventFile
 from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
@@ -60,7 +60,7 @@ class TensorBoardPlots(JoinsTensorBoard):
 
     def __init__(self, log_dir: str | os.PathLike[str] = "logs") -> None:
         super().__init__()
-        adapter.attach()
+        install.attach()
         extra("matplotlib.figure")
         self.log_dir = os.fspath(log_dir)
         self._files: dict[str, EventFile] = {}
@@ -122,7 +122,7 @@ class TensorBoardPlots(JoinsTensorBoard):
                 choice = [
                     getattr(leaf, name, None) for name in ("class_names", "labels", "class_id")
                 ]
-                key = entry.metric._key_prefix + leaf.name if entry.logs_dict else entry.key
+                key = entry.key_prefix + leaf.name if entry.logs_dict else entry.key
                 distinct.setdefault(
                     (id(entry.group), leaf._statistics[0], transforms_of(leaf), *choice),
                     (key, leaf),
@@ -160,7 +160,7 @@ class TensorBoardPlots(JoinsTensorBoard):
         for metric in filter(has_valid_state, self._grouped()):
             self._file(split).add_figure(
                 self._step,
-                f"{root_of(metric)._key_prefix}{metric.name}/groups",
+                f"{state_of(metric).key_prefix}{metric.name}/groups",
                 draw_groups(metric, False),
             )
         for key, metric in drawable.items():

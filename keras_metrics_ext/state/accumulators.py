@@ -10,7 +10,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Layout
-from keras_metrics_ext.inputs.faults import add_findings
+from keras_metrics_ext.inputs.faults import Finding, add_findings
 from keras_metrics_ext.state.findings import FindingsTally
 from keras_metrics_ext.state.row_store import RowStore
 from keras_metrics_ext.state.statistic import Allocate, MemoryStore, Statistic, Store
@@ -83,6 +83,10 @@ class Accumulator(abc.ABC):
         """How many live ones have come, if the statistic numbers them."""
 
     @abc.abstractmethod
+    def count_of(self, kind: Finding) -> Tensor:
+        """Return the total of one kind of finding, without reading the summary."""
+
+    @abc.abstractmethod
     def read(self, running: bool) -> Snapshot:
         """As tensors."""
 
@@ -135,6 +139,9 @@ class InVariables(Accumulator):
 
     def examples(self) -> Tensor:
         return ops.cast(backend.read(self._counters["examples"]), "int32")[0]
+
+    def count_of(self, kind: Finding) -> Tensor:
+        return self.findings.count_of(kind) if self.findings else 0.0
 
     def read(self, running: bool) -> Snapshot:
         return Snapshot(
@@ -194,6 +201,9 @@ class InMemory(Accumulator):
 
     def examples(self) -> Tensor:
         return 0 if self._counts.examples is None else self._counts.examples
+
+    def count_of(self, kind: Finding) -> Tensor:
+        return self._counts.findings.get(kind, 0.0)
 
     def read(self, running: bool) -> Snapshot:
         return self.export()

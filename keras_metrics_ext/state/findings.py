@@ -38,6 +38,9 @@ class FindingsTally:
     def read(self) -> Findings:
         return {_SOME_FAULT: backend.read(self.variable)[:_FAULT_PLACES]}
 
+    def count_of(self, kind: Finding) -> Tensor:
+        return backend.read(self.variable)[self._places[kind]] if kind in self._places else 0.0
+
     def export(self) -> Findings:
         totals = backend.read(self.variable).tolist()
         return {kind: totals[place] for kind, place in self._places.items() if totals[place]}

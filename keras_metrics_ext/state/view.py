@@ -13,7 +13,6 @@ from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.faults import Finding, Findings, InvalidInput, findings_of
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.state.step import once_in_a_step
 
 
 class Snapshot(NamedTuple):
@@ -84,11 +83,7 @@ class StateView:
 
     def _view(self, statistic: Statistic) -> Any:
         snapshot = self.snapshot(statistic)
-        if snapshot.summary is None:
-            return None
-        # The snapshot is held, so that its id stays its own.
-        key = (id(snapshot), statistic)
-        return once_in_a_step(key, lambda: (snapshot, statistic.view(*snapshot[:2])))[1]
+        return None if snapshot.summary is None else statistic.view(*snapshot[:2])
 
     def has_data(self, statistic: Statistic) -> Tensor:
         snapshot = self.snapshot(statistic)
@@ -132,8 +127,5 @@ class StateView:
 
     def refusals(self, statistic: Statistic) -> dict[Finding, float]:
         """The findings that leave the metric no value."""
-        return {
-            kind: total
-            for kind, total in self.findings(statistic).items()
-            if isinstance(kind, InvalidInput) or not kind.may_be_meant
-        }
+        found = self.findings(statistic).items()
+        return {kind: total for kind, total in found if kind.refuses(total)}

@@ -49,9 +49,11 @@ class _ForeignStore:
         return self.metric.variables
 
     @on_host(False)
-    def add(self, call: Call) -> None:
+    def add(self, call: Call | None) -> None:
+        if call is None:
+            return
         y_pred = call.y_pred
-        if call.mask is not None:
+        if call.mask is not None and call.mask is not device.mask_of(y_pred):
             y_pred = _Masking(autocast=False, name="masking")([device.to_tensor(y_pred), call.mask])
         self.metric.update_state(call.y_true, y_pred, sample_weight=call.sample_weight)
 

@@ -1,14 +1,14 @@
 """Update plus result as a train step runs them, and a fair way to time several such steps."""
 
 import time
-import types
 
 import keras
 import numpy as np
 from keras import ops
 
 from keras_metrics_ext.backend import device
-from keras_metrics_ext.state.step import Step, within
+from keras_metrics_ext.state.step import within
+from tests.support.stock_step import StockStep
 
 
 def compiled(mode, function, *arrays):
@@ -39,12 +39,6 @@ def _awaited(call):
     return lambda: (call(), wait())
 
 
-def _in_a_step(metric, x=None):
-    return within(
-        Step(types.SimpleNamespace(metrics=[metric]), True, x=x, packed={}, steps_per_execution=1)
-    )
-
-
 def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):
     """With `resets`, the state is emptied after each step, so that rows always have room.
 
@@ -52,7 +46,7 @@ def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):
     """
 
     def update(y_true, y_pred, column=None):
-        with _in_a_step(metric, {"column": column}):
+        with within(StockStep(True, {"column": column})):
             result = metric(y_true, y_pred)
         if resets:
             metric.reset_state()

@@ -10,7 +10,6 @@ from keras_metrics_ext.classification.faults import (
     NO_NEGATIVES_LEFT,
     NO_POSITIVES_LEFT,
     NOT_DISTRIBUTION,
-    NOT_ONE_HOT,
     NOT_PROBABILITY,
 )
 from keras_metrics_ext.inputs.conventions import Convention
@@ -23,12 +22,6 @@ ROWS = {
     BAD_BINARY_LABEL: row(Given("f1", [0, 255], [0.1, 0.9]), "divide by 255", 1, y_true=[0, 1]),
     BAD_CLASS_LABEL: row(
         Given("accuracy", [0, -100], TABLE[:2]), "`ignore_class=`", 1, ignore_class=-100
-    ),
-    NOT_ONE_HOT: row(
-        Given("micro_f1", [[1, 1, 0]], [[0.9, 0.8, 0.1]]),
-        '`task="multilabel"`',
-        1,
-        task="multilabel",
     ),
     NOT_DISTRIBUTION: row(
         Given("log_loss", [0], [[0.2, 0.2, 0.2]]), "`from_logits=True`", np.log(3), from_logits=True
@@ -52,8 +45,8 @@ ROWS = {
     LOOK_SQUASHED: row(
         Given(
             "precision",
-            [0, 1],
-            [0.1, 0.9],
+            [0, 1] * 16,
+            [0.1, 0.9] * 16,
             {"said": {"convention": Convention("logits", may_be_squashed=True)}},
         ),
         "`from_logits=False`",

@@ -64,9 +64,8 @@ class Priced(kme.SumMetric):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_string_that_keras_reads_otherwise_is_loud():
-    for make in (kme.ValidationOnly, lambda name: kme.Evaluator([name], (ONES, ONES))):
-        with pytest.warns(UserWarning, match="a fraction, where Keras's is in percent"):
-            make("mape")
+    with pytest.warns(UserWarning, match="a fraction, where Keras's is in percent"):
+        kme.ValidationOnly("mape")
     assert_close(kme.evaluate(["mape"], [10], [11]), [0.1])
 
 

@@ -12,6 +12,7 @@ from keras_metrics_ext.inputs.faults import (
     BAD_TERM,
     BAD_WEIGHT,
     INEXACT_ID,
+    NOT_ONE_HOT,
     OVERFLOW,
     PARTLY_IGNORED,
     UNDERFLOW,
@@ -45,6 +46,12 @@ ROWS = {
         0.5,
         y_true=[[[2.0], [-1]]],
         y_pred=[[[3.0], [3]]],
+    ),
+    NOT_ONE_HOT: row(
+        Given("micro_f1", [[1, 1, 0]], [[0.9, 0.8, 0.1]]),
+        '`task="multilabel"`',
+        1,
+        task="multilabel",
     ),
     BAD_GROUP_ID: row(
         Given(

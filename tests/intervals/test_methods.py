@@ -388,7 +388,12 @@ def test_clusters_in_history_span_batches_in_any_order(jit_compile):
 
 def test_a_step_shows_a_running_interval_only_where_a_rough_one_will_do():
     model = model_with_columns((1,), [kme.Bootstrap(kme.ByGroup("mae", "group", NAMES))])
-    logs = model.test_on_batch(X | {"y_pred": ESTIMATES}, TARGETS, return_dict=True)
+    logs = {}
+    watcher = keras.callbacks.LambdaCallback()
+    watcher.on_test_batch_end = lambda batch, own: logs.update(
+        {k: float(x) for k, x in own.items()}
+    )
+    model.evaluate(X | {"y_pred": ESTIMATES}, TARGETS, N, verbose=0, callbacks=[watcher])
     width = np.ptp(stats.ttest_1samp(abs(TARGETS - ESTIMATES[:, 0]), 0).confidence_interval())
     assert logs["mae/low"] < logs["mae"] < logs["mae/high"] and np.isnan(logs["mae/gap/low"])
     assert logs["mae/high"] - logs["mae/low"] == pytest.approx(width, rel=0.4)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import pickle
+import re
 import sys
 import warnings
 from unittest import mock
@@ -15,12 +16,12 @@ from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.core import events
-from keras_metrics_ext.keras_hooks import adapter, monitors, status
+from keras_metrics_ext.keras_hooks import install, monitors, status
 from tests.support.data import DATA
-from tests.support.helpers import BACKEND, Echo, assert_close, echo_model, no_loss, run_python
+from tests.support.helpers import BACKEND, ROOT, Echo, assert_close, echo_model, no_loss, run_python
 
 LABELS, SCORES = DATA["binary"]
-HOOKS = adapter.AT_IMPORT | adapter.ON_FIRST_USE
+HOOKS = install.AT_IMPORT | install.ON_FIRST_USE
 
 
 # In fresh processes, where no other test has installed a hook
@@ -37,7 +38,7 @@ def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them
     assert len(found["at import"]) <= 3 and found["imported twice"] == []
     # Only older releases have that constructor replaced.
     usual = [name for name in found["after fit"] if not name.endswith("ModelCheckpoint.__init__")]
-    assert 3 < len(usual) <= 15
+    assert 3 < len(usual) <= 13
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 
@@ -76,7 +77,7 @@ def _original(function):
 @contextlib.contextmanager
 def no_hooks():
     """Keras as it was before the import, and an adapter that has tried nothing yet."""
-    adapter.attach()
+    install.attach()
     patches = [patch for hook in HOOKS.values() for patch in hook.plan()]
     with contextlib.ExitStack() as stack:
         for owner, name, value in patches:
@@ -84,7 +85,7 @@ def no_hooks():
                 stack.enter_context(mock.patch.object(owner, name, _original(value)))
         strings = sys.modules["keras.src.metrics"].ALL_OBJECTS_DICT
         stack.enter_context(mock.patch.dict(strings))
-        for key in list(adapter.look_up.our_strings):
+        for key in list(install.look_up.our_strings):
             del strings[key]
         stack.enter_context(mock.patch.multiple(status, installed=set(), missing={}))
         stack.enter_context(mock.patch.object(events, "on_batch", []))
@@ -97,12 +98,12 @@ def without(*names):
         raise AttributeError
 
     with no_hooks(), contextlib.ExitStack() as stack:
-        for hooks in (adapter.AT_IMPORT, adapter.ON_FIRST_USE):
+        for hooks in (install.AT_IMPORT, install.ON_FIRST_USE):
             broken = {name: hooks[name]._replace(plan=moved) for name in names if name in hooks}
             stack.enter_context(mock.patch.dict(hooks, broken))
         with pytest.warns(UserWarning, match="does not know Keras"):
-            adapter.install()
-            adapter.attach()
+            install.install()
+            install.attach()
         yield
 
 
@@ -138,7 +139,7 @@ def test_a_fit_with_masks_groups_and_early_stopping_is_right_or_told(missing):
         lost = set(status.missing)
         metric = kme.ByGroup(kme.Accuracy(), "group", ["a", "b"])
         monitor, mode = "val_accuracy/worst", "auto"
-        if "steps" in lost:
+        if "models" in lost:
             with pytest.raises(ValueError, match="unless our hooks are off or missing"):
                 fit_a_tagger(metric, monitor)
             metric, monitor = kme.Accuracy(), "val_accuracy"
@@ -148,10 +149,10 @@ def test_a_fit_with_masks_groups_and_early_stopping_is_right_or_told(missing):
             mode = "max"
         history, told = fit_a_tagger(metric, monitor, mode)
     assert_close(history["val_accuracy"], [true_accuracy()] * 2)
-    if "steps" not in lost:
+    if "models" not in lost:
         worst = min(true_accuracy(group == GROUPS) for group in (0, 1))
         assert_close(history["val_accuracy/worst"], [worst] * 2)
-    loses_mask = BACKEND == "jax" and "masks" in lost
+    loses_mask = BACKEND == "jax" and "models" in lost
     assert any("counts padding in training" in message for message in told) == loses_mask
     if not loses_mask:
         assert_close(history["accuracy"], [true_accuracy()] * 2)
@@ -178,14 +179,14 @@ def _with_a_custom_step(metrics):
     ("missing", "make", "told"),
     [
         ("look-up", lambda: echo_model((1,), [kme.f1]), "averages over batches"),
-        ("steps", lambda: _with_a_custom_step([kme.ROCAUC()]), "rough running value"),
-        ("losses", _of_logits, "does not know that the loss takes logits"),
-        ("steps", lambda: echo_model((1,), [kme.ValidationOnly("f1")]), "in training too"),
-        ("steps", lambda: echo_model((1,), [kme.Bootstrap("mae", block=4)]), "shuffled"),
-        ("order", lambda: echo_model((1,), [kme.Collection(["f1", "mcc"])]), "return_dict=True"),
-        ("clashes", lambda: echo_model((1,), [kme.F1Score()] * 2), "compiled twice"),
+        ("models", lambda: _with_a_custom_step([kme.ROCAUC()]), "rough running value"),
+        ("models", _of_logits, "does not know that the loss takes logits"),
+        ("models", lambda: echo_model((1,), [kme.ValidationOnly("f1")]), "in training too"),
+        ("models", lambda: echo_model((1,), [kme.Bootstrap("mae", block=4)]), "shuffled"),
+        ("models", lambda: echo_model((1,), [kme.Collection(["f1", "mcc"])]), "return_dict=True"),
+        ("models", lambda: echo_model((1,), [kme.F1Score()] * 2), "compiled twice"),
         (
-            "clashes",
+            "models",
             lambda: echo_model((1,), [kme.Collection([kme.F1Score(threshold=0.2)]), "f1"]),
             "shares a key",
         ),
@@ -227,17 +228,17 @@ def rename(monkeypatch, name):
     ("name", "hook"),
     [
         ("_deserialize_metric", "look-up"),
-        ("_symbolic_build", "losses"),
+        ("_symbolic_build", "models"),
         ("_flat_metrics", "compile"),
         ("_flat_weighted_metrics", "compile"),
         ("_user_metrics", "compile"),
-        ("_compile_metrics", "steps"),
-        ("_get_metrics_result_or_logs", "steps"),
-        ("_flatten_metrics_in_order", "order"),
+        ("_compile_metrics", "models"),
+        ("_get_metrics_result_or_logs", "models"),
+        ("_flatten_metrics_in_order", "models"),
         ("_set_monitor_op", "monitors"),
         ("_is_improvement", "monitors"),
         ("_train_writer", "callback list"),
-        ("stateless_call", "masks"),
+        ("stateless_call", "models"),
     ],
 )
 def test_a_hook_whose_footing_has_moved_installs_nothing_and_says_so(name, hook):
@@ -245,16 +246,16 @@ def test_a_hook_whose_footing_has_moved_installs_nothing_and_says_so(name, hook)
         functions = [p[:2] for p in HOOKS[hook].plan() if not isinstance(p.owner, dict)]
         rename(monkeypatch, name)
         with pytest.warns(UserWarning, match="does not know Keras") as caught:
-            adapter.install()
-            adapter.attach()
-            adapter.attach()
+            install.install()
+            install.attach()
+            install.attach()
         assert sum(HOOKS[hook].loss in str(warning.message) for warning in caught) == 1
         for function in (getattr(owner, own, None) for owner, own in functions):
             assert _original(function) is function
 
 
 def test_every_hook_fits_this_keras():
-    adapter.attach()
+    install.attach()
     assert status.installed == set(HOOKS) and not status.missing
 
 
@@ -271,3 +272,34 @@ def test_a_monitor_keeps_its_direction_by_hand_and_can_be_copied(tmp_path):
     twin = pickle.loads(pickle.dumps(stopping))
     twin.on_epoch_end(0, {"fnr": monitors.NOT_EVALUATED})
     assert twin.wait == 0
+
+
+def documented_hooks():
+    """By hook, the names in the column of docs/development.md that says what it replaces."""
+    page = (ROOT / "docs" / "development.md").read_text("utf-8")
+    table = page.partition("| Hook |")[2].partition("\n\n")[0]
+    rows = [line.split("|")[1:3] for line in table.splitlines()[2:]]
+    return {name.strip(): set(re.findall(r"`([\w.]+)`", cell)) for name, cell in rows}
+
+
+def test_the_table_of_hooks_is_true_and_at_most_13_functions_are_replaced():
+    def name_of(patch):
+        return f"{patch.owner.__name__.rpartition('.')[2]}.{patch.name}".replace("Trainer", "Model")
+
+    replaced = {
+        name: {name_of(patch) for patch in hook.plan() if not isinstance(patch.owner, dict)}
+        for name, hook in HOOKS.items()
+    }
+    replaced["monitors"].discard("ModelCheckpoint.__init__")  # Only before Keras 3.11.
+    assert documented_hooks() == replaced
+    assert sum(map(len, replaced.values())) <= 13
+
+
+def test_the_list_of_patches_on_one_model_is_true():
+    model = _with_a_custom_step(["f1"])
+    model.evaluate(SCORES, LABELS, verbose=0)
+    page = (ROOT / "docs" / "development.md").read_text("utf-8")
+    sentence = page.partition("On a model that holds our metrics, the adapter wraps")[2]
+    listed = set(re.findall(r"`(\w+)`", sentence.partition("\n\n")[0]))
+    patched = {name for name, x in vars(model).items() if type(x).__name__ == "_Method"}
+    assert patched == listed - ({"stateless_call"} if BACKEND != "jax" else set())

@@ -13,7 +13,6 @@ import keras_metrics_ext as kme
 from tests.support.helpers import (
     BACKEND,
     JIT_MODES,
-    Echo,
     assert_close,
     classifier,
     echo_model,
@@ -40,7 +39,8 @@ def linear(units=1, activation=None, cls=keras.Sequential):
 
 
 def echo(*shape, end=None):
-    return keras.Sequential([keras.Input(shape), Echo(), LAYERS.Activation(end)])
+    identity = LAYERS.Dense(shape[-1], end, kernel_initializer="identity")
+    return keras.Sequential([keras.Input(shape), identity])
 
 
 def logs_of(model, x=X, y=Y, **options):
@@ -59,7 +59,8 @@ def f1_of(model, cut=0.0):
 
 def test_logits_that_all_lie_between_0_and_1():
     scores, labels = np.float32([[0.2], [0.4], [0.3], [0.1]]), np.array([1, 1, 1, 0])
-    assert_close(logs_of(frozen(echo(1), LOGITS(), ["f1"]), scores, labels)["f1"], 6 / 7)
+    model = keras.Sequential([keras.Input((1,)), LAYERS.Dense(1, kernel_initializer="ones")])
+    assert_close(logs_of(frozen(model, LOGITS(), ["f1"]), scores, labels)["f1"], 6 / 7)
 
 
 def test_every_path_reads_the_loss_alike(tmp_path):
@@ -134,33 +135,37 @@ def test_a_weight_of_0_is_padding_and_other_weights_are_for_weighted_metrics():
     assert_close([logs["f1"], logs["all"], logs["weighed"], logs["rows"]], [*expected, 64])
 
 
-def test_a_class_of_weight_0_leaves_a_binary_metric_no_value():
+def test_padding_of_a_whole_class_leaves_a_binary_metric_no_value():
     model = frozen(linear(), LOGITS(), ["precision", "f1"])
     with pytest.warns(kme.InvalidInputWarning, match="no negatives left"):
-        history = model.fit(X, Y, class_weight={0: 0.0, 1: 1.0}, verbose=0).history
+        history = model.fit(X, Y, sample_weight=Y * 1.0, verbose=0).history
     assert np.isnan(history["precision"]).all()
 
 
 @pytest.mark.parametrize("jit_compile", JIT_MODES)
-def test_several_labels_from_the_first_row_on_that_is_not_one_hot(jit_compile):
+def test_each_evaluation_is_multi_label_if_one_of_its_own_rows_is_not_one_hot(jit_compile):
     one_hot = np.eye(3)[X[:, :3].argmax(1)]
     several = np.vstack([one_hot[:-1], [[1, 1, 0]]])
-    metrics = ["f1", "precision", "average_precision"]
+    metrics = [kme.F1Score(), "precision", "average_precision"]
     model = frozen(linear(3), LOGITS(), metrics, jit_compile=jit_compile)
     logits = model.predict(X, verbose=0)
     by_arg_max = sk.f1_score(one_hot.argmax(1), logits.argmax(1), average="macro")
     assert_close(logs_of(model, y=one_hot)["f1"], by_arg_max)
-    assert_close(kme.predictions(model, (X, one_hot), verbose=0).evaluate("f1")["f1"], by_arg_max)
+    running = []
+    watcher = keras.callbacks.LambdaCallback()
+    watcher.on_test_batch_end = lambda batch, logs: running.append(logs["f1"])
+    with pytest.warns(UserWarning, match='one-vs-rest.*`task="multilabel"`'):
+        logs = model.evaluate(X, several, verbose=0, return_dict=True, callbacks=[watcher])
+    f1 = sk.f1_score(several, logits > 0, average="macro")
+    assert_close([logs["f1"], float(running[-1])], [f1, f1])
+    assert_close(logs["precision"], sk.precision_score(several, logits > 0, average="micro"))
+    assert_close(logs["average_precision"], sk.average_precision_score(several, logits))
+    assert_close(logs_of(model, y=one_hot)["f1"], by_arg_max)
+    for y, value in ((several, f1), (one_hot, by_arg_max)):
+        assert_close(kme.predictions(model, (X, y), verbose=0).evaluate("f1")["f1"], value)
+    frozen(model, LOGITS(), [kme.F1Score(task="multilabel")], jit_compile=jit_compile)
     for y in (several, one_hot):
-        running = []
-        watcher = keras.callbacks.LambdaCallback()
-        watcher.on_test_batch_end = lambda batch, logs, into=running: into.append(logs["f1"])
-        logs = model.evaluate(X, y, verbose=0, return_dict=True, callbacks=[watcher])
-        f1 = sk.f1_score(y, logits > 0, average="macro")
-        assert_close([logs["f1"], float(running[-1])], [f1, f1])
-        assert_close(logs["precision"], sk.precision_score(y, logits > 0, average="micro"))
-        assert_close(logs["average_precision"], sk.average_precision_score(y, logits))
-        assert_close(kme.predictions(model, (X, y), verbose=0).evaluate("f1")["f1"], f1)
+        assert_close(logs_of(model, y=y)["f1"], sk.f1_score(y, logits > 0, average="macro"))
 
 
 def test_one_unit_at_each_position_with_its_axis_dropped():
@@ -201,8 +206,8 @@ def native_sigmoid(x):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: Squashing(keras.ops.sigmoid),
-        lambda: Squashing(LAYERS.Activation("sigmoid")),
+        lambda: keras.Sequential([linear(), LAYERS.Lambda(keras.ops.sigmoid)]),
+        lambda: keras.Sequential([linear(), LAYERS.Activation("sigmoid")]),
         lambda: keras.Sequential([linear(1, "sigmoid"), LAYERS.Dropout(0.0), LAYERS.Reshape((1,))]),
     ],
 )
@@ -215,7 +220,9 @@ def test_a_last_sigmoid_outweighs_a_loss_of_logits(make):
 def test_supposed_logits_from_an_end_that_cannot_be_seen():
     metrics = ["f1", "roc_auc", kme.F1Score(from_logits=False, name="told")]
     model = frozen(Squashing(native_sigmoid), LOGITS(), metrics)
-    with pytest.warns(kme.InvalidInputWarning, match="`f1`.*cannot see how the model ends"):
+    with pytest.warns(
+        kme.InvalidInputWarning, match="`f1`.*cannot see the model's last activation"
+    ):
         logs = logs_of(model)
     assert np.isnan(logs["f1"])
     assert_close(logs["told"], f1_of(model, 0.5))

@@ -149,6 +149,7 @@ def arrays_for(program, rows, salt, task=None):
     y = _labels(task or program.task, x, rng).astype(program.labels)
     if program.weights in (None, "class_weight"):
         return x, y
+    cycle = np.arange(x[..., 0].size).reshape(x.shape[:-1]) % 4  # One for each position.
     if program.weights == "tiny":  # float32 rounds a quarter of them to 0.
-        return x, y, np.where(np.arange(rows) % 4, rng.uniform(0.5, 2, rows), 1e-60)
-    return x, y, (np.arange(rows) % 4).astype(program.weights)
+        return x, y, np.where(cycle, rng.uniform(0.5, 2, cycle.shape), 1e-60)
+    return x, y, cycle.astype(program.weights)

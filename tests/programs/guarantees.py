@@ -251,7 +251,9 @@ class _Checks:
         logs = self.ours.evaluate(model)
         self.compare_compiled(where, logs, _recorder_of(model).recorded())
         if self.program.task in UNREADABLE:
-            self.compare(where, logs, {"accuracy": self.plain.history["val_accuracy"][-1]})
+            self.compare(
+                where, logs, {"accuracy": self.plain.evaluate(self.plain.model)["accuracy"]}
+            )
 
     def one_batch(self):
         if self.ours.can_run_one_batch:
@@ -272,7 +274,7 @@ class _Checks:
         _, y, *given = ours.validation
         y_pred = np.asarray(found.y_pred, "float64").reshape(-1, program.kind.units)
         y_true = y.astype("float64").reshape(len(y_pred), -1)
-        weights = np.repeat(given[0] * 1.0 if given else np.ones(len(y)), len(y_pred) // len(y))
+        weights = np.ravel(given[0] * 1.0) if given else np.ones(len(y_pred))
         if program.task in UNREADABLE:
             is_right = y_pred.argmax(1) == y_true.argmax(1)
             is_right = is_right if program.kind.units > 1 else (y_pred > 0.5) == y_true
@@ -296,8 +298,12 @@ class _Checks:
             return
         has_both_readings = program.task in ("multi-label", "one-vs-rest")
         for text in messages if not self.may_refuse else ():
-            is_skipped_class = program.weights == "class_weight" and "have no curve" in text
-            if not (has_both_readings and "one-vs-rest" in text) and not is_skipped_class:
+            lacks_class_0 = program.weights == "class_weight" or program.kind.is_sequence
+            is_true = [
+                lacks_class_0 and "have no curve" in text,
+                has_both_readings and ("one-vs-rest" in text or '"micro_f1"' in text),
+            ]
+            if not any(is_true):
                 self.broken.append(f"warning: {text}")
 
 

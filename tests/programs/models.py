@@ -22,8 +22,7 @@ def _squashed(program_task, y_pred):
 def _as_rows(y, y_pred, weights):
     """With every position as a row."""
     rows = ops.reshape(y_pred, (-1, y_pred.shape[-1]))
-    if weights is not None and len(y_pred.shape) == 3:
-        weights = ops.repeat(weights, y_pred.shape[1])
+    weights = None if weights is None else ops.reshape(weights, (-1,))
     is_dense = len(y.shape) == len(y_pred.shape) and y.shape[-1] == y_pred.shape[-1]
     return ops.reshape(y, (-1, y.shape[-1]) if is_dense else (-1,)), rows, weights
 

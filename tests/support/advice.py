@@ -12,13 +12,18 @@ import pytest
 import keras_metrics_ext as kme
 from keras_metrics_ext.inputs.conventions import UNKNOWN
 from keras_metrics_ext.inputs.faults import Finding, InvalidInput
-from keras_metrics_ext.state.step import Output, Step, within
+from keras_metrics_ext.state.step import Step, within
 from tests.support.helpers import BACKEND, assert_close, framework_kernels, number, tensor
 
 
-def _as_in_a_model(arrays, loss_weights=None, convention=UNKNOWN):
-    weights = None if loss_weights is None else np.array(loss_weights, "float32")
-    return within(Step(None, False, outputs=[Output(*arrays, weights, convention)]))
+class _ModelsStep(Step):
+    def __init__(self, loss_weights=None, convention=UNKNOWN):
+        super().__init__(training=False)
+        weights = None if loss_weights is None else np.array(loss_weights, "float32")
+        self.said = {"loss_weights": weights, "convention": convention}
+
+    def describe(self, call):
+        return call.changed(**self.said)
 
 
 class Given(NamedTuple):
@@ -37,7 +42,7 @@ class Given(NamedTuple):
             arrays = list(map(tensor, arrays))
         with (
             framework_kernels(),
-            _as_in_a_model(arrays, **said) if said else contextlib.nullcontext(),
+            within(_ModelsStep(**said)) if said else contextlib.nullcontext(),
         ):
             metric.update_state(*arrays, weights, x)
         result = metric.result()

@@ -23,7 +23,7 @@ def functions_of_keras():
             elif inspect.isclass(value) and value.__module__ == module.__name__:
                 for own in dir(value):
                     method = inspect.getattr_static(value, own, None)
-                    if inspect.isfunction(method):
+                    if inspect.isfunction(method) or isinstance(method, property):
                         found[f"{module.__name__}.{name}.{own}"] = method
     return found
 

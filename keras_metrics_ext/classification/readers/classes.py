@@ -11,11 +11,10 @@ from keras_metrics_ext.classification.faults import (
     BAD_CLASS_LABEL,
     NO_NEGATIVES_LEFT,
     NO_POSITIVES_LEFT,
-    NOT_ONE_HOT,
 )
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout, Link, Reader
 from keras_metrics_ext.inputs.conventions import Convention
-from keras_metrics_ext.inputs.faults import VETO, Faults, Hints
+from keras_metrics_ext.inputs.faults import NOT_ONE_HOT, VETO, Faults, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
@@ -226,8 +225,7 @@ class ClassReader(Reader):
         reducer, faults = inputs.weigh(form.rank, keep)
         faults[NOT_ONE_HOT] = reducer.count(~(sums_to_one(rows) & (lowest >= 0)))
         batch = Batch(form.layout, ids, y_pred, reducer, faults, soft_labels=rows)
-        if inputs.convention.fallback_task and self.task is None:
-            batch.contrary_rows = faults[NOT_ONE_HOT]
+        batch.is_provisional = bool(inputs.convention.fallback_task) and self.task is None
         return batch
 
 
@@ -236,7 +234,7 @@ def class_count(form: Form, y_pred: Tensor) -> Any:
 
 
 def _emptied_classes(batch: Batch, padding: Tensor) -> Hints:
-    """Evidence that weights of 0 stand for a whole class, as in `class_weight`, not for padding."""
+    """Gather evidence that weights of 0 stand for a whole class, and not for padding."""
     if batch.layout.kind == "multilabel":
         return {}
     is_positive = ops.reshape(ops.cast(batch.y_true, "bool"), (-1,))

@@ -18,6 +18,14 @@ from keras_metrics_ext.inputs.faults import BAD_PREDICTION, VETO, Faults, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.shapes import as_float, fits
 
+# Four steps of float32 above 1, and one step of the half-precision types.
+_SLACK = {"float32": 2.0**-21, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+
+
+def _rounding_slack(inputs: Inputs) -> float:
+    """Return how far rounding alone may push a probability, such as a mixture's, past 0 or 1."""
+    return _SLACK.get(backend.dtype_of(inputs.raw_pred), _SLACK["float32"])
+
 
 def _scale_hints(batch: Batch, inputs: Inputs, from_logits: bool | None) -> Hints:
     """For a metric whose value hangs on whether its scores are logits."""
@@ -29,9 +37,10 @@ def _scale_hints(batch: Batch, inputs: Inputs, from_logits: bool | None) -> Hint
         )
     if from_logits is not None or not convention.may_be_squashed:
         return {}
-    outside = batch.reducer.count_outside(batch.y_pred, 0.0, 1.0, batch.known)
-    has_rows = as_float(ops.any(batch.reducer.live_examples() > 0))
-    return {LOOK_SQUASHED: has_rows - (0.0 if outside is None else VETO * as_float(outside > 0))}
+    slack = _rounding_slack(inputs)
+    outside = batch.reducer.count_outside(batch.y_pred, -slack, 1.0 + slack, batch.known)
+    values = as_float(batch.reducer.count(ops.ones_like(batch.y_pred, "bool"), batch.known))
+    return {LOOK_SQUASHED: values - (0.0 if outside is None else VETO * as_float(outside > 0))}
 
 
 def checked_scores(
@@ -45,7 +54,8 @@ def checked_scores(
     outside = batch.reducer.count_outside
     two_units = form.layout == BINARY and form.holds is Holds.ROW
     if link is None:
-        faults: Faults = {NOT_PROBABILITY: outside(scores, 0.0, 1.0, batch.known)}
+        slack = _rounding_slack(inputs)
+        faults: Faults = {NOT_PROBABILITY: outside(scores, -slack, 1.0 + slack, batch.known)}
         return with_predictions(batch, scores[:, 1:] if two_units else scores, faults)
     if two_units:
         scores = scores[:, 1:] if link == "sigmoid" else scores[:, 1:] - scores[:, :1]
@@ -172,7 +182,7 @@ def log_odds(scores: Tensor, layout: Layout) -> Tensor:
     """Each class against the rest, without the saturation of a float32 probability."""
     scores = as_float(scores)
     if not layout.are_logits:
-        return ops.log(scores / (1.0 - scores))
+        return ops.log(ops.maximum(scores, 0.0) / ops.maximum(1.0 - scores, 0.0))
     if layout.link != "softmax":
         return scores
     shifted = ops.maximum(scores - ops.max(scores, axis=1, keepdims=True), -FLOAT_MAX)

@@ -4,16 +4,13 @@ Each has `stalls(metric, y_true, y_pred, x)`: the kinds of waiting and of slow w
 and its result.
 """
 
-import types
-
-from keras_metrics_ext.state.step import Step, within
+from keras_metrics_ext.state.step import within
+from tests.support.stock_step import StockStep
 
 HOST, BRANCH, FLOAT64 = "host transfer", "data-dependent branch", "float64 product"
 
 
 def run_step(metric, y_true, y_pred, x):
     """As in a model's step. A loss is only called."""
-    step = Step(types.SimpleNamespace(metrics=[metric]), False, x=x, packed={})
-    step.if_loss_is_nan = set()
-    with within(step):
+    with within(StockStep(False, x)):
         return metric(y_true, y_pred)
