@@ -40,8 +40,9 @@ class Review:
     margin: float | None = None
     # By model, the runs after its first, which is the one in `models` and in pictures.
     further_runs: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
-    # What the models were given, if the page can show it.
+    # The models' inputs and the side columns that the user asked to show. No others may appear.
     inputs: Any = None
+    columns: dict[str, Any] = dataclasses.field(default_factory=dict)
     # What the sections have found, for the conclusion and `to_dict`.
     findings: dict[str, Any] = dataclasses.field(default_factory=dict)
 

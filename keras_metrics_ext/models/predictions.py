@@ -47,7 +47,7 @@ from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
 from keras_metrics_ext.models.joining import joined_shares, meet_the_others
 from keras_metrics_ext.models.shares import OwnShare
-from keras_metrics_ext.reporting.report import FOLDS, report
+from keras_metrics_ext.reporting.report import FOLDS, INDEX, report
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
 if TYPE_CHECKING:
@@ -82,7 +82,8 @@ class Predictions:
         sample_weight: The weights, or None.
         x: A dict or table of side columns, or None.
         index: The rows' own names, if they came with a pandas index; or None.
-        inputs: The texts, images or series that the models were given, for the page; or None.
+        inputs: The texts, images or series that the models were given, or None.
+            `report(inputs=True)` shows them.
     """
 
     _folds: Folding | None = None
@@ -223,9 +224,16 @@ class Predictions:
     def report(
         self, metrics: Iterable[MetricLike] | MetricLike | None = None, **options: Any
     ) -> Page:
-        """As `kme.report`, with its options, such as `by=` or `task=`."""
-        given: Any = {"sample_weight": self.sample_weight, "x": self.x, "inputs": self.inputs}
-        return report(self.y_true, self._models, metrics, **given | options | {FOLDS: self._folds})
+        """Make the page of `kme.report`, which takes the same options, such as `by=` or `task=`.
+
+        The page shows no input and no side column unless you ask. `inputs=True` shows the texts,
+        images or series that `predictions` kept, and `columns=` names the kept columns to show.
+        """
+        if options.get("inputs") is True:
+            options["inputs"] = self.inputs
+        given: Any = {"sample_weight": self.sample_weight, "x": self.x} | options
+        hidden: Any = {FOLDS: self._folds, INDEX: self.index}
+        return report(self.y_true, self._models, metrics, **given, **hidden)
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The metrics as a collection, and by model and key each example's value."""

@@ -26,17 +26,21 @@ from keras_metrics_ext.evaluation.runs import runs_of
 from keras_metrics_ext.inputs.annotated import is_one_prediction, notes_of
 from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
+from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.reporting.banding import groups_of
 from keras_metrics_ext.reporting.sections.conclusion import conclusion
 from keras_metrics_ext.reporting.sections.examples import examples_section
 from keras_metrics_ext.reporting.sections.groups import groups_section
 from keras_metrics_ext.reporting.sections.values import values_section
+from keras_metrics_ext.reporting.shown import shown_columns, shown_inputs
 from keras_metrics_ext.reporting.tasks import task_before_encoding, task_of
 from keras_metrics_ext.wrappers.collection import Collection, configured
 
 _MOST_MODELS = 10
 # The keyword under which `Folds` tells `report` where its folds lie.
 FOLDS = "_folds"
+# The keyword under which `Predictions` passes the pandas index that its arrays have lost.
+INDEX = "_index"
 # By default, resamples times scores stay under this, but there are never fewer or more than these.
 _WORK = 10**8
 _REPLICATES = (40, 1000)
@@ -186,6 +190,7 @@ def report(
     sample_weight: Any = None,
     title: str = "Model report",
     inputs: Any = None,
+    columns: Column | Iterable[Column] = (),
     confidence: float = 0.95,
     margin: float | None = None,
     replicates: int | None = None,
@@ -216,7 +221,10 @@ def report(
         threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.
-        inputs: Each example's text, image or series, to show beside the worst ones.
+        inputs: Each example's text, image or series, to show beside the worst examples. By default
+            the page shows no input.
+        columns: The side columns to show beside the worst examples, or "index" for the pandas
+            index. By default the page shows none of them, apart from the groups of `by`.
         confidence: How often an interval should hold the truth.
         margin: How much worse a model may be on the first metric, and still be no worse.
         replicates: How many resamples a method may take: by default 1,000, or 2,000 for the first
@@ -228,6 +236,7 @@ def report(
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
     """
     folds = cast(dict[str, Any], shared).pop(FOLDS, None)
+    index = cast(dict[str, Any], shared).pop(INDEX, row_names(y_true, x))
     refuse_unknown("report", shared, SharedOptions.__annotations__)
     options = {name: value for name, value in shared.items() if value is not None}
     with warnings.catch_warnings(record=True, action="always") as caught, on_host():
@@ -246,11 +255,8 @@ def report(
         if replicates is None and usual == _REPLICATES[1]:  # As in `compare`.
             review.first_design = dataclasses.replace(review.design, replicates=Design.replicates)
         review.margin = checked("margin", optional(NOT_NEGATIVE), margin)
-        review.inputs = as_array(inputs)
-        if inputs is not None and length_of(review.inputs) != length_of(first):
-            raise refusal(
-                "inputs", f"one for each of {length_of(first):,} examples", length_of(review.inputs)
-            )
+        review.inputs = shown_inputs(inputs, length_of(first))
+        review.columns = shown_columns(columns, x, index)
         review.findings["confidence"] = confidence
         is_large = length_of(first) * numbers_in(first) >= _LARGE
         sections = _sections(review, chosen, by, is_large if verbose is None else verbose)

@@ -20,13 +20,9 @@ from keras_metrics_ext.evaluation.by_example import (
     worst_first,
 )
 from keras_metrics_ext.evaluation.number_text import number_text
-from keras_metrics_ext.inputs.gate import as_array
-from keras_metrics_ext.inputs.side_columns import side_columns
-from keras_metrics_ext.inputs.tables import column_names
 
 _MOST_ROWS = 10
 _MOST_PICTURES = 6
-_MOST_COLUMNS = 4
 _MOST_LETTERS = 240
 
 
@@ -50,15 +46,19 @@ def _scored(review: Review, chosen: list[Metric]) -> tuple[Metric, dict[str, Any
     return None
 
 
-def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[str]]]:
-    """Some side columns, then the truth and the last model's prediction if words can show them."""
-    columns = list(side_columns(review.x).items())[:_MOST_COLUMNS]
+def _requested_texts(review: Review, rows: list[int]) -> dict[str, list[str]]:
+    """Return the input and the side columns that the user asked for, where they are text."""
+    flat = {name: c for name, c in review.columns.items() if getattr(c, "ndim", 0) == 1}
+    found = {name: [_text(column[row]) for row in rows] for name, column in flat.items()}
     if kind_of(review.inputs) == "text":
-        texts = np.ravel(review.inputs)
-        if not any(np.array_equal(texts[rows], column[rows]) for _, column in columns):
-            yield "input", [_text(texts[row]) for row in rows]
-    for key, column in columns:
-        yield str(key), [_text(column[row]) for row in rows]
+        texts = [_text(text) for text in np.ravel(review.inputs)[rows]]
+        found = found if texts in found.values() else {"input": texts} | found
+    return found
+
+
+def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[str]]]:
+    """Yield the requested columns, then the truth and the last model's prediction in words."""
+    yield from _requested_texts(review, rows).items()
     last, y_pred = list(review.models.items())[-1]
     task = review.task
     pairs = [
@@ -92,8 +92,8 @@ def _text(value: Any) -> str:
 
 
 def _inputs_to_draw(review: Review) -> Any:
-    columns = [as_array(review.x[name]) for name in column_names(review.x) or ()]
-    return first_to_show([x for x in (review.inputs, *columns) if kind_of(x) != "text"])
+    requested = (review.inputs, *review.columns.values())
+    return first_to_show([x for x in requested if kind_of(x) != "text"])
 
 
 def _pictures(review: Review, rows: list[int], values: dict[str, np.ndarray]) -> Iterator[Any]:
@@ -131,6 +131,9 @@ def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
         }
         for row in rows
     ]
+    for title, texts in _requested_texts(review, rows).items():
+        for entry, text in zip(review.findings["worst"], texts, strict=True):
+            entry.setdefault("columns", {})[title] = text
     name = in_a_sentence(plain_name(metric).removesuffix(", mean over examples"))
     yield page.heading("Worst examples")
     yield page.paragraph(f"By the {name} of {last}. Rows count from 0. {review.task.caption or ''}")
