@@ -39,7 +39,7 @@ from keras_metrics_ext.core.types import (
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.shapes import as_float, flattened, mean_of_defined
 from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE, UNIT_RANGE
-from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeScore, Method
+from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeOfCounts, Method
 from keras_metrics_ext.state.statistic import Statistic
 
 
@@ -146,7 +146,7 @@ class BalancedAccuracy(OverallMetric):
     def _method(self, layout: Layout) -> Method:
         if self.adjusted or self.class_average(layout) != "whole":
             return super()._method(layout)
-        return JackknifeScore(
+        return JackknifeOfCounts(
             self._limits, nudged=self._nudged, common=self._common_recalls, decided=self._decided
         )
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from keras_metrics_ext.inputs.sample_info import SampleInfo
+from keras_metrics_ext.intervals import constants
 from keras_metrics_ext.intervals.calibration import Bins, LargestGap, MeanGap
 from keras_metrics_ext.intervals.estimates import (
     ANY_NUMBER,
@@ -26,10 +27,8 @@ from keras_metrics_ext.intervals.textbook import DeLong
 # A function of a metric's views, whose last axis has an entry for each key or one for all.
 Measure = Callable[..., np.ndarray]
 
-# The bootstrap sees only a part of what choosing a maximum gains, and the threshold that was
-# chosen does about as much worse on new data again.
-_OPTIMISM = 2.5
-_FREEDOM_OF_RANKS = 60
+# A score interval at 95% moves the value by about this many cases: 1.96 squared.
+_CASES_IN_REACH = 3.84
 
 
 class Evidence(Protocol):
@@ -172,13 +171,12 @@ class JackknifeTWithMisses(JackknifeT):
     # `disaster(*views)`: what such an example scores, along a first axis of 1.
     disaster: Measure
 
-    # With so many units, a disaster that none of them shows is taken not to happen.
-    _ENOUGH = 200
-
     def estimate(self, evidence: Evidence) -> Estimate:
         fields = self._fields(evidence, _Jackknife(evidence))
         (worst,) = evidence.measured(self.disaster)
-        share = max(1 - fields["units"] / self._ENOUGH, 0.0) / (fields["units"] + 1)
+        share = max(1 - fields["units"] / constants.IMAGES_WITHOUT_A_MISS, 0.0) / (
+            fields["units"] + 1
+        )
         return Spread(**fields, steps=(0.0, share * max(float(worst) - evidence.value, 0.0)))
 
 
@@ -217,8 +215,8 @@ def _steps_and_flip(*cells: float) -> dict[str, Any]:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class JackknifeScore(JackknifeT):
-    """Any formula of counts: a score interval, whose steps come from the formula itself."""
+class JackknifeOfCounts(JackknifeT):
+    """Any formula of counts: the jackknife's variance, widened for more cases in each cell."""
 
     # `nudged(weight, *views)`, along a first axis: the value with one more tp, fp, fn and tn of
     # that weight, and with all counts doubled; for the rarest class, and then for the commonest.
@@ -228,17 +226,24 @@ class JackknifeScore(JackknifeT):
     common: Measure | None = None
     # As in `ClopperPearson`.
     decided: Measure | None = None
+    # `is_constant(*views)`, along a first axis of 1: whether all decisions are the same.
+    is_constant: Measure | None = None
 
     def estimate(self, evidence: Evidence) -> Estimate:
         jackknife = _Jackknife(evidence)
-        changes = evidence.measured(self.nudged, evidence.sample_info.case_weight) - evidence.value
+        # From an empty cell, a formula such as MCC jumps with the first case and then levels off.
+        # So a step is the mean change over as many cases as an interval reaches.
+        weight = _CASES_IN_REACH * evidence.sample_info.case_weight
+        changes = (evidence.measured(self.nudged, weight) - evidence.value) / _CASES_IN_REACH
         rarest, commonest = np.where(np.isfinite(changes), changes, 0.0).reshape(2, 5).tolist()
         is_total = abs(rarest[-1]) > 1e-6 * abs(evidence.value)
+        is_constant = self.is_constant and evidence.measured(self.is_constant).all()
         usual = Spread(
             **self._fields(evidence, jackknife),
             **_steps_and_flip(*commonest[:4]),
             usual_flip=math.hypot(*_flips(*commonest[:4])) / math.sqrt(2),
             is_counted=_is_one_case_each(evidence),
+            is_constant=bool(is_constant),
             marks=_marks(evidence, self.decided),
             bias=0.0 if is_total else jackknife.bias(jackknife.changes()[0]),
         )
@@ -281,7 +286,7 @@ class EffectiveWilson(JackknifeT):
         fields = self._fields(evidence, jackknife)
         if _is_one_case_each(evidence):
             # Ranks have no outliers, and theory backs the variance while there are few.
-            fields["freedom"] += _FREEDOM_OF_RANKS
+            fields["freedom"] += constants.FREEDOM_OF_RANKS
             if self.has_two_samples:
                 pooled = fields["paired_freedom"] * _gain_in_freedom(evidence, jackknife)
                 fields["paired_freedom"] = min(pooled, len(jackknife.holds_cases) - 1)
@@ -306,7 +311,7 @@ def _too_few_draws(evidence: Evidence, draws: np.ndarray) -> NoInterval | None:
 
 
 @dataclasses.dataclass(frozen=True)
-class BootstrapT(JackknifeT):
+class BootstrapVariance(JackknifeT):
     """A value that one unit either leaves alone or makes jump, such as a median: a bootstrap."""
 
     has_running_interval = False
@@ -322,7 +327,7 @@ class BootstrapT(JackknifeT):
 
 
 @dataclasses.dataclass(frozen=True)
-class OptimismBootstrap(BootstrapT):
+class OptimismBootstrap(BootstrapVariance):
     """A value at a threshold that was chosen on the same data, which flatters it."""
 
     limits: Limits = UNIT_RANGE
@@ -335,7 +340,7 @@ class OptimismBootstrap(BootstrapT):
         draws = _draws(evidence)
         if too_few := _too_few_draws(evidence, draws):
             return too_few
-        bias = _OPTIMISM * float(np.nanmean(draws))
+        bias = constants.OPTIMISM * float(np.nanmean(draws))
         if self.with_an_outlier:
             (lower,) = evidence.measured(self.with_an_outlier, evidence.sample_info.case_weight)
             bias = max(bias, 0.0) + evidence.value - float(lower)
@@ -368,7 +373,7 @@ class CheckedBootstrap(JackknifeT):
         size = float(np.nanstd(draws) / (np.linalg.norm(influence) or math.inf))
         steps = (-2 * size * influence.min(), 2 * size * influence.max())
         fields.update(least_units=self.least_units, steps=steps)
-        spread = Spread(**fields, draws=draws, bias=_OPTIMISM * _clear_mean(draws))
+        spread = Spread(**fields, draws=draws, bias=constants.OPTIMISM * _clear_mean(draws))
         if spread.obstacle:
             return spread
         valid = draws[draws == draws]

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF
-from keras_metrics_ext.intervals import quantiles
+from keras_metrics_ext.intervals import constants, quantiles
 from keras_metrics_ext.intervals.differences import McNemar, PairedT
 from keras_metrics_ext.intervals.estimates import Estimate
 from keras_metrics_ext.intervals.spread import Spread
@@ -69,8 +69,6 @@ class Share(Spread):
     worth: float
 
     method = "Wilson interval on the effective sample size"
-    # How many misordered cases the theory counts for.
-    _TRUST = 2.0
 
     def reach(self, tail: float) -> tuple[float, float]:
         share = min(max(self.value, 0.0), 1.0)
@@ -78,7 +76,8 @@ class Share(Spread):
             seen = self.variance / (share * (1 - share))
             expected = 1 / (self.worth * self.cases)
             misordered = 2 * self.cases * min(share, 1 - share)
-            blend = (misordered * seen + self._TRUST * expected) / (misordered + self._TRUST)
+            trust = constants.TRUST_IN_THEORY
+            blend = (misordered * seen + trust * expected) / (misordered + trust)
             cases = 1 / max(seen, blend)
         else:
             cases = self.worth * min(self.cases, self.units)

@@ -9,14 +9,10 @@ from typing import Any
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF
-from keras_metrics_ext.intervals import quantiles
+from keras_metrics_ext.intervals import constants, quantiles
 from keras_metrics_ext.intervals.differences import PairedT
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER, Envelope, Estimate, Limits
 from keras_metrics_ext.intervals.influence import FEW, counted, skew_of, unseen_share, variance_of
-
-# From the study: with it, R² of log-normal targets misses in under 10%, and intervals of normal
-# errors stay within 1.2 times Student's width.
-_HEAVY_TAIL = 7.0
 
 
 def score_distance(z: float, variance: float, slope: float, step: float) -> float:
@@ -68,6 +64,8 @@ class Spread(Estimate):
     # How far one changed decision moves it: at most, and as a rule.
     flip: float = 0.0
     usual_flip: float = 0.0
+    # Whether the model makes the same decision on every row, as a trivial baseline does.
+    is_constant: bool = False
     # For each bucket, a number that stands for the model's decisions in it.
     marks: np.ndarray | None = None
     # By how much the value tends to exceed the truth.
@@ -80,7 +78,7 @@ class Spread(Estimate):
             return "t interval on the bootstrap's variance"
         by = "" if self.noun == "example" else f" by {self.noun}"
         return (
-            "jackknife score interval"
+            "normal interval on the jackknife's variance, widened for skew and unseen cases"
             if self.is_counted
             else f"skew-adjusted jackknife t interval{by}"
         )
@@ -128,7 +126,7 @@ class Spread(Estimate):
             return 0.0
         slope = self.variance * (1 / rooms[0] - 1 / rooms[1])
         # With no limit on the other side, sizes of errors tend to be more skewed than shares.
-        return slope if self.limits.span < INF else 1.5 * slope
+        return slope if self.limits.span < INF else constants.ONE_SIDED_SKEW * slope
 
     def _slope_towards(self, sign: int) -> float:
         slope = max(sign * self._slope, sign * self._slope_from_limits())
@@ -137,8 +135,8 @@ class Spread(Estimate):
             return slope
         size = self._outlier_size
         is_open = self.limits.span == INF and self.variance
-        heavy = _HEAVY_TAIL * size**4 / self.variance**1.5 if is_open else 0.0
-        return slope + max(size / 2, heavy)
+        heavy = constants.HEAVY_TAIL * size**4 / self.variance**1.5 if is_open else 0.0
+        return slope + max(constants.OUTLIER_SKEW * size, heavy)
 
     def _critical(self, tail: float) -> float:
         if self.is_counted:
@@ -167,6 +165,8 @@ class Spread(Estimate):
         envelope = (
             self.envelope and other.envelope and self.envelope.minus(other.envelope, differing)
         )
+        # A constant model adds half a case to the variance, and no allowance for further ones.
+        varying = [each for each in (self, other) if not each.is_constant] or [self, other]
         return PairedT(
             value=self.value - other.value,
             limits=self.limits.of_differences(),
@@ -180,7 +180,7 @@ class Spread(Estimate):
             which=self.which,
             least_units=self.least_units,
             is_counted=self.is_counted,
-            flip=max(self.flip, other.flip),
+            flip=max(each.flip for each in varying),
             usual_flip=max(self.usual_flip, other.usual_flip),
             differing=differing,
             discordant=min(differing, self._discordant_with(other)),
@@ -205,6 +205,7 @@ class Spread(Estimate):
             Spread(**own),
             envelope=None,
             marks=None,
+            is_constant=all(member.is_constant for member in members),
             count=min(member.count for member in members),
             value=mean("value"),
             influence=mean("influence"),

@@ -20,7 +20,7 @@ from keras_metrics_ext.intervals.estimates import (
     SIGNED_UNIT_RANGE,
 )
 from keras_metrics_ext.intervals.methods import (
-    BootstrapT,
+    BootstrapVariance,
     Method,
 )
 from keras_metrics_ext.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
@@ -137,7 +137,7 @@ class MedianAbsoluteError(_OrderMetric):
     _limits = FROM_ZERO
 
     def _method(self, layout: Layout) -> Method:
-        return BootstrapT(self._limits)
+        return BootstrapVariance(self._limits)
 
     def on_column(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> float:
         errors = np.abs(y_pred - y_true)

@@ -22,7 +22,7 @@ from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
-from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeScore, Method
+from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeOfCounts, Method
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.text.spans import SpanStatistic, parse_tags
 from keras_metrics_ext.text.tag_reader import SequenceReader
@@ -82,7 +82,7 @@ class EntityMetric(Averaged):
         return self.values_of_classes(views[0].layout, views[0], self.defined_score)
 
     def _method(self, layout: Layout) -> Method:
-        return JackknifeScore(self._limits, " with an entity", nudged=self._nudged)
+        return JackknifeOfCounts(self._limits, " with an entity", nudged=self._nudged)
 
     def _cases_by_class(self, counts: Counts) -> np.ndarray:
         return counts.support + counts.fp

@@ -28,6 +28,7 @@ def hard(draws, chosen):
             hard_cases.GATES,
             lambda t: t.above / t.draws,
         ),
+        ("Degenerate models: quiet, missed, width", hard_cases.DEGENERATE, lambda t: t.missed),
         ("A gap of 0.2: quiet, found, width", hard_cases.REAL_GAPS, lambda t: t.power),
     ]
     for title, resamples, share in sections:

@@ -19,16 +19,18 @@ from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.arrays import Data
 from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.scoring import scored
+from keras_metrics_ext.intervals import constants
 from tests.support.data import DATA, N
 from tests.support.delong import delong, delong_error, two_models
 from tests.support.helpers import (
     JIT_MODES,
+    ROOT,
     assert_close,
     echo_model,
     model_with_columns,
     number,
 )
-from tests.support.study import every_metric, hard_cases, power
+from tests.support.study import every_metric, hard_cases, power, tuned
 from tests.support.wrappers import GROUP_IDS, NAMES, X
 
 LABELS, SCORES = DATA["binary"]
@@ -247,19 +249,67 @@ def most(share, draws):
     return stats.binom.isf(1e-3, draws, share) / draws
 
 
+def named(trials, *labels):
+    return [next(trial for trial in trials if trial.label == label) for label in labels]
+
+
+# With this many draws, a method that misses 10% of the time fails 19 tests in 20.
+DRAWS = 600
+
+
 @any_backend
-@pytest.mark.parametrize("trial", [*hard_cases.INTERVALS, *hard_cases.EQUAL_MODELS], ids=str)
+@pytest.mark.parametrize(
+    "trial",
+    [
+        *named(hard_cases.INTERVALS, "F1 of 10 positives", "gap of 2 equal groups"),
+        *named(hard_cases.INTERVALS, "ROC AUC of 5 positives", "MAE of 30 patients"),
+        *named(hard_cases.EQUAL_MODELS, "ROC AUC of 10 positives", "MAE of 20 blocks"),
+        *named(hard_cases.DEGENERATE, "mcc against no positive", "mcc against a perfect model"),
+    ],
+    ids=str,
+)
 @pytest.mark.slow
 def test_hard_cases_hold(trial):
-    tally = trial.tally(60)
-    assert tally.missed <= most(0.05, 60)
-    assert tally.quiet_share >= 0.95 or not trial.is_ordinary
+    assert stats.binom.cdf(most(0.05, DRAWS) * DRAWS, DRAWS, 0.1) < 0.06
+    tally = trial.tally(DRAWS)
+    assert tally.missed <= most(0.05, DRAWS) and tally.quiet_share >= 0.95
 
 
 @any_backend
-@pytest.mark.parametrize("trial", hard_cases.GATES, ids=str)
+@pytest.mark.parametrize(
+    "trial",
+    named(hard_cases.GATES, "recall 0.11 lower, 30 positives", "ROC AUC 0.05 lower"),
+    ids=str,
+)
+@pytest.mark.slow
 def test_a_model_that_is_worse_by_the_margin_is_kept_out(trial):
-    assert trial.tally(60).above / 60 <= most(0.025, 60)
+    assert trial.tally(DRAWS).above / DRAWS <= most(0.025, DRAWS)
+
+
+@any_backend
+def test_every_ordinary_case_of_the_study_gets_an_interval():
+    trials = (*hard_cases.INTERVALS, *hard_cases.EQUAL_MODELS, *hard_cases.DEGENERATE)
+    assert not [t.label for t in trials if t.is_ordinary and t.tally(2).quiet_share < 1]
+
+
+@any_backend
+@pytest.mark.parametrize("key", ["mcc", "f1", "kappa"])
+def test_a_gain_over_a_baseline_with_no_positive_is_about_as_sure_as_the_new_value(key):
+    y_true, new = np.repeat([1, 0], [32, 866]), np.repeat([1, 0, 1, 0], [15, 17, 44, 822])
+    found = kme.compare(key, y_true, 0 * new, new)
+    assert_close([found.low, found.high], ends(key, y_true, new), 0.06, scale=1)
+    page = kme.report(y_true, {"old": 0 * new, "new": new}, ["accuracy", "recall", "jaccard", key])
+    assert page.to_dict()["differences"]["new"][key]["outcome"] == "better"
+
+
+@any_backend
+@pytest.mark.parametrize("name", tuned.CASES)
+@pytest.mark.slow
+def test_each_tuned_constant_is_listed_and_earns_its_place(name):
+    assert set(tuned.CASES) == {name for name in vars(constants) if name.isupper()}
+    listed = f"| `{name}` | {getattr(constants, name):g} |"
+    assert listed in (ROOT / "docs" / "intervals.md").read_text()
+    tuned.CASES[name].check(name)
 
 
 @any_backend

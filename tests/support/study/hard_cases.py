@@ -303,6 +303,62 @@ EQUAL_MODELS = [
 ]
 
 
+def _against(baseline, model=(0.47, 0.05), positives=32, negatives=866):
+    """Two models' independent decisions, each given by its recall and its false positive rate."""
+    sides = [decisions(positives, negatives, *rates) for rates in (baseline, model)]
+    return lambda rng: (*sides[0](rng), sides[1](rng)[1])
+
+
+def _twice(draw):
+    def same(rng):
+        y_true, y_pred = draw(rng)
+        return y_true, y_pred, y_pred
+
+    return same
+
+
+def _true_value(key, recall, fpr, positives=32, negatives=866):
+    tp, fp = recall * positives, fpr * negatives
+    fn, tn = positives - tp, negatives - fp
+    if key == "f1":
+        return 2 * tp / (2 * tp + fp + fn)
+    spread = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
+    return (tp * tn - fp * fn) / np.sqrt(spread) if spread else 0.0
+
+
+_BASELINES = {
+    "no positive": (0.0, 0.0),
+    "only positives": (1.0, 1.0),
+    "a perfect model": (1.0, 0.0),
+    "3% of the positives": (0.03, 0.001),
+    "10% of the positives": (0.1, 0.002),
+}
+# Models that predict one class, are perfect or are identical, and some that come close.
+DEGENERATE = [
+    trial
+    for key in ("f1", "mcc")
+    for trial in (
+        *(
+            Trial(
+                f"{key} against {name}",
+                difference(key, _against(rates)),
+                _true_value(key, 0.47, 0.05) - _true_value(key, *rates),
+            )
+            for name, rates in _BASELINES.items()
+        ),
+        *(
+            Trial(
+                f"{key} of {name}",
+                interval(key, decisions(32, 866, *rates)),
+                _true_value(key, *rates),
+            )
+            for name, rates in _BASELINES.items()
+        ),
+        Trial(f"{key} of identical models", difference(key, _twice(decisions(32, 866, 0.5))), 0.0),
+    )
+]
+
+
 def _losing(positives, lost, gained=0.0, recall=0.8):
     """`b` is `a`, except that it loses and gains these shares of the positives."""
     y_true = _labels(positives, 100)
