@@ -18,6 +18,10 @@ from keras_metrics_ext.inputs.reducer import Reducer, both
 from keras_metrics_ext.inputs.shapes import as_float, fits
 
 BOX_FORMATS = ("xyxy", "yxyx", "xywh", "center_xywh")
+# COCO ignores a true object that is outside every size range, and the detection that matches it.
+# That is how Pascal VOC treats a difficult one.
+_PAST_EVERY_SIZE = 1e11
+_UNREAD_FLAGS = ("ignore", "ignore_flag", "is_group_of", "group_of")
 
 
 def columns_of(given: Mapping[str, Any], role: str) -> list[Tensor]:
@@ -44,7 +48,20 @@ def columns_of(given: Mapping[str, Any], role: str) -> list[Tensor]:
         labels = ops.where(ops.arange(ops.shape(labels)[1], dtype="int32") < counts, labels, -1.0)
     if role == "y_pred":
         return [labels, column(["confidence", "scores"])]
-    return [labels, column(["crowd", "iscrowd", "is_crowd"], 0.0), column(["area", "areas"], -1.0)]
+    is_difficult = column(["difficult", "is_difficult"], 0.0) > 0
+    areas = ops.where(is_difficult, _PAST_EVERY_SIZE, column(["area", "areas"], -1.0))
+    return [labels, column(["crowd", "iscrowd", "is_crowd"], 0.0), areas]
+
+
+def remark_on_keys(y_true: Any) -> str | None:
+    """Name the keys with which other tools leave true objects out, and which we do not read."""
+    keys = [key for key in _UNREAD_FLAGS if isinstance(y_true, Mapping) and key in y_true]
+    if not keys:
+        return None
+    return (
+        f"does not read the key {keys[0]!r} of `y_true`, as pycocotools does not. To leave those "
+        "objects out, rename it to 'difficult', or to 'iscrowd' for groups of objects."
+    )
 
 
 def _as_table(given: Any, role: str) -> Any:
@@ -99,7 +116,8 @@ class BoxReader(Reader):
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         y_true = _as_table(call.y_true, "y_true")
         y_pred = _as_table(call.y_pred, "y_pred")
-        return self.read(Inputs(y_true, y_pred, call, -1))
+        batch = self.read(Inputs(y_true, y_pred, call, -1))
+        return batch.changed(ambiguity=remark_on_keys(call.y_true))
 
     def read(self, inputs: Inputs) -> Batch:
         true = inputs.true_shape

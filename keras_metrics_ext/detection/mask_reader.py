@@ -1,7 +1,8 @@
 """Instance masks, reduced on the host to their areas and to what pairs of them share.
 
 They are handed on as rows of a box's four numbers: the object's place among its image's
-detections, its place among the true ones, its area, and 1. A further row for each pair that may
+detections, its place among the true ones, its area, and 1. A detection has the area of its own box
+in place of the second number, or -1 if it came with none. A further row for each pair that may
 match holds both places, the shared area, and -1.
 """
 
@@ -13,7 +14,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
-from keras_metrics_ext.detection.box_readers import BoxReader, columns_of
+from keras_metrics_ext.detection.box_readers import BoxReader, as_xywh, columns_of, remark_on_keys
 from keras_metrics_ext.detection.faults import BAD_MASK, ZERO_BOXES
 from keras_metrics_ext.detection.run_lengths import are_run_lengths, decoded
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -108,11 +109,36 @@ def _other_size(true: Any, found: Any) -> ValueError:
     )
 
 
-def _as_tables(true: _Objects, found: _Objects) -> tuple[np.ndarray, np.ndarray]:
+def _box_areas(y_pred: Mapping[str, Any], box_format: str | None) -> Any:
+    """pycocotools takes a detection's size from its box, if it has one beside its mask."""
+    if "boxes" not in y_pred:
+        return -1.0
+    boxes = as_float(as_tensor(y_pred["boxes"]))
+    if not boxes.size:
+        return -1.0
+    sides = as_xywh(boxes.reshape(-1, 4), box_format or "xyxy")[:, 2:]
+    if (sides[np.ravel(columns_of(y_pred, "y_pred")[0]) != -1] < 0).any():
+        raise ValueError(
+            "Some `boxes` beside the predicted masks have a negative size. Pass their "
+            f"`box_format=`, or leave them out. Received: box_format={box_format!r}"
+        )
+    return sides.prod(axis=1).reshape(boxes.shape[:2])
+
+
+def _padding_masks(true: _Objects, truths: np.ndarray) -> np.ndarray:
+    """Count, for each image, the empty masks that look like padding with a class other than -1."""
+    if isinstance(true.masks, list) or (true.labels == -1).any():
+        return np.zeros(len(truths))
+    is_blank = (truths[..., 2] == 0) & (true.columns[..., 2] <= 0) & (true.columns[..., 1] == 0)
+    return np.logical_and.accumulate(is_blank[:, ::-1], axis=1).sum(axis=1)
+
+
+def _as_tables(true: _Objects, found: _Objects, box_areas: Any) -> tuple[np.ndarray, np.ndarray]:
     truths, detections = (np.pad(side.columns, ((0, 0), (0, 0), (4, 0))) for side in (true, found))
     for table, column in ((truths, 1), (detections, 0)):
         table[..., column] = np.arange(table.shape[1])
         table[..., 3] = 1
+    detections[..., 1] = box_areas
     pairs = []
     for image in range(len(truths)):
         own, others = (
@@ -135,10 +161,13 @@ def shared_by_masks(rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, C
     """From kept rows: flags for those of pairs, and the area that any two other rows share."""
     is_pair = rows[:, 3] < 0
     places = np.nan_to_num(rows[:, :2]).astype("int64")
-    size = places.max() + 1
+    size = max(places[:, 0].max(), places[is_pair, 1].max(initial=0)) + 2
 
     def keys_of(detections: np.ndarray, truths: np.ndarray) -> np.ndarray:
-        return (images[detections] * size + places[detections, 0]) * size + places[truths, 1]
+        partners = np.minimum(
+            places[truths, 1], size - 1
+        )  # The last stands for any without a pair.
+        return (images[detections] * size + places[detections, 0]) * size + partners
 
     keys = np.append(keys_of(is_pair, is_pair), np.iinfo("int64").max)
     order = np.argsort(keys)
@@ -164,17 +193,22 @@ def _count_bad_masks(found: _Objects) -> np.ndarray:
 class MaskReader(BoxReader):
     field = "object masks"
 
+    # That of the boxes which predicted masks may have beside them.
+    format_of_boxes: str | None = None
+
     def take(self, call: Call, earlier: Layout | None) -> Batch:
         if not all(map(device.is_concrete, keras.tree.flatten([call.y_true, call.y_pred]))):
             raise ValueError(f"{_HOW} Received: the tensors of a compiled step")
         with on_host():
             true = _Objects.of(call.y_true, "y_true")
             found = _Objects.of(call.y_pred, "y_pred")
+            box_areas = _box_areas(call.y_pred, self.format_of_boxes)
         if len(true.masks) != len(found.masks):
             raise _other_size(len(true.masks), len(found.masks))
-        batch = self.read(Inputs(*_as_tables(true, found), call, -1))
+        tables = _as_tables(true, found, box_areas)
+        batch = self.read(Inputs(*tables, call, -1))
         bad = as_float(backend.to_tensor(_count_bad_masks(found)))
         batch.faults[BAD_MASK] = batch.reducer.of_examples().evidence(bad)
-        is_empty = (batch.y_true[:, 2] == 0) & (batch.y_pred[:, 1] > 0)
-        batch.hints = {ZERO_BOXES: batch.reducer.count(is_empty)}
-        return batch
+        blanks = as_float(backend.to_tensor(_padding_masks(true, tables[0])))
+        batch.hints = {ZERO_BOXES: batch.reducer.of_examples().evidence(blanks)}
+        return batch.changed(ambiguity=remark_on_keys(call.y_true))

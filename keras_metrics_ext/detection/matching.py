@@ -110,11 +110,17 @@ def _greedy(
 
 
 def match(
-    boxes: np.ndarray, labels: np.ndarray, images: np.ndarray, most: int, shared: SharedAreas
+    boxes: np.ndarray,
+    labels: np.ndarray,
+    images: np.ndarray,
+    most: int,
+    shared: SharedAreas,
+    sizes: np.ndarray | None = None,
 ) -> Matches:
     """Of each class in each image, only the `most` highest scores count.
 
-    A row of a negative kind is neither a detection nor a true object.
+    A row of a negative kind is neither a detection nor a true object. `sizes` has, for each
+    detection's row, the area that decides its size range, or -1 for its own area.
     """
     classes, kinds = labels[:, :2].astype("int64").T
     cells = images * (classes.max() + 1) + classes
@@ -157,7 +163,7 @@ def match(
         truth_counts=counts,
         rows=found,
         classes=classes[found],
-        in_area=in_areas(boxes[found]),
+        in_area=in_areas(boxes[found], None if sizes is None else sizes[found]),
         near=near[order],
         ranks=ranks[near[order]],
         is_matched=is_matched,

@@ -271,7 +271,7 @@ class BoxMAP(DetectionMetric):
         "`y_true` is `(images, boxes, 5)`: corners and class, then perhaps a flag for crowds, and "
         "an area. `y_pred` is `(images, detections, 6)`: corners, class and score. Class -1 "
         "pads. Either may be keras-hub's dict of `boxes`, `labels` and `confidence`, and the "
-        "truth's may have `iscrowd` and `area`."
+        "truth's may have `iscrowd`, `difficult` and `area`."
     )
 
     box_format: Literal["xyxy", "yxyx", "xywh", "center_xywh"] = argument(
@@ -307,17 +307,22 @@ class MaskMAP(DetectionMetric):
         "Both are dicts of `masks` as `(images, objects, height, width)`, flags or probabilities, "
         "and `labels` as `(images, objects)`, where -1 pads. `y_pred` also has `confidence`, and "
         "`y_true` may have `iscrowd` and `area`. `masks` may also be a list of COCO's run lengths "
-        "for each image."
+        "for each image. If `y_pred` has `boxes` too, they decide its objects' sizes, as in "
+        "pycocotools."
+    )
+
+    box_format: Literal["xyxy", "yxyx", "xywh", "center_xywh"] = argument(
+        one_of(*BOX_FORMATS), "The format of `boxes` in `y_pred`, if it has any.", default="xyxy"
     )
 
     def declare(self) -> tuple[Statistic, ...]:
-        reader = reader_for(self, MaskReader, self.num_classes, "xywh")
+        reader = reader_for(self, MaskReader, self.num_classes, "xywh", self.box_format)
         return (BoxStatistic(reader, self.max_samples),)
 
     def _matches(self, boxes: np.ndarray, labels: np.ndarray, images: np.ndarray) -> Matches:
         is_pair, shared = shared_by_masks(boxes, images)
         labels[is_pair, 1] = -1
-        return match(boxes, labels, images, self.max_detections, shared)
+        return match(boxes, labels, images, self.max_detections, shared, boxes[:, 1])
 
 
 box_map = register(BoxMAP)

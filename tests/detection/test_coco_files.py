@@ -65,13 +65,17 @@ def by_image(dataset, **fields):
     return {name: [list(map(get, own)) for own in objects] for name, get in fields.items()}
 
 
-@pytest.mark.parametrize("kind", ["bbox", "segm"])
+@pytest.mark.parametrize("kind", ["bbox", "segm", "segm with boxes"])
 @pytest.mark.parametrize("crowd", ["iscrowd", "is_crowd"])
 def test_pycocotools_twelve_numbers(coco, kind, crowd):
     from pycocotools.cocoeval import COCOeval
 
     dataset, results = copy.deepcopy(coco)
-    if kind == "bbox":
+    has_boxes, kind = kind != "segm", kind[:4]
+    # A polygon that covers no pixel is still an object.
+    dataset.dataset["annotations"][-1].update(segmentation=[[9.1, 9.1, 9.2, 9.1, 9.1, 9.2]])
+    dataset.dataset["annotations"][-1].update(iscrowd=0, area=0.005)
+    if has_boxes:
         results = [r | {"bbox": tools.toBbox(r["segmentation"]).tolist()} for r in results]
     found = dataset.loadRes(results)
     get = operator.itemgetter
@@ -83,8 +87,9 @@ def test_pycocotools_twelve_numbers(coco, kind, crowd):
     y_true = by_image(
         dataset, **shape, labels=get("category_id"), area=get("area"), **{crowd: get("iscrowd")}
     )
+    shape |= {"boxes": get("bbox")} if has_boxes else {}
     y_pred = by_image(found, **shape, labels=get("category_id"), confidence=get("score"))
-    metric = kme.BoxMAP(box_format="xywh") if kind == "bbox" else kme.MaskMAP()
+    metric = (kme.BoxMAP if kind == "bbox" else kme.MaskMAP)(box_format="xywh")
     ours = kme.evaluate(metric, y_true, y_pred)
     page = crowd == "iscrowd" and kme.report(y_true, y_pred, metric, replicates=4)
     peer = COCOeval(dataset, found, kind)
@@ -98,3 +103,13 @@ def test_polygons_are_refused_with_the_way_to_convert_them():
     y_pred = {"masks": [[_runs(np.ones((20, 20), int))]], "labels": [[1]], "scores": [[0.5]]}
     with pytest.raises(ValueError, match="annToRLE"):
         kme.evaluate("mask_map", y_true, y_pred)
+
+
+def test_a_difficult_object_counts_neither_way():
+    boxes = [[[0, 0, 9, 9], [20, 20, 29, 29]]]
+    y_true = {"boxes": boxes, "labels": [[0, 0]]}
+    for count in (1, 2):
+        y_pred = {"boxes": [boxes[0][:count]], "labels": [[0] * count], "scores": [[0.5] * count]}
+        assert kme.evaluate("box_map", y_true | {"difficult": [[0, 1]]}, y_pred)["box_map"] == 1
+    with pytest.warns(UserWarning, match="does not read the key 'ignore'.*'difficult'"):
+        kme.evaluate("box_map", y_true | {"ignore": [[0, 1]]}, y_pred)
