@@ -119,3 +119,29 @@ def test_two_processes_read_one_value(tmp_path):
     assert [folder.name for folder in tmp_path.iterdir()] == ["0"]
     if BACKEND == "torch":
         assert "across_processes=False" in first["timeout"] and first["own rows"] == 51
+
+
+@only_on("tensorflow")
+@pytest.mark.slow
+def test_two_tensorflow_workers_read_one_value():
+    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
+        ports = a.getsockname()[1], b.getsockname()[1]
+
+    def process(rank):
+        done = run_python("-m", "tests.support.on_workers", rank, *ports)
+        return json.loads(done.stdout.splitlines()[-1])
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        workers = list(pool.map(process, (0, 1)))
+    assert [found["is first"] for found in workers] == [True, False]
+    for found in workers:
+        assert_close(list(found["logs"].values()), [EXPECTED["f1"], EXPECTED["roc_auc"]], 1e-6)
+        assert found["rows"] == len(LABELS)
+
+
+@only_on("torch")
+def test_a_keras_that_does_not_sum_over_torch_processes_is_refused(monkeypatch):
+    monkeypatch.setattr("keras_metrics_ext.backend.on_torch.torch_distributed", object)
+    monkeypatch.setattr(keras, "__version__", "3.15.1")
+    with pytest.raises(ValueError, match="Upgrade to Keras 3.16"):
+        kme.F1Score().update_state(LABELS, SCORES)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -46,6 +47,17 @@ def _as_words(flags: Tensor) -> Tensor:
 
 def _count_bytes(words: Tensor) -> Tensor:
     return tf.reduce_sum(tf.cast(tf.bitcast(tf.reduce_sum(words, axis=1), tf.uint8), tf.int32))
+
+
+def _bfloat16_terms(x: Tensor) -> list[Tensor]:
+    """Split float32 values into three terms that bfloat16 holds exactly."""
+    terms = []
+    for _ in range(2):
+        # By its bits, because XLA may drop a cast down and up again.
+        leading = tf.bitcast(tf.bitcast(tf.stop_gradient(x), tf.int32) & -(2**16), tf.float32)
+        terms.append(leading)
+        x = x - leading
+    return [*terms, x]
 
 
 class OnTensorFlow(Portable):
@@ -99,7 +111,9 @@ class OnTensorFlow(Portable):
             )
 
     def rounds_factors(self) -> bool:
-        return _has_gpu() and tf.config.experimental.tensor_float_32_execution_enabled()
+        return (
+            _on_tpu() or _has_gpu() and tf.config.experimental.tensor_float_32_execution_enabled()
+        )
 
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return self.exact_matmul(a, b) if self.rounds_factors() else tf.matmul(a, b)
@@ -230,6 +244,9 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.reduce_sum(self._widened(x), axis=0), tf.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        if _on_tpu():  # It rounds factors to bfloat16, and has no float64.
+            pairs = itertools.product(enumerate(_bfloat16_terms(a)), enumerate(_bfloat16_terms(b)))
+            return sum(tf.matmul(x, y) for (i, x), (j, y) in reversed(list(pairs)) if i + j < 3)
         if _has_gpu() and not self.rounds_factors():
             return tf.matmul(a, b)
         return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)

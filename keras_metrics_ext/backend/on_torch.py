@@ -10,6 +10,7 @@ import torch
 from keras_metrics_ext.backend import torch_ops
 from keras_metrics_ext.backend.on_numpy import count_flags
 from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
+from keras_metrics_ext.backend.processes import torch_distributed
 from keras_metrics_ext.backend.types import Tensor
 
 # On a CPU, NumPy compares, and finds the arg-max of rows this long, several times faster.
@@ -48,6 +49,7 @@ def _has_float64(x: Tensor) -> bool:
 class OnTorch(Portable):
     ops = torch_ops
     compiles_steps = False
+    sums_replicas_since = (3, 16)
 
     @property
     def has_float64(self) -> bool:  # type: ignore[override]
@@ -65,6 +67,9 @@ class OnTorch(Portable):
 
     def is_concrete(self, x: Tensor) -> bool:
         return not getattr(x, "is_meta", False)
+
+    def has_replicas(self) -> bool:
+        return torch_distributed() is not None
 
     def is_on_cpu(self) -> bool:
         return keras.ops.convert_to_tensor(_NOTHING).is_cpu
@@ -115,7 +120,7 @@ class OnTorch(Portable):
         for rows in first.unsqueeze(1).split(max(_WORKSPACE // max(second.numel(), 1), 1)):
             for own in losses(rows):
                 torch.minimum(row[1:], own.add_(row[:-1]), out=offers[1:])
-                row = offers.cummin(0).values
+                row = self.running_least(offers)
         return row[-1]
 
     def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
@@ -126,7 +131,8 @@ class OnTorch(Portable):
         return least
 
     def running_least(self, x: Tensor) -> Tensor:
-        return x.cummin(0).values
+        # Apple's GPUs have `cummin` only from torch 2.8. The result must not share memory with `x`.
+        return super().running_least(x.clone()) if x.is_mps else x.cummin(0).values
 
     def suits_host(self, x: Tensor) -> bool:
         is_plain = type(x) in (torch.Tensor, torch.nn.Parameter)

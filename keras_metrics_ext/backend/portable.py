@@ -165,15 +165,20 @@ class Portable:
         """How many copies of each metric variable Keras sums."""
         return 1
 
+    def has_replicas(self) -> bool:
+        """Return whether several devices or processes each score a share of the data."""
+        return self.replica_count() > 1
+
     def replica_id(self) -> Tensor:
         return 0
 
     def replica_fault(self) -> str | None:
         version = tuple(map(int, keras.__version__.split(".")[:2]))
-        if self.replica_count() == 1 or version >= self.sums_replicas_since:
+        if not self.has_replicas() or version >= self.sums_replicas_since:
             return None
         return (
-            f"Keras {keras.__version__} does not sum metrics over several devices. Upgrade to "
+            f"Keras {keras.__version__} does not sum metrics over several devices or "
+            "processes. Upgrade to "
             f"Keras {'.'.join(map(str, self.sums_replicas_since))} or newer."
         )
 

@@ -1,9 +1,10 @@
-"""The other processes of a torch or JAX job, reached through the job's own key-value store.
+"""The other processes of a job, reached through the job's own key-value store.
 
 Unlike a collective operation, the store can be asked who is there, and a wait on it can end.
 """
 
 import abc
+import base64
 import pickle
 import sys
 import time
@@ -116,6 +117,44 @@ class _OfJax(Processes):
         self._client.key_value_delete(key)
 
 
+class _OfTensorFlow(Processes):
+    """The workers of a `MultiWorkerMirroredStrategy`, through its coordination service."""
+
+    _SHORTEST_WAIT = 0.5
+
+    def __init__(self, tf: Any, context: Any) -> None:
+        resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+        jobs = resolver.cluster_spec().as_dict()
+        tasks = [(job, i) for job in ("chief", "worker") for i in range(len(jobs.get(job, ())))]
+        own = resolver.task_type, resolver.task_id
+        self.rank, self.count = (tasks.index(own), len(tasks)) if own in tasks else (0, 1)
+        self._context = context
+        self._timeout = tf.errors.DeadlineExceededError
+
+    def put(self, key: str, value: bytes) -> None:
+        self.delete(key)  # The service does not overwrite, and it takes only text.
+        self._context.set_config_key_value(key, base64.b64encode(value).decode())
+
+    def get(self, key: str, seconds: float) -> bytes | None:
+        milliseconds = int(1000 * max(seconds, self._SHORTEST_WAIT))
+        try:
+            return base64.b64decode(self._context.get_config_key_value(key, milliseconds))
+        except self._timeout:
+            return None
+
+    def delete(self, key: str) -> None:
+        self._context.delete_config_key_value(key)
+
+
+def _tensorflow_workers() -> Processes | None:
+    from tensorflow.python.eager import context
+
+    if context.context().coordination_service is None:
+        return None
+    workers = _OfTensorFlow(sys.modules["tensorflow"], context.context())
+    return workers if workers.count > 1 else None
+
+
 def torch_distributed() -> Any:
     """`torch.distributed`, if this is one of several processes on that backend."""
     if keras.backend.backend() != "torch":
@@ -132,6 +171,8 @@ def other_processes() -> Processes | None:
     """None in a job of one process."""
     if distributed := torch_distributed():
         return _OfTorch(distributed)
+    if keras.backend.backend() == "tensorflow":
+        return _tensorflow_workers()
     is_spread = keras.backend.backend() == "jax" and sys.modules["jax"].process_count() > 1
     return _OfJax(sys.modules["jax"]) if is_spread else None
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from keras_metrics_ext.keras_hooks import patching
 
-_LONGEST = 240
+# MLflow takes 250 characters, and its callback may put "validation_" in front.
+_LONGEST = 250 - len("validation_")
 # What MLflow does not allow on every system, and what would read as one of our replacements.
 _TO_ESCAPE = re.compile(r"[^\w.\- /]|_(?=x[0-9A-F])|(?<=[-/])-|-(?=[-/])|^\.")
 

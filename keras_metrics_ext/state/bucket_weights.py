@@ -33,7 +33,9 @@ class BucketWeights:
         if self.columns is not None:
             by_bucket = ops.segment_sum(by_bucket, self.columns, self.table.shape[1])
         # A device may round the factors: it only makes a step's rough interval.
-        return ops.matmul(ops.convert_to_tensor(self.table, backend.float_dtype), by_bucket)
+        return backend.float32_matmul(
+            ops.convert_to_tensor(self.table, backend.float_dtype), by_bucket
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from keras_metrics_ext.backend import device
 from tests import check_device
-from tests.support.accelerators import BRANCH, FLOAT64, HOST
+from tests.support.accelerators import BRANCH, FLOAT64, HOST, run_step
 from tests.support.cases import CASES, ONE_EACH, REFERENCES, Case
 from tests.support.data import DATA, ON_THE_HOST_ONLY
 from tests.support.helpers import (
@@ -23,6 +23,7 @@ from tests.support.helpers import (
     assert_close,
     echo_model,
     in_one_step,
+    number,
     only_on,
     problem,
     tensor,
@@ -215,3 +216,80 @@ def test_the_command_for_users_runs(monkeypatch, capsys):
     monkeypatch.setitem(REFERENCES, "mae", lambda *data, **options: 7.0)
     assert check_device.count_wrong(["regression"]) >= 1
     assert "WRONG" in capsys.readouterr().out
+
+
+@only_on("tensorflow")
+def test_a_product_keeps_float32_where_factors_are_rounded_as_on_a_tpu():
+    import tensorflow as tf
+
+    def rounding(a, b, matmul=tf.matmul):
+        return matmul(*(tf.cast(tf.cast(x, tf.bfloat16), tf.float32) for x in (a, b)))
+
+    a, b = np.random.default_rng(0).normal(size=(2, 32, 32)).astype("float32")
+    expected = a.astype("float64") @ b
+    assert np.abs(rounding(a, b) - expected).max() > 1e-2
+    with (
+        mock.patch("keras_metrics_ext.backend.on_tensorflow._on_tpu", lambda: True),
+        mock.patch.object(tf, "matmul", rounding),
+    ):
+        assert_close(device.float32_matmul(tensor(a), tensor(b)), expected, 1e-6, scale=10)
+
+
+@only_on("torch")
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_the_stand_in_fails_where_the_device_would(kind):
+    import torch
+
+    from tests.support.accelerators.stand_in import stand_in
+
+    with stand_in(kind):
+        x = keras.ops.ones(3)
+        assert x.device.type == kind and x[1:].device.type == kind and x.cpu().numpy().sum() == 3
+        with pytest.raises(RuntimeError, match="same device"):
+            x + torch.ones(3)
+        with pytest.raises(TypeError, match="numpy"):
+            x.numpy()
+        with pytest.raises(TypeError) if kind == "mps" else contextlib.nullcontext():
+            x.double()
+
+
+@only_on("torch")
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+@pytest.mark.parametrize("label", [label for label in STEPS if "SoftLoss" not in label])
+def test_each_metric_has_the_same_value_on_the_stand_in(label, kind):
+    from tests.support.accelerators.stand_in import stand_in
+
+    data, make = STEPS[label]
+    y_true, y_pred, x = batch_of(data)
+
+    def value():
+        metric = make()
+        tensors = keras.tree.map_structure(tensor, (y_true, y_pred, x))
+        run_step(metric, *tensors)
+        return number(metric.result())
+
+    with warnings.catch_warnings(action="ignore"):
+        expected = value()
+        with stand_in(kind) as mode:
+            found = value()
+    assert mode.operations
+    np.testing.assert_allclose(found, expected, 1e-4, 1e-5)
+
+
+@only_on("torch")
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_a_model_trains_and_is_scored_on_the_stand_in(kind):
+    from tests.support.accelerators.stand_in import stand_in
+
+    x, y = problem(64)
+    with stand_in(kind):
+        # Its weights start as constants, because the stand-in has no random generator.
+        layer = keras.layers.Dense(1, "sigmoid", kernel_initializer="ones")
+        model = keras.Sequential([keras.Input((6,)), layer])
+        metrics = ["f1", "roc_auc", "spearman", kme.Bootstrap("mcc")]
+        model.compile("sgd", "binary_crossentropy", metrics=metrics)
+        evaluator = kme.Evaluator([kme.F1Score(name="other")], (x, y))
+        logs = model.fit(x, y, validation_data=(x, y), verbose=0, callbacks=[evaluator]).history
+        scores = np.asarray(kme.predictions(model, (x, y), verbose=0).y_pred)
+    assert_close(logs["val_f1"] + logs["val_other"], [sk.f1_score(y, scores > 0.5)] * 2)
+    assert_close(logs["val_roc_auc"], [sk.roc_auc_score(y, scores)])

@@ -12,6 +12,7 @@ from hypothesis import strategies
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.keras_hooks import trackers
 from keras_metrics_ext.keras_hooks.trackers import mlflow_key
 from keras_metrics_ext.reporting.events import EventFile
 from tests.support.helpers import assert_close, classifier, only_on, problem
@@ -103,3 +104,8 @@ def test_the_pr_tab_has_the_whole_curve_of_scores_on_any_scale():
     precision, recall, _ = sk.precision_recall_curve(Y, X[:, 1])
     drawn = np.unique(add.call_args.args[3][4:], axis=1)
     assert_close(drawn, np.unique([precision, recall], axis=1))
+
+
+def test_a_long_key_fits_mlflow_with_the_prefix_of_its_callback():
+    validation = pytest.importorskip("mlflow.utils.validation")
+    validation._validate_metric(f"validation_{trackers.mlflow_key('a' * 240)}", 1.0, 0, 0)
