@@ -7,7 +7,7 @@ quantities as sums of products of single cells.
 from typing import Literal
 
 from keras_metrics_ext.backend import backend, ops
-from keras_metrics_ext.backend.types import Tensor
+from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.classification.counting import (
     OverallMetric,
     UndefinedAsNaN,
@@ -21,13 +21,15 @@ from keras_metrics_ext.classification.statistics.counts import (
 )
 from keras_metrics_ext.classification.statistics.distances import DistanceStatistic
 from keras_metrics_ext.core.arguments import argument, one_of, refusal
-from keras_metrics_ext.core.keys import Parts
+from keras_metrics_ext.core.keys import Parts, Result
+from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import alias, register
 from keras_metrics_ext.core.sums import Sums
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import SIGNED_UNIT_RANGE
 from keras_metrics_ext.intervals.methods import JackknifeT, Method
 from keras_metrics_ext.state.statistic import Statistic
+from keras_metrics_ext.state.view import StateView
 
 
 def _covariance(counts: Counts) -> Tensor:
@@ -130,8 +132,24 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
         agreement, chance = map(over_classes, self._terms(counts))
         return agreement / chance
 
+    def _has_no_ordered_classes(self, layout: Layout) -> bool:
+        return bool(self.weights) and layout.kind == "multilabel" and layout.width > 1
+
+    def _review(self, results: list[Result], state_view: StateView) -> None:
+        if self._has_no_ordered_classes(state_view.snapshot(self._statistics[0]).layout):
+            message = (
+                f"NaN in `{self.name}`: its weights need one ordered class for each row, and it "
+                "got multi-label rows. For cumulative ordinal labels, count the flags of each row "
+                "and the probabilities above 0.5, as in `Transformed(CohenKappa(weights=..., "
+                "num_classes=...), y_true=count, y_pred=count)`."
+            )
+            explain_nan(self, "ordinal", message)
+        super()._review(results, state_view)
+
     def formula(self, view: Counts | Sums, distance: Tensor | None = None) -> Tensor | Parts:
         is_whole = self.subset or not self.picks_classes
+        if self._has_no_ordered_classes(view.layout):
+            return super().formula(view) + NAN
         if isinstance(view, Sums) or view.layout.kind != "multiclass" or not is_whole:
             return super().formula(view)
         self.check_classes(view.layout.width)

@@ -23,6 +23,7 @@ from keras_metrics_ext.core.arguments import (
 from keras_metrics_ext.core.examples import ClassValues
 from keras_metrics_ext.core.keys import Parts, Result
 from keras_metrics_ext.core.metric import reader_for
+from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.sums import Sums, SumStatistic, Terms
 from keras_metrics_ext.core.types import (
     Threshold,
@@ -32,7 +33,12 @@ from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float, take_columns
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
 from keras_metrics_ext.intervals.influence import FEW
-from keras_metrics_ext.intervals.methods import ClopperPearson, JackknifeScore, JackknifeT, Method
+from keras_metrics_ext.intervals.methods import (
+    ClopperPearson,
+    JackknifeOfCounts,
+    JackknifeT,
+    Method,
+)
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import StateView
 
@@ -65,12 +71,24 @@ def with_all_classes(values: Tensor, layout: Layout) -> Tensor:
 
 
 def common_part(values: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """What `JackknifeScore.common` gives, from the classes' values; NaN for those in no mean."""
+    """What `JackknifeOfCounts.common` gives, from the classes' values; NaN for those in no mean."""
     counts = values[:1] == values[:1]
     is_rare = counts & (support[:1] < FEW)
     part = np.where(counts & ~is_rare, values, 0.0).sum(axis=-1)
     both_parts = np.stack(np.broadcast_arrays(part, is_rare.sum(axis=-1)), axis=-1)
     return (both_parts / counts.sum(axis=-1, keepdims=True))[..., None]
+
+
+def _has_an_empty_label(counts: Counts) -> Tensor:
+    """Return whether some label has no true and no predicted positive, in any group or resample."""
+    present = ops.reshape(counts.present, (-1, counts.layout.width))
+    return ops.any(~ops.any(present, axis=0)) & ops.any(present)
+
+
+def _makes_one_decision(counts: Counts) -> np.ndarray:
+    """On the host, return whether each class or label is predicted always or never."""
+    is_fixed = (counts.predicted == 0) | (counts.fn + counts.tn == 0)
+    return is_fixed.all(axis=-1, keepdims=True)[None]
 
 
 class DecisionMetric(ClassMetric):
@@ -135,6 +153,16 @@ class CountMetric(DecisionMetric, Averaged):
         return self.values_of_classes(layout, views[0], self.defined_score)
 
     def _review(self, results: list[Result], state_view: StateView) -> None:
+        view = state_view.view(self._statistics[0])
+        is_unsure = isinstance(view, Counts) and self._may_average_positions(view.layout)
+        if is_unsure and _has_an_empty_label(view):
+            message = (
+                f"NaN in `{self.name}`: the last axis of `y_pred` was read as {view.layout.width} "
+                "labels, of which some are neither true nor predicted anywhere. Pass "
+                '`task="binary"` for a mask or a volume with no channel axis, and '
+                '`task="multilabel"` if they are labels.'
+            )
+            explain_nan(self, "positions", message)
         # A user who asks for NaN needs no reason for it.
         if not math.isnan(self.zero_division) or isinstance(self, UndefinedAsNaN):
             super()._review(results, state_view)
@@ -149,7 +177,15 @@ class CountMetric(DecisionMetric, Averaged):
             return backend.finite_or(view.mean[..., 0], self.zero_division)
         if view.layout.is_folded and self.pools_classes:
             return self.defined_score(view.pooled())[..., 0]
-        return self.averaged(view, self.defined_score, self.zero_division)
+        value = self.averaged(view, self.defined_score, self.zero_division)
+        if not self._may_average_positions(view.layout):
+            return value
+        return ops.where(_has_an_empty_label(view), NAN, value)
+
+    def _may_average_positions(self, layout: Layout) -> bool:
+        """Return whether it takes a mean over a last axis that nobody has called labels."""
+        is_named = self.labels or self.class_names
+        return layout.may_be_positions and not is_named and self.resolve(layout)[0] == "macro"
 
     @property
     def pools_classes(self) -> bool:
@@ -160,9 +196,25 @@ class CountMetric(DecisionMetric, Averaged):
             return JackknifeT(self._limits)
         is_macro = self.class_average(layout) == "macro"
         common = self._common_part if is_macro else None
-        return JackknifeScore(
-            self._limits, nudged=self._nudged, common=common, decided=self._decided
+        return JackknifeOfCounts(
+            self._limits,
+            nudged=self._nudged,
+            common=common,
+            decided=self._decided,
+            is_constant=_makes_one_decision,
         )
+
+    def _has_no_value_even_if_perfect(self, *views: Any) -> bool:
+        counts = views[0]
+        if isinstance(counts, Sums) or self.zero_division != 0 or self.pools_classes:
+            return False
+        negatives = counts.fp + counts.tn
+        perfect = Counts(counts.layout, counts.support, 0 * negatives, 0 * negatives, negatives)
+        average, classes = self.resolve(counts.layout)
+        if average == "binary":
+            return not np.isfinite(self.score(perfect.select(classes))).all()
+        # A mean over classes needs more than one of them to be what it is on larger data.
+        return counts.layout.kind == "multiclass" and np.count_nonzero(counts.support) < 2
 
     def _decided(self, counts: Counts) -> np.ndarray:
         """The decisions for each class, weighed so that no two classes stand for each other."""

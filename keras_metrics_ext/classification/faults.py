@@ -31,6 +31,18 @@ _ONE_CLASS_LEFT = (
 )
 NO_POSITIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("positives"))
 NO_NEGATIVES_LEFT = ConventionHint(_ONE_CLASS_LEFT.format("negatives"))
+SCALED_TWICE = ConventionHint(
+    "got labels that are all 0 or 1/255, so none counts as positive. The masks were 0 and 1 "
+    "already: do not divide them by 255."
+)
+_PADDING = (
+    "got sequences in which the label 0 only ever {} the others, as padding does, and cannot see "
+    "whether the custom loss skips it. Pass `ignore_class=0` if it is padding, and "
+    '`ignore_class="none"` if it is a class.'
+)
+# The evidence is the number of padded sequences. One or two may look so by chance.
+TRAILING_ZEROS = ConventionHint(_PADDING.format("follows"), certain_from=3)
+LEADING_ZEROS = ConventionHint(_PADDING.format("precedes"), certain_from=3)
 LOOK_SQUASHED = ConventionHint(
     "got predictions that all lie in [0, 1], though the loss takes logits or margins, and cannot "
     "see the model's last activation. Pass `from_logits=False` if they are probabilities, and "

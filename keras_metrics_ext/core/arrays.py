@@ -32,7 +32,11 @@ class Data(NamedTuple):
 
 
 def as_numbers(
-    metric: Metric, y_true: Any, predictions: Sequence[Any], class_names: Any = None
+    metric: Metric,
+    y_true: Any,
+    predictions: Sequence[Any],
+    class_names: Any = None,
+    prefers_names: bool = False,
 ) -> Encoded:
     """Through the gate, and for a metric of classes through the label encoder."""
     predictions = list(map(as_array, predictions))
@@ -45,14 +49,15 @@ def as_numbers(
     def order_matters(count: int) -> bool:
         return any(leaf._hangs_on_class_order(count) for leaf in leaves)
 
-    return encoded(y_true, predictions, given_names(leaves, class_names), order_matters)
+    names = given_names(leaves, class_names)
+    return encoded(y_true, predictions, names, order_matters, prefers_names)
 
 
 def prepared(
     metric: Metric, data: Data, predictions: Sequence[Any], class_names: Any = None
 ) -> tuple[Any, Data, list[Any], dict[str, Any]]:
     """The metric with what the data says of its classes, the data as numbers, and what it said."""
-    y_true, predictions, options = as_numbers(metric, data.y_true, predictions, class_names)
+    y_true, predictions, options, _ = as_numbers(metric, data.y_true, predictions, class_names)
     data = Data(y_true, as_array(data.sample_weight), data.x)
     return with_defaults(metric, options) if options else metric, data, predictions, options
 

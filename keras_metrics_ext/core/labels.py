@@ -20,6 +20,25 @@ class Encoded(NamedTuple):
     predictions: list[Any]
     # For each metric that takes them and has not set them.
     options: dict[str, Any]
+    # For labels and predictions that are numbers, whether each was read as names and not as ids.
+    are_names: tuple[bool, ...] | None = None
+
+
+class MixedLabels(ValueError):
+    """Batches of one data set were read differently, because classes have numbers for names."""
+
+
+def same_reading(
+    first: tuple[bool, ...] | None, second: tuple[bool, ...] | None
+) -> tuple[bool, ...] | None:
+    """Combine the `are_names` of two batches, and refuse them if they disagree."""
+    if first and second and first != second:
+        raise MixedLabels(
+            "The classes have numbers for names. Some batches hold those names, and others were "
+            "read as class ids from 0. Pass the labels as text, as in `y.astype(str)`, or as ids "
+            "with `class_names` that are not numbers."
+        )
+    return first or second
 
 
 def label_text(value: Any, names: Container[str] = ()) -> str:
@@ -68,7 +87,9 @@ def _is_one_for_each_row(data: Any) -> bool:
     return isinstance(data, np.ndarray) and data.size == len(data)
 
 
-def _numbered_classes(y_true: Any, y_pred: Any, names: list[str] | None) -> list[str] | None:
+def _numbered_classes(
+    y_true: Any, y_pred: Any, names: list[str] | None, prefers_names: bool
+) -> list[str] | None:
     """Where labels that are numbers stand for names, and not for ids: the names, in order."""
     if not _is_one_for_each_row(y_true) or np.ma.isMaskedArray(y_true):
         return None
@@ -86,7 +107,7 @@ def _numbered_classes(y_true: Any, y_pred: Any, names: list[str] | None) -> list
         labels = _distinct([_as_words(np.unique(np.asarray(y_true)), found)])
         # Names that were given for ids may be numbers too, as a wine's grades from 3 to 9 are.
         may_be_ids = found == names and labels <= {*map(str, range(len(found)))}
-        if labels <= {*found} and not may_be_ids:
+        if labels <= {*found} and (prefers_names or not may_be_ids):
             return found
     return None
 
@@ -159,6 +180,7 @@ def encoded(
     predictions: Sequence[Any],
     names: list[str] | None,
     order_matters: Callable[[int], bool],
+    prefers_names: bool = False,
 ) -> Encoded:
     """From arrays that have passed the gate.
 
@@ -167,13 +189,18 @@ def encoded(
         predictions: Each model's.
         names: The classes in order, if the user gave them.
         order_matters: Whether a metric's value would change with the order of so many classes.
+        prefers_names: Whether other batches have shown that numbers are names, and not ids.
     """
     predictions = with_matching_columns(y_true, predictions)
     words = [_words(data) for data in (y_true, *predictions)]
     shown = None
-    if words[0] is None and (numbered := _numbered_classes(y_true, predictions[0], names)):
+    are_numbers = words[0] is None and bool(getattr(y_true, "size", 0))
+    if are_numbers and (
+        numbered := _numbered_classes(y_true, predictions[0], names, prefers_names)
+    ):
         words = [_as_words(y_true, numbered), *(_decisions_among(y, numbered) for y in predictions)]
         shown, names = names, numbered
+    are_names = tuple(each is not None for each in words) if are_numbers else None
     for columns in filter(None, map(_columns, (y_true, *predictions))):
         if not names and len(columns) > 1 and _distinct(words) <= {*columns}:
             are_ids = words[0] is None and sorted(columns) == sorted(map(str, range(len(columns))))
@@ -183,7 +210,7 @@ def encoded(
             raise ValueError(f"The predictions are words, and the labels numbers. {_ORDER}")
         names = _names_of_words(order_matters, y_true, predictions, words)
     if not names:
-        return Encoded(y_true, predictions, {})
+        return Encoded(y_true, predictions, {}, are_names)
     options: dict[str, Any] = {"class_names": shown or names}
     if any(each is not None for each in words[1:]):
         options |= {"task": "multiclass", "num_classes": max(len(names), 2)}
@@ -194,4 +221,4 @@ def encoded(
         else _ids(own, names)
         for data, own in zip((y_true, *predictions), words, strict=True)
     )
-    return Encoded(y_true, predictions, options)
+    return Encoded(y_true, predictions, options, are_names)

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
@@ -31,10 +32,10 @@ from keras_metrics_ext.core.copies import (
     restore,
     taken_by,
 )
-from keras_metrics_ext.core.family import leaves_of, state_to_change
+from keras_metrics_ext.core.family import leaves_of, state_of, state_to_change
 from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, note_keys
-from keras_metrics_ext.core.labels import encoded, given_names, with_matching_columns
+from keras_metrics_ext.core.labels import encoded, given_names, same_reading, with_matching_columns
 from keras_metrics_ext.core.notices import (
     warn_if_empty,
     warn_if_not_finite,
@@ -55,7 +56,9 @@ from keras_metrics_ext.state.view import StateView
 R = TypeVar("R", bound=Reader)
 
 
-def _as_batch(metric: AbstractMetric, y_true: Any, y_pred: Any) -> tuple[Any, Any]:
+def _as_batch(
+    metric: AbstractMetric, state: MetricState, y_true: Any, y_pred: Any
+) -> tuple[Any, Any]:
     """Through the gate. One batch cannot give words their order, so they need `class_names`."""
     y_pred = as_array(y_pred)
     y_true = y_true if is_tensor(y_true) else lined_up(as_array(y_true), y_pred)
@@ -66,7 +69,10 @@ def _as_batch(metric: AbstractMetric, y_true: Any, y_pred: Any) -> tuple[Any, An
         isinstance(y, np.ndarray) and holds_names(y) for y in (y_true, y_pred)
     )
     if leaves and not predicted_words and (names or not true_words):
-        y_true, (y_pred,), _ = encoded(y_true, [y_pred], names, lambda count: True)
+        earlier = state.labels_are_names
+        found = encoded(y_true, [y_pred], names, lambda count: True, bool(earlier and earlier[0]))
+        state.labels_are_names = same_reading(earlier, found.are_names)
+        return found.y_true, found.predictions[0]
     return y_true, y_pred
 
 
@@ -75,6 +81,9 @@ class Metric(AbstractMetric):
 
     It is for `isinstance` and annotations. To write a metric, subclass `SumMetric`.
     """
+
+    # Whether every batch that it gets is validation data, even outside a model's step.
+    _is_for_validation = False
 
     def __post_init__(self) -> None:
         for listener in events.on_new_metric:
@@ -149,8 +158,9 @@ class Metric(AbstractMetric):
             listener(self)
         state = state_to_change(self)
         if not (is_tensor(y_pred) or isinstance(y_pred, Mapping) or current_step()):
-            y_true, y_pred = _as_batch(self, y_true, y_pred)
+            y_true, y_pred = _as_batch(self, state, y_true, y_pred)
         call = call_of(y_true, y_pred, sample_weight, x)
+        call.training = False if self._is_for_validation else call.training
         with on_host(state.takes_on_host(call)):
             state.own.update(self._statistics, call)
         warn_of_ambiguities(self, state.own)
@@ -172,6 +182,9 @@ class Metric(AbstractMetric):
                     f"`{self.name}` merges only with a {type(self).__name__} that has the same "
                     f"arguments. Received: {other!r}"
                 )
+        state = state_to_change(self)
+        readings = (state_of(other).labels_are_names for other in others)
+        state.labels_are_names = functools.reduce(same_reading, readings, state.labels_are_names)
         for snapshots in list(map(exported_state, others)):
             absorb(self, snapshots)
 

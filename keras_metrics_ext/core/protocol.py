@@ -102,6 +102,10 @@ class AbstractMetric(Declared):
         """Whether its value would change if so many classes were numbered in another order."""
         return False
 
+    def _has_no_value_even_if_perfect(self, *views: Any) -> bool:
+        """On the host, return whether the labels alone force a stand-in such as `zero_division`."""
+        return False
+
     def _method(self, layout: Layout) -> Method:
         """The kind of interval that suits this metric."""
         return JackknifeT(self._limits)

@@ -11,6 +11,7 @@ from keras_metrics_ext.backend.types import Shape
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.annotated import Uneven
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.inputs.shapes import without_unit_axis
 from keras_metrics_ext.wrappers.collection import Collection
@@ -50,6 +51,9 @@ class Sample:
     def known(self) -> np.ndarray:
         """The labels that are neither padding nor missing."""
         labels = self.y_true
+        if isinstance(self.given_true, Uneven):  # `y_true` has only the examples of one length.
+            batches = self.given_true.batches
+            labels = np.concatenate([sample_of(batch, "y_true").ravel() for batch in batches])
         return labels[(labels != self.options.get("ignore_class")) & (labels == labels)]
 
     @functools.cached_property

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_metrics_ext.backend import on_host
-from keras_metrics_ext.core.arrays import Data, as_numbers, prepared
+from keras_metrics_ext.core.arrays import Data, as_numbers
 from keras_metrics_ext.core.copies import with_defaults
 from keras_metrics_ext.core.family import leaves_of
-from keras_metrics_ext.core.labels import given_names
+from keras_metrics_ext.core.labels import MixedLabels, given_names, same_reading
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.inputs.gate import as_array
@@ -33,6 +33,8 @@ class Summary(NamedTuple):
     # For each model, a snapshot for each of the metric's distinct statistics.
     snapshots: list[list[Snapshot | None]]
     ambiguities: set[str]
+    # As in `Encoded`.
+    are_names: tuple[bool, ...] | None = None
 
 
 def is_partitioned(data: Data, predictions: Sequence[Any]) -> bool:
@@ -54,22 +56,32 @@ def _exported(metric: Metric, state: Readings) -> list[Snapshot | None]:
 
 @on_host()
 def summary_of(
-    metric: Metric, names: Any, y_true: Any, weights: Any, x: Any, *predictions: Any
+    metric: Metric,
+    names: Any,
+    y_true: Any,
+    weights: Any,
+    x: Any,
+    *predictions: Any,
+    prefers_names: bool = False,
 ) -> Summary | None:
     """None for an empty partition."""
     if not any(map(len, (y_true, *predictions))):
         return None
-    metric, data, scores, said = prepared(metric, Data(y_true, weights, x), predictions, names)
+    y_true, scores, said, are_names = as_numbers(metric, y_true, predictions, names, prefers_names)
+    metric = with_defaults(metric, said) if said else metric
+    data = Data(y_true, as_array(weights), x)
     states = [Readings(metric.name, lasts=True) for _ in scores]
     for state, y_pred in zip(states, scores, strict=True):
         state.update(metric._statistics, data.call(y_pred))
-    return Summary(said, [_exported(metric, state) for state in states], states[0].ambiguities)
+    snapshots = [_exported(metric, state) for state in states]
+    return Summary(said, snapshots, states[0].ambiguities, are_names)
 
 
 @on_host()
 def merged_summary(metric: Metric, first: Summary | None, second: Summary | None) -> Summary | None:
     if first is None or second is None:
         return first or second
+    are_names = same_reading(first.are_names, second.are_names)
     if first.said != second.said:
         raise ValueError(
             "The partitions differ in their classes. Pass `class_names=`. Received: "
@@ -83,7 +95,7 @@ def merged_summary(metric: Metric, first: Summary | None, second: Summary | None
             by_statistic = zip(dict.fromkeys(metric._statistics), own, strict=True)
             state.absorb({statistic: snapshot for statistic, snapshot in by_statistic if snapshot})
         snapshots.append(_exported(metric, state))
-    return Summary(first.said, snapshots, first.ambiguities | second.ambiguities)
+    return Summary(first.said, snapshots, first.ambiguities | second.ambiguities, are_names)
 
 
 def views_of(metric: Any, summary: Summary | None) -> tuple[Any, list[StateView], dict[str, Any]]:
@@ -122,16 +134,27 @@ def _class_names(metric: Metric, y_true: Any, predictions: Sequence[Any]) -> Any
     return as_numbers(metric, words, [words]).options.get("class_names")
 
 
-def merged_views(
-    metric: Any, data: Data, predictions: Sequence[Any], names: Any
-) -> tuple[Any, list[StateView], dict[str, Any]]:
-    """As `views_of`, for all partitions."""
-    names = _class_names(metric, data.y_true, predictions) if names is None else names
-    parts = for_each_partition(functools.partial(summary_of, metric, names), data, predictions)
+def _summary_of_all(
+    metric: Any, data: Data, predictions: Sequence[Any], names: Any, prefers_names: bool
+) -> Summary | None:
+    summarize = functools.partial(summary_of, metric, names, prefers_names=prefers_names)
+    parts = for_each_partition(summarize, data, predictions)
     merge = sys.modules["dask"].delayed(
         functools.partial(merged_summary, metric), name=f"merge-{uuid.uuid4().hex}"
     )
     while len(parts) > 1:
         pairs = zip(parts[::2], parts[1::2], strict=False)
         parts = [*itertools.starmap(merge, pairs), *parts[len(parts) // 2 * 2 :]]
-    return views_of(metric, parts[0].compute())
+    return parts[0].compute()
+
+
+def merged_views(
+    metric: Any, data: Data, predictions: Sequence[Any], names: Any
+) -> tuple[Any, list[StateView], dict[str, Any]]:
+    """Summarize all partitions, and return what `views_of` does."""
+    names = _class_names(metric, data.y_true, predictions) if names is None else names
+    try:
+        summary = _summary_of_all(metric, data, predictions, names, prefers_names=False)
+    except MixedLabels:  # Some partition has shown that the labels are names, so all of them are.
+        summary = _summary_of_all(metric, data, predictions, names, prefers_names=True)
+    return views_of(metric, summary)

@@ -82,6 +82,25 @@ def _limits_of(metric: Metric, key: str, role: Role) -> Limits:
     return leaf._limits if role in (Role.HEADLINE, Role.PART, Role.GROUP) else ANY_NUMBER
 
 
+def _refuse_small_fold(metric: Any, state_view: StateView, y_true: Any) -> None:
+    """A mean over folds is wrong if a fold's labels leave the metric only a stand-in value."""
+    for member in metric._members():
+        _refuse_small_fold(member, metric._members_view(state_view), y_true)
+    statistics = metric._statistics
+    if metric._members() or not state_view.has_data(statistics[0]):
+        return
+    if any(map(state_view.refusals, statistics)):
+        return
+    is_one_row = np.size(y_true) == 1 and metric._unit == "rows"
+    is_one_row &= not getattr(metric, "pools_classes", False)
+    if is_one_row or metric._has_no_value_even_if_perfect(*map(state_view.view, statistics)):
+        raise ValueError(
+            f"A fold is too small for `{metric.name}`: it has one row or lacks a class, so even a "
+            "perfect model would have no value on it. Use larger, stratified folds, or score the "
+            "pooled predictions: `kme.Predictions(folds.y_true, folds.y_pred)`."
+        )
+
+
 @on_host()
 def across_folds(metric: Metric, data: Data, y_pred: Any, design: Design, folds: Folding) -> Run:
     @functools.cache
@@ -98,7 +117,9 @@ def across_folds(metric: Metric, data: Data, y_pred: Any, design: Design, folds:
     by_fold = []
     for rows in folds.rows:
         *own, own_pred = (rows_of(x, rows, count) for x in (*data[:3], y_pred))
-        by_fold.append(explained_results(metric, state_view_of(metric, Data(*own), own_pred)))
+        state_view = state_view_of(metric, Data(*own), own_pred)
+        _refuse_small_fold(metric, state_view, own[0])
+        by_fold.append(explained_results(metric, state_view))
     keys, values = _keys_in(by_fold[0]), list(map(keyed, by_fold))
     estimates: dict[str, Estimate] = {}
     for name, key in keys.items():

@@ -44,6 +44,8 @@ class Layout:
     padding: int | None = dataclasses.field(default=None, compare=False)
     # Whether batches with other numbers of classes were folded into this one.
     is_folded: bool = dataclasses.field(default=False, compare=False)
+    # Whether only a threshold suggests that the last axis holds labels, and not a depth or a width.
+    may_be_positions: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def are_logits(self) -> bool:
@@ -122,7 +124,10 @@ class Reader:
         """`earlier` is the layout of the batches so far."""
         key = (self, earlier and earlier.flat_rank, backend.is_host)
         if (batch := call.done.get(key)) is None:
-            own = call.changed(loss_weights=None) if self.ignore_class == NO_PADDING else call
+            own = call
+            if self.ignore_class == NO_PADDING:
+                said = dataclasses.replace(call.convention, may_hide_padding=False)
+                own = call.changed(loss_weights=None, convention=said)
             is_told = call.convention is not UNKNOWN or own is not call
             batch = (self.told(call.convention) if is_told else self).take(own, earlier)
             batch.x = call.x

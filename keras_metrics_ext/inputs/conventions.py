@@ -34,10 +34,15 @@ class Convention:
     ignore_class: int | None = None
     # Whether a negative may be written as -1.
     has_signed_labels: bool = False
+    # Whether the loss is the user's own code, which may skip padding that we cannot see.
+    may_hide_padding: bool = False
 
     def with_labels_of(self, other: "Convention") -> "Convention":
         return dataclasses.replace(
-            self, ignore_class=other.ignore_class, has_signed_labels=other.has_signed_labels
+            self,
+            ignore_class=other.ignore_class,
+            has_signed_labels=other.has_signed_labels,
+            may_hide_padding=other.may_hide_padding,
         )
 
     def of_labels(self) -> "Convention":

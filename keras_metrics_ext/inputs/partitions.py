@@ -23,8 +23,7 @@ def _is_array(data: Any) -> bool:
 
 def _refuse_misfit(what: str) -> ValueError:
     return ValueError(
-        "Dask's inputs must be partitioned alike: take them from one frame, or pass arrays whose "
-        f"chunk sizes are known. Received: {what}"
+        f"Dask's inputs must be partitioned alike: pass columns of one frame. Received: {what}"
     )
 
 
@@ -57,6 +56,34 @@ def _of_frames(frames: Sequence[Any]) -> list[list[Any]]:
     return [[part[place] for part in parts] for place in range(len(frames))]
 
 
+def _shuffles_behind(data: Any) -> frozenset[str]:
+    """Name the shuffles behind a collection whose order of rows changes from run to run.
+
+    Those are the ones through a disk or between workers, and each of them has a barrier task.
+    """
+    keys = set(map(str, data.__dask_graph__())) if is_lazy(data) else set()
+    # Arrays are rechunked between workers by the same means, but keep their order.
+    rechunks = {key.split("rechunk-")[1] for key in keys if "rechunk-" in key}
+    barriers = {key for key in keys if "barrier-" in key}
+    return frozenset(b for b in barriers if not any(b.split("barrier-")[1] in r for r in rechunks))
+
+
+def _refuse_separate_shuffles(others: Sequence[Any], frames: Sequence[Any], joint: Any) -> None:
+    """Refuse inputs unless they all rest on the very same shuffles. `joint` reads all `frames`."""
+    found = {_shuffles_behind(data) for data in (*others, *([joint] if frames else ()))}
+    # Dask's optimizer may give two columns of one frame a shuffle each.
+    is_split = len(frames) > 1 and any(
+        len(_shuffles_behind(frame.to_delayed()[0])) < len(_shuffles_behind(joint))
+        for frame in (frames if any(found) else ())
+    )
+    if len(found) > 1 or is_split:
+        raise ValueError(
+            "These inputs come from a Dask merge, sort or shuffle that each of them runs anew, so "
+            "their rows would not line up. Call `t = t.persist()` on that frame first, or pass its "
+            "plain columns, as `t.y` and not `t.y.values`."
+        )
+
+
 def partitions_of(inputs: Sequence[Any]) -> list[list[Any]]:
     """For each partition, the delayed inputs. One may be None, a number or a dict of columns."""
     columns = [data if isinstance(data, dict) else {None: data} for data in inputs]
@@ -64,13 +91,15 @@ def partitions_of(inputs: Sequence[Any]) -> list[list[Any]]:
     frames = [data for data in given if is_lazy(data) and not _is_array(data)]
     arrays = [data for data in given if is_lazy(data) and _is_array(data)]
     at_hand = [data for data in given if not is_lazy(data) and np.ndim(data)]
+    of_frames = _of_frames(frames) if frames else []
     is_known = not frames and not any(math.isnan(array.shape[0]) for array in arrays)
     if at_hand and not is_known:
         raise _refuse_misfit(f"a {type(at_hand[0]).__name__} beside partitions of unknown sizes")
+    _refuse_separate_shuffles([*arrays, *at_hand], frames, of_frames[0][0] if frames else None)
     rows = max((array.chunks[0] for array in arrays), key=len) if is_known else None
     if is_known and len(lengths := {len(data) for data in (*arrays, *at_hand)}) > 1:
         raise ValueError(f"All inputs must hold the same number of examples. Received: {lengths}")
-    found = [*_of_arrays(arrays, rows), *(_of_frames(frames) if frames else ())]
+    found = [*_of_arrays(arrays, rows), *of_frames]
     if len(counts := set(map(len, found))) > 1:
         raise _refuse_misfit(f"{sorted(counts)} partitions")
     by_id = dict(zip(map(id, (*arrays, *frames)), found, strict=True))

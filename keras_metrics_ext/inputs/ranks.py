@@ -19,13 +19,19 @@ def _mixed(words: np.ndarray) -> np.ndarray:
     return words ^ (words >> np.uint64(31))
 
 
+def _checksum_of(item: Any) -> int:
+    # `repr` leaves out the middle of a long array.
+    is_numbers = isinstance(item, np.ndarray) and item.dtype != object
+    return zlib.crc32(item.tobytes() if is_numbers else repr(item).encode())
+
+
 def _of_rows(rows: Any) -> np.ndarray:
     rows = np.ma.filled(rows.toarray() if hasattr(rows, "toarray") else rows, 0)
     rows = np.asarray(rows).reshape(len(rows), -1)
     if rows.dtype.kind in "fiub":
         words = (rows.astype("float64") + 0.0).view("uint64")
     else:
-        checksum = np.frompyfunc(lambda x: zlib.crc32(repr(x).encode()), 1, 1)
+        checksum = np.frompyfunc(_checksum_of, 1, 1)
         words = checksum(rows.astype(object)).astype("uint64")
     return _mixed(words + _mixed(np.arange(1, words.shape[1] + 1, dtype="uint64"))).sum(axis=1)
 
@@ -43,11 +49,18 @@ def digests(data: Any, count: int) -> np.ndarray:
     return np.concatenate([_of_rows(data[start : start + size]) for start in range(0, count, size)])
 
 
+def joint_digests(parts: Iterable[Any], count: int, keys: Any = None) -> np.ndarray:
+    """Give each example one number that depends on all its values in all `parts`, in order."""
+    keys = np.zeros(count, "uint64") if keys is None else keys
+    for data in parts:
+        keys = _mixed(keys) + digests(data, count)
+    return keys
+
+
 def ranks_by_content(shared: Iterable[Any], predictions: Iterable[Any], count: int) -> np.ndarray:
     """Each example's place. The order of the models does not matter either."""
     keys = sum((digests(y_pred, count) for y_pred in predictions), np.zeros(count, "uint64"))
-    for data in shared:
-        keys = _mixed(keys) + digests(data, count)
+    keys = joint_digests(shared, count, keys)
     ranks = np.empty(count, "int32")
     ranks[np.argsort(keys)] = np.arange(count)
     return ranks

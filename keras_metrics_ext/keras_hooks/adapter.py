@@ -96,7 +96,7 @@ class ModelAdapter:
     def build(self, build: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
         """Keras makes the metrics' variables in a symbolic pass, which runs no loss before them."""
         step = ModelStep(Phase(model, None))
-        step.steps_per_execution = model.steps_per_execution
+        step.steps_per_execution, step.is_symbolic = model.steps_per_execution, True
         compute_metrics = model.compute_metrics
 
         def noting(x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """One step of a model: the tensors that its loss got, and what that says to its metrics."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -138,6 +139,8 @@ class ModelStep(Step):
             call.convention = alike[0].output.convention(shape).of_task()
         if not (known and labelled and labelled[0] is known[0]):
             said = next((x.output.said for x in labelled if x.output.said != UNKNOWN), UNKNOWN)
+            is_hidden = call.convention.may_hide_padding and said.ignore_class is None
+            said = dataclasses.replace(said, may_hide_padding=is_hidden)
             convention = call.convention.with_labels_of(said)
             call.convention = UNKNOWN if convention == UNKNOWN else convention
         if call.mask is None:

@@ -13,7 +13,7 @@ from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
 from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.inputs.shapes import fits
 from keras_metrics_ext.keras_hooks.last_activation import Head, heads_of
-from keras_metrics_ext.keras_hooks.losses import convention_of_loss, loss_of
+from keras_metrics_ext.keras_hooks.losses import convention_of_loss, is_custom, loss_of
 
 # With two sides this long, an array with no layer to tell by may be a mask of one label.
 _SIDE = 8
@@ -65,6 +65,7 @@ class Output(NamedTuple):
     # What its loss says.
     said: Convention = UNKNOWN
     head: Head = Head(is_seen=False)
+    has_custom_loss: bool = False
 
     def tagged(self, is_squashed: bool) -> "Output":
         """Add what Keras's tag in the real forward pass shows about a hidden last activation."""
@@ -79,7 +80,7 @@ class Output(NamedTuple):
 
 @functools.lru_cache(256)
 def _convention(output: Output, shape: Shape) -> Convention:
-    said, head = output
+    said, head, has_custom_loss = output
     scale = None if head.squashing else said.scale
     is_by_unit = said.are_exclusive is False and not said.task
     found = dataclasses.replace(
@@ -87,6 +88,7 @@ def _convention(output: Output, shape: Shape) -> Convention:
         scale=scale,
         ends_in=head.squashing,
         may_be_squashed=bool(scale) and not head.is_seen,
+        may_hide_padding=has_custom_loss and said.ignore_class is None,
         fallback_task=_fallback_task(head, shape, said.axis) if is_by_unit else None,
     )
     return UNKNOWN if found == UNKNOWN else found
@@ -97,7 +99,8 @@ def outputs_of(model: Any, y_pred: Any) -> list[Output]:
     losses = for_each_output(loss_of(model), y_pred, getattr(model, "output_names", None))
     heads = heads_of(model, len(losses))
     return [
-        Output(convention_of_loss(loss), head) for loss, head in zip(losses, heads, strict=True)
+        Output(convention_of_loss(loss), head, loss is not None and is_custom(loss))
+        for loss, head in zip(losses, heads, strict=True)
     ]
 
 

@@ -12,19 +12,25 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import state_of
 from keras_metrics_ext.core.metric import Metric
 
-_SAMPLED = 4096
+# Up to this many numbers, copying a weight to the host is quicker than a sum on its device.
+_SMALL = 2**16
 
 
-def _sample_of_weights(model: Any) -> np.ndarray:
-    """Whatever loads or restores weights changes the first or the last ones."""
-    weights = model.trainable_weights or model.weights
+def _column_norms(weight: keras.Variable) -> np.ndarray:
+    shape = -1, (*weight.shape,)[-1] if len(weight.shape) else 1
+    if math.prod(weight.shape) <= _SMALL:
+        values = device.peek(weight).astype("float32").reshape(shape)
+        return np.concatenate([np.einsum("ij,ij->j", values, values), values[-1]])
+    values = keras.ops.reshape(keras.ops.cast(device.read(weight), "float32"), shape)
+    return device.to_numpy(keras.ops.concatenate([keras.ops.sum(values * values, 0), values[-1]]))
+
+
+def _summary_of_weights(model: Any) -> np.ndarray:
+    """Return a few numbers that depend on every entry of every weight, without copying them all."""
     if isinstance(keras.distribution.distribution(), keras.distribution.ModelParallel):
-        weights = []  # No one process holds them.
-    rows = (
-        device.some_rows(w, w.shape[0] - 1, 1) if math.prod(w.shape) > _SAMPLED else device.peek(w)
-        for w in (*weights[:1], *weights[-2:])
-    )
-    return np.concatenate([np.zeros(0), *(np.ravel(x)[:_SAMPLED] for x in rows)])
+        return np.zeros(0)  # No one process holds them.
+    weights = (w for w in model.weights if math.prod(w.shape) and w.dtype != "string")
+    return np.concatenate([np.zeros(0), *map(_column_norms, weights)])
 
 
 def note_weights(
@@ -32,7 +38,9 @@ def note_weights(
 ) -> None:
     """Note that the metrics have just scored the model as it is now. `run` is the adapter's."""
     held = weakref.ref(model)
-    sample = _sample_of_weights(model)
+    # `train_on_batch` has changed the weights itself, and a pass over them would slow its step.
+    is_checked = run.is_fitting or not is_training
+    before = _summary_of_weights(model) if is_checked else None
 
     def staleness() -> str | None:
         if (model := held()) is None:
@@ -44,9 +52,11 @@ def note_weights(
                 "holds the last epoch's training rows, as that epoch had no validation. Evaluate "
                 "the model first."
             )
-        now = _sample_of_weights(model)
+        if before is None:
+            return None
+        now = _summary_of_weights(model)
         # Swapping in averaged weights may round them.
-        if now.shape == sample.shape and np.allclose(now, sample, 1e-6, 1e-7, equal_nan=True):
+        if now.shape == before.shape and np.allclose(now, before, 2e-6, 1e-7, equal_nan=True):
             return None
         return "describes other weights than the model has now. Evaluate the model again first."
 

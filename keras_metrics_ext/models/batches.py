@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
@@ -17,10 +18,10 @@ from keras_metrics_ext.inputs.tables import column_names, row_names
 from keras_metrics_ext.keras_hooks.data_sets import batches_of
 
 _ENDLESS = "Pass `steps=`, or data that ends"
-# Data of unknown length is taken to have no end after so many batches,
-_MOST_BATCHES = 100_000
-# or once its first batch has come back so often.
-_MOST_RETURNS = 10
+# Data of unknown length gets a warning after this many batches.
+_MANY_BATCHES = 100_000
+# It is refused once it has repeated a whole pass of different batches this many times.
+_MOST_PASSES = 10
 
 
 class ModelBatch(NamedTuple):
@@ -57,6 +58,8 @@ def _count_of(data: Any) -> float | None:
     if hasattr(data, "cardinality"):
         count = int(data.cardinality())
         return {-1: INF, -2: None}.get(count, count)
+    if isinstance(data, itertools.cycle):
+        return INF
     if isinstance(data, keras.utils.PyDataset):
         return INF if data.num_batches is None else data.num_batches
     try:
@@ -122,19 +125,43 @@ def _unpacked(batch: Any) -> ModelBatch:
     return ModelBatch(x, y, weights)
 
 
+class _Repeats:
+    """Finds the shortest pass that a stream repeats, by Knuth, Morris and Pratt's prefix table."""
+
+    def __init__(self) -> None:
+        self._items: list[str] = []
+        self._borders: list[int] = []
+
+    def add(self, item: str) -> tuple[int, int]:
+        """Take the next item. Return the length of the pass, and how often it has come."""
+        border = self._borders[-1] if self._borders else 0
+        while border and self._items[border] != item:
+            border = self._borders[border - 1]
+        border += bool(self._items) and self._items[border] == item
+        self._items.append(item)
+        self._borders.append(border)
+        length = len(self._items) - border
+        return length, len(self._items) // length
+
+
 def _refusing_no_end(batches: Iterable[ModelBatch]) -> Iterator[ModelBatch]:
-    first = None
-    returns = 0
+    first = repeats = None
     for index, batch in enumerate(batches):
-        # A sample of the labels is enough to see that most batches differ from the first.
+        # Data that repeats must come back to its first batch. Until then, the labels are enough.
         labels = fingerprint(keras.tree.flatten(batch.y)[0][:4])
         first = first or (labels, fingerprint(batch))
-        returns += labels == first[0] and fingerprint(batch) == first[1]
-        if index >= _MOST_BATCHES or (returns > _MOST_RETURNS and _is_wide(batch)):
+        if index and not repeats and labels == first[0] and fingerprint(batch) == first[1]:
+            repeats = _Repeats()
+        length, passes = repeats.add(fingerprint(batch)) if repeats else (0, 0)
+        # A run of equal batches, such as blank images, may well end.
+        if passes >= (_MOST_PASSES if length > 1 and _is_wide(batch) else _MANY_BATCHES):
             raise ValueError(
-                f"`data` seems to have no end: it has given {index:,} batches, and its first "
-                f"{returns:,} time(s). {_ENDLESS}."
+                f"`data` seems to have no end: it has repeated the same {length:,} batch(es) "
+                f"{passes:,} times. {_ENDLESS}."
             )
+        if index == _MANY_BATCHES:
+            message = f"`data` has given {index:,} batches so far. If it has no end, pass `steps=`."
+            warnings.warn(message, stacklevel=2)
         yield batch
 
 

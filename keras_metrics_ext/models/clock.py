@@ -22,21 +22,23 @@ class Clock:
 
     @property
     def step(self) -> int:
-        counted = self._before_epoch + self._in_epoch
-        if self._steps_in_epoch or self._stride == 1:
-            return counted
-        # An epoch of unknown length may end inside an execution.
+        most = self._before_epoch + self._in_epoch
+        if self._stride == 1:
+            return most
+        # The last execution of an epoch may stop early, or run past `steps_per_epoch`.
         sync_state(self._model)
         taken = self._first + steps_taken(self._model) - self._taken_before
-        return taken if counted - self._stride < taken < counted else counted
+        if most - self._stride < taken <= most:
+            return taken
+        # A custom step need not call the model's optimizer once.
+        return self._before_epoch + min(self._in_epoch, self._steps_in_epoch or self._in_epoch)
 
     def begin_epoch(self) -> None:
         self._before_epoch, self._in_epoch = self.step, 0
 
     def is_due_after(self, batch: int) -> bool:
-        """`batch` is any of the execution that has just ended."""
-        done = (batch // self._stride + 1) * self._stride
-        self._in_epoch = max(self._in_epoch, min(done, self._steps_in_epoch or done))
+        """Return whether to score now. `batch` is any of the execution that has just ended."""
+        self._in_epoch = max(self._in_epoch, (batch // self._stride + 1) * self._stride)
         if not self._every or (self._before_epoch + self._in_epoch) // self._every == self._periods:
             return False
         before, self._periods = self._periods, self.step // self._every

@@ -36,6 +36,8 @@ def _as_in_compile(given: Any) -> Any:
 class ScoredMetrics(Collection):
     """A collection that makes no variables, which a strategy or a distribution would spread."""
 
+    _is_for_validation = True
+
     def __init__(self, given: Sequence[MetricLike]) -> None:
         resolved = list(map(_as_in_compile, given))
         super().__init__(checked("metrics", list_of(ANY_METRIC, "a list of metrics"), resolved))

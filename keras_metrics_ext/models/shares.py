@@ -7,27 +7,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_metrics_ext.backend.processes import PATIENCE, Processes
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.pieces import length_of, rows_of
-from keras_metrics_ext.inputs.ranks import digests
+from keras_metrics_ext.inputs.ranks import joint_digests
 from keras_metrics_ext.keras_hooks.data_sets import rows_without_repeats, sharding_sampler
 from keras_metrics_ext.models.batches import ModelBatch
-
-# Of a wide input, about so many numbers tell one example from another.
-_SAMPLED = 256
-
-
-def _digests_of(part: Any, count: int) -> np.ndarray:
-    part = as_array(part)
-    if isinstance(part, np.ndarray) and part.ndim > 1 and len(part) == count:
-        rows = np.asarray(part).reshape(count, -1)
-        part = rows[:, :: max(rows.shape[1] // _SAMPLED, 1)]
-    return digests(part, count)
 
 
 class OwnShare:
@@ -46,8 +34,9 @@ class OwnShare:
                 batch = ModelBatch(*(rows_of(part, slice(room), count) for part in batch))
             if room:
                 self._rows += room
-                parts = (_digests_of(part, room) for part in keras.tree.flatten(batch))
-                self._checksum += sum(int(part.sum()) for part in parts)
+                if self.sampler is None:
+                    parts = map(as_array, keras.tree.flatten(batch))
+                    self._checksum += int(joint_digests(parts, room).sum())
                 yield batch
 
     @property

@@ -14,6 +14,11 @@ ZERO_TARGET = InvalidInput(
     "targets of 0", "Use `wape` or `smape`, or skip them with `ignore_class=0`."
 )
 
+NO_LEVELS = InvalidInput(
+    "several quantiles whose levels it does not know",
+    "Pass the level of each output, as in `CRPS(alpha=[0.1, 0.5, 0.9])`.",
+    is_counted=False,
+)
 
 CONSTANT_SERIES = ConventionHint(
     "skips the series whose scale is 0, as a constant one has no naive error. `by_example` of "

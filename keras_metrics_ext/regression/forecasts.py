@@ -22,7 +22,7 @@ from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_col
 from keras_metrics_ext.intervals.estimates import FROM_ZERO, UNIT_RANGE
 from keras_metrics_ext.intervals.methods import ClopperPearson, Method
 from keras_metrics_ext.regression.errors import MeanOfTerms, pinball
-from keras_metrics_ext.regression.faults import BAD_SCALE, CONSTANT_SERIES, ZERO_TARGET
+from keras_metrics_ext.regression.faults import BAD_SCALE, CONSTANT_SERIES, NO_LEVELS, ZERO_TARGET
 from keras_metrics_ext.regression.readers import QuantileReader
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.step import current_step
@@ -121,7 +121,7 @@ class CRPS(_OfQuantiles):
 
     alpha: Argument[Numbers | None, tuple[float, ...] | None] = argument(
         _LEVELS,
-        "The quantile of each output. If None, they are taken as evenly spaced, with a warning.",
+        "The quantile of each output. It is needed unless there is one output, the median.",
         default=None,
     )
 
@@ -135,16 +135,9 @@ class CRPS(_OfQuantiles):
         )
 
     def terms(self, batch: Batch) -> Terms:
-        count = batch.layout.width
-        levels = self.alpha or tuple((k + 1) / (count + 1) for k in range(count))
-        if self.alpha is None and count > 1:
-            message = (
-                f"`{self.name}` takes its {count} outputs for the quantiles from {levels[0]:.3g} "
-                f"to {levels[-1]:.3g}"
-            )
-            warn_once(
-                self, "levels", f"{message}, evenly spaced. Pass `CRPS(alpha=[...])`.", UserWarning
-            )
+        levels = self.alpha or (0.5,)
+        if self.alpha is None and batch.layout.width > 1:
+            batch.faults[NO_LEVELS] = 1.0
         terms = _pinball_terms(batch, levels)
         weights = ops.convert_to_tensor(_cell_weights(levels), backend.float_dtype)
         return terms._replace(values=[terms.values[0] * weights])

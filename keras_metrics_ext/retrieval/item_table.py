@@ -16,8 +16,6 @@ from keras_metrics_ext.core import references
 from keras_metrics_ext.inputs.containers import as_tensor, is_tensor
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
 
-_SAMPLED_ROWS = 256
-
 
 def _served_by(layer: Any) -> Tensor:
     """A quantized layer, or a subclass, gives other numbers than its variable holds."""
@@ -35,8 +33,7 @@ class ItemTable:
         self._source = source
         self._is_loaded = is_loaded
         self._on_device: Tensor | None = None
-        # Of an array, to tell when it has been changed in place: some rows, and a checksum of all.
-        self._sample = b""
+        # Of an array, to tell when it has been changed in place.
         self._checksum: int | None = None
 
     @classmethod
@@ -111,10 +108,10 @@ class ItemTable:
             return backend.to_float(backend.to_tensor(self._learning()))
         if backend.is_host:
             return backend.to_float(self._source)
-        sample = self._source[:: max(len(self._source) // _SAMPLED_ROWS, 1)].tobytes()
-        if self._on_device is not None and sample == self._sample:
+        if current_step() is None:  # A model has asked at the start of its epoch or evaluation.
+            self.version()
+        if self._on_device is not None:
             return self._on_device
-        self._sample = sample
         with device.outside_graph():
             table = device.to_tensor(self._source.astype("float32", copy=False))
         if device.is_concrete(table) and not in_stateless_scope():

@@ -40,6 +40,8 @@ class MetricState:
         self._shared_statistics: Sequence[Statistic] = ()
         # Says why the state no longer describes the model, if it does not. A reset clears it.
         self.staleness: Callable[[], str | None] | None = None
+        # How the label encoder has read numbers so far, which all batches must agree on.
+        self.labels_are_names: tuple[bool, ...] | None = None
         # Goes before each key of a dict result, to name the model's output.
         self.key_prefix = ""
         # The keys of the last result, in order.
@@ -104,7 +106,7 @@ class MetricState:
 
     def reset(self, statistics: Sequence[Statistic]) -> None:
         """Forget all batches. The list's other metrics keep theirs."""
-        self.staleness = None
+        self.staleness = self.labels_are_names = None
         self.own.reset(statistics)
         if self.shared is None:
             return

@@ -22,6 +22,8 @@ class Step:
     steps_per_execution: int | None = None
     # A traced JAX step has fixed its list of variables.
     can_add_variables = True
+    # Whether this is the pass without data in which Keras has the metrics make their variables.
+    is_symbolic = False
 
     def __init__(self, training: bool | None = None, x: Any = None, is_over: bool = False) -> None:
         self.training = training

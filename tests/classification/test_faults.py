@@ -6,16 +6,20 @@ from keras_metrics_ext.classification.faults import (
     BAD_BINARY_LABEL,
     BAD_CLASS_LABEL,
     BAD_PREDICTED_CLASS,
+    LEADING_ZEROS,
     LOOK_SQUASHED,
     NO_NEGATIVES_LEFT,
     NO_POSITIVES_LEFT,
     NOT_DISTRIBUTION,
     NOT_PROBABILITY,
+    SCALED_TWICE,
+    TRAILING_ZEROS,
 )
 from keras_metrics_ext.inputs.conventions import Convention
 from tests.support.advice import Given, assert_that_the_advice_works, every_finding_of, row
 
 TABLE = np.eye(3)
+CUSTOM_LOSS = {"convention": Convention(may_hide_padding=True)}
 
 
 ROWS = {
@@ -38,6 +42,21 @@ ROWS = {
     ),
     NO_NEGATIVES_LEFT: row(
         Given("precision", [0, 1], [0.8, 0.9], {"said": {"loss_weights": [0, 1]}}),
+        '`ignore_class="none"`',
+        0.5,
+        ignore_class="none",
+    ),
+    SCALED_TWICE: row(
+        Given("accuracy", [0, 1 / 255], [0.1, 0.9]), "do not divide", 1, y_true=[0.0, 1.0]
+    ),
+    TRAILING_ZEROS: row(
+        Given("accuracy", [[1, 0]] * 3, [TABLE[[1, 1]]] * 3, {"said": CUSTOM_LOSS}),
+        "`ignore_class=0`",
+        1,
+        ignore_class=0,
+    ),
+    LEADING_ZEROS: row(
+        Given("accuracy", [[0, 1]] * 3, [TABLE[[1, 1]]] * 3, {"said": CUSTOM_LOSS}),
         '`ignore_class="none"`',
         0.5,
         ignore_class="none",

@@ -161,6 +161,12 @@ def test_released_models_load_with_their_keys_and_values(path):
         with pytest.warns(kme.InvalidInputWarning, match="`ignore_class=0`"):
             assert logs_of(model, "tokens").keys() == recorded["logs"].keys()
         return
+    if path.stem == "functions_quantiles":  # Its recorded CRPS guessed the quantiles' levels.
+        with pytest.warns(kme.InvalidInputWarning, match=r"CRPS\(alpha="):
+            logs = logs_of(model, "quantiles")
+        assert np.isnan(logs["crps"])
+        assert logs | {"crps": 0} == pytest.approx(recorded["logs"] | {"crps": 0}, rel=1e-5)
+        return
     y_true, y_pred = DATA[recorded["data"]]
     model.run_eagerly = True  # Compiling is tested elsewhere, and would take most of the time.
     with mock.patch.object(type(device), "suits_host", lambda self, x: device.is_concrete(x)):

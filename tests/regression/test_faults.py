@@ -6,12 +6,16 @@ from keras_metrics_ext.inputs.conventions import UNKNOWN
 from keras_metrics_ext.regression.faults import (
     BAD_SCALE,
     CONSTANT_SERIES,
+    NO_LEVELS,
     OUT_OF_DOMAIN,
     ZERO_TARGET,
 )
 from tests.support.advice import Given, assert_that_the_advice_works, every_finding_of, row
 
 ROWS = {
+    NO_LEVELS: row(
+        Given("crps", [2.0], [[1.0, 2.0, 4.0]]), "`CRPS(alpha=", 2 * 0.3 / 3, alpha=[0.1, 0.5, 0.9]
+    ),
     OUT_OF_DOMAIN: row(Given("rmsle", [1.0], [-2.0]), "bound the model's output", 0, y_pred=[1.0]),
     BAD_SCALE: row(
         Given("mase", [1, 2], [3, 2], {"scale": "s", "x": {"s": np.array([2.0, -1])}}),

@@ -6,7 +6,6 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
-from tests.support.cases import REFERENCES
 from tests.support.data import DATA
 from tests.support.helpers import assert_close, echo_model, with_mask
 
@@ -34,10 +33,7 @@ def test_quantiles_of_a_horizon_and_a_scale_for_each_series():
         y_pred.reshape(24, 4, 3), y_true.reshape(24, 4), verbose=0, return_dict=True
     )
     assert_close(logs["pinball_loss/0.9"], sk.mean_pinball_loss(y_true, y_pred[:, 2], alpha=0.9))
-    with pytest.warns(UserWarning, match="from 0.25 to 0.75"):
-        assert_close(
-            kme.crps(y_true, y_pred), REFERENCES["crps"](y_true, y_pred, None, [0.25, 0.5, 0.75])
-        )
+    assert_close(kme.crps(y_true, y_pred[:, 1]), sk.mean_absolute_error(y_true, y_pred[:, 1]))
     with pytest.raises(ValueError, match="must hold 2 quantiles"):
         kme.interval_coverage(y_true, y_pred)
     (y_true, y_pred), scales = DATA["outputs"], np.linspace(1, 3, 96)

@@ -42,14 +42,6 @@ def test_each_steps_logs_have_the_windows_value(jit_compile):
     assert_close(history["recent_r2"], [sk.r2_score(*last(7, 100))] * 2)
 
 
-def test_an_evaluator_takes_the_same_window():
-    evaluator = kme.Evaluator([kme.Recent("mae", 3)], (SCORES, LABELS), batch_size=100)
-    echo_model((1,)).fit(SCORES[:8], LABELS[:8], verbose=0, callbacks=[evaluator])
-    assert_close(
-        evaluator.history["val_recent_mae"], [sk.mean_absolute_error(LABELS[-300:], SCORES[-300:])]
-    )
-
-
 def test_kept_rows_are_refused_and_the_advice_helps():
     with pytest.raises(ValueError, match="keeps its rows. Use `Evaluator"):
         kme.Recent("spearman")

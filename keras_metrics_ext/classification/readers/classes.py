@@ -9,8 +9,11 @@ from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.classification.faults import (
     BAD_BINARY_LABEL,
     BAD_CLASS_LABEL,
+    LEADING_ZEROS,
     NO_NEGATIVES_LEFT,
     NO_POSITIVES_LEFT,
+    SCALED_TWICE,
+    TRAILING_ZEROS,
 )
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout, Link, Reader
 from keras_metrics_ext.inputs.conventions import Convention
@@ -140,7 +143,9 @@ class ClassReader(Reader):
         form = self.form(inputs)
         link = self.link(inputs.convention, form)
         padding = self.ignore_class if form.layout.kind == "multiclass" else None
-        form = form._replace(layout=form.layout.changed(link=link, padding=padding))
+        is_unsure = self._may_be_positions(inputs, form)
+        layout = form.layout.changed(link=link, padding=padding, may_be_positions=is_unsure)
+        form = form._replace(layout=layout)
         columns = ops.shape(inputs.y_pred)[-1] if form.holds is Holds.ROW else 1
         y_pred = ops.reshape(inputs.y_pred, (-1, columns))
         labels = as_float(inputs.y_true)
@@ -161,7 +166,11 @@ class ClassReader(Reader):
                 batch.soft_labels = None if batch.soft_labels is None else batch.soft_labels[:, 1:]
         batch.ambiguity = self._ambiguity(inputs, form)
         if inputs.padding is not None and form.layout.num_classes == 2:
-            batch.hints = _emptied_classes(batch, inputs.padding)
+            batch.hints |= _emptied_classes(batch, inputs.padding)
+        is_sequences = form.layout.kind == "multiclass" and form.rank == 2
+        may_be_padded = inputs.convention.may_hide_padding and self.ignore_class is None
+        if may_be_padded and is_sequences and form.layout.width not in (1, 2):
+            batch.hints |= _zeros_at_one_end(batch)
         return self.predictions(batch, form, inputs)
 
     def link(self, convention: Convention, form: Form) -> Link:
@@ -175,12 +184,15 @@ class ClassReader(Reader):
             return "softmax" if is_row_of_classes and convention.are_exclusive else "sigmoid"
         return "margin" if convention.scale else None
 
-    def _ambiguity(self, inputs: Inputs, form: Form) -> str | None:
-        """A threshold makes the last axis labels, which a map's width would pass for."""
-        shape = inputs.pred_shape
+    def _may_be_positions(self, inputs: Inputs, form: Form) -> bool:
+        """A threshold makes the last axis labels, which a mask's width or depth would pass for."""
         is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None
         is_said = self.num_classes or inputs.convention.fallback_task == "multilabel"
-        if not is_implied or len(shape) < 3 or is_said:
+        return is_implied and len(inputs.pred_shape) > 2 and not is_said
+
+    def _ambiguity(self, inputs: Inputs, form: Form) -> str | None:
+        shape = inputs.pred_shape
+        if not form.layout.may_be_positions:
             return None
         width = form.layout.width
         if len(shape) > 3 and (width <= 4 or all(width < (size or INF) for size in shape[1:-1])):
@@ -201,7 +213,10 @@ class ClassReader(Reader):
         known = None if labels.shape[1] == 1 else known
         faults[BAD_BINARY_LABEL] = reducer.count_outside(labels, 0.0, 1.0, known)
         flags = backend.exceeds(labels, 0.5)
-        return Batch(form.layout, flags, y_pred, reducer, faults, known, labels)
+        batch = Batch(form.layout, flags, y_pred, reducer, faults, known, labels)
+        if "float" in backend.dtype_of(inputs.raw_true):
+            batch.hints = _scaled_twice(labels, reducer.counted(labels, known))
+        return batch
 
     def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         labels = ops.reshape(labels, (-1,))
@@ -243,6 +258,26 @@ def _emptied_classes(batch: Batch, padding: Tensor) -> Hints:
         hint: as_float(ops.any(side & padding)) - VETO * as_float(batch.reducer.count(side) > 0)
         for hint, side in sides.items()
     }
+
+
+def _zeros_at_one_end(batch: Batch) -> Hints:
+    """Gather evidence that the label 0 pads sequences: it never stands between other labels."""
+    reducer = batch.reducer
+    zeros, others = (
+        reducer.by_example(both(flags, reducer.live))
+        for flags in (batch.y_true == 0, batch.y_true != 0)
+    )
+    falls = as_float(backend.count(others[:, :-1] & zeros[:, 1:]))
+    rises = as_float(backend.count(zeros[:, :-1] & others[:, 1:]))
+    return {TRAILING_ZEROS: falls - VETO * rises, LEADING_ZEROS: rises - VETO * falls}
+
+
+def _scaled_twice(labels: Tensor, counted: Tensor | None) -> Hints:
+    """Gather evidence that the greatest label of the epoch is 1/255."""
+    labels = labels if counted is None else ops.where(counted, labels, 0.0)
+    excess = ops.max(ops.reshape(labels, (-1,)), axis=0, initial=0.0) * 255.0 - 1.0
+    # bfloat16 misses 1/255 by 0.4%.
+    return {SCALED_TWICE: ops.where(excess > 0.005, -VETO, as_float(excess > -0.005))}
 
 
 def sums_to_one(rows: Tensor) -> Tensor:
