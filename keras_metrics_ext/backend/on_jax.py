@@ -134,6 +134,24 @@ class OnJax(Portable):
                 (counts > 0).any(), lambda: jax.debug.callback(notify, counts), lambda: None
             )
 
+    def send_to_host(self, receive: Callable[..., None], tensors: list[Tensor]) -> bool:
+        if all(map(self.is_concrete, tensors)):
+            return super().send_to_host(receive, tensors)
+
+        def receive_copies(*arrays: Tensor) -> None:
+            receive(*map(np.array, arrays))
+
+        # JAX can order callbacks only on one device. Rows that arrive out of order are refused.
+        is_on_one_device = keras.distribution.distribution() is None
+        jax.debug.callback(receive_copies, *tensors, ordered=is_on_one_device)
+        return True
+
+    def wait_for_host_calls(self) -> None:
+        jax.effects_barrier()
+
+    def view_on_host(self, x: Tensor) -> np.ndarray:
+        return np.asarray(local_copy(x))
+
     def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
         return jax.lax.fori_loop(0, count, body, state)
 

@@ -62,6 +62,9 @@ class OnNumPy(Portable):
     def to_tensor(self, x: Any) -> Tensor:
         return self.to_numpy(x)
 
+    def copy(self, x: Tensor) -> Tensor:
+        return np.array(x)
+
     def dtype_of(self, x: Tensor) -> str:
         return str(x.dtype)
 

@@ -138,6 +138,13 @@ class OnTensorFlow(Portable):
         )
         return tf.reshape(tf.stop_gradient(value), shape)
 
+    def send_to_host(self, receive: Callable[..., None], tensors: list[Tensor]) -> bool:
+        if not self.is_tracing():
+            return super().send_to_host(receive, tensors)
+        if can_send := self.can_call_host() and not _on_tpu():
+            tf.numpy_function(receive, tensors, [], stateful=True)
+        return can_send
+
     def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
         return tf.while_loop(
             lambda index, _: index < count,

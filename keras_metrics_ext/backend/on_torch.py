@@ -48,7 +48,6 @@ def _has_float64(x: Tensor) -> bool:
 
 class OnTorch(Portable):
     ops = torch_ops
-    compiles_steps = False
     sums_replicas_since = (3, 16)
 
     @property
@@ -158,6 +157,12 @@ class OnTorch(Portable):
             return np.asarray(x)
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
 
+    def view_on_host(self, x: Tensor) -> np.ndarray:
+        return self.to_numpy(x)
+
+    def copy(self, x: Tensor) -> Tensor:
+        return x.detach().clone()
+
     def to_tensor(self, x: Any) -> Tensor:
         if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub":
             x = torch.from_numpy(np.array(x, "int64" if x.dtype.kind == "u" else None))
@@ -196,25 +201,11 @@ class OnTorch(Portable):
         else:
             variable.assign(value)
 
-    def write_array(self, variable: keras.Variable, start: int, rows: np.ndarray) -> None:
-        if held := self.arrays_in_place([variable]):
-            held[0][start : start + len(rows)] = rows
-        else:
-            super().write_array(variable, start, rows)
-
-    def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
-        if rows.is_cpu and (held := self.arrays_in_place([variable])):
-            room = torch.from_numpy(held[0][int(start) :])
-            room[: len(rows)] = rows[: len(room)]
-        else:
-            places = torch.arange(len(rows), device=rows.device) + start
-            self.write_rows(variable, places.clamp_(max=variable.shape[0] - 1), rows)
-
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
         if in_stateless_scope():
-            self.assign(variable, variable.value.index_copy(0, indices.long(), rows))
+            self.assign(variable, variable.value.index_put((indices.long(),), rows))
         elif not rows.is_meta:
-            variable.value.data.index_copy_(0, indices.long(), rows)
+            variable.value.data.index_put_((indices.long(),), rows)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
         if flags.is_cpu and not self.is_small(flags):

@@ -36,8 +36,6 @@ class Portable:
     counter_dtype = "int32"
     # The first Keras that sums a metric's variables over this framework's replicas.
     sums_replicas_since = (3, 0)
-    # Whether metrics may run inside graphs, which read only what is in variables.
-    compiles_steps = True
 
     # Running
 
@@ -87,6 +85,15 @@ class Portable:
         """A float32 tensor of `shape` from a NumPy `function`, even while `tensors` are traced."""
         return ops.convert_to_tensor(np.asarray(function(*map(self.to_numpy, tensors)), "float32"))
 
+    def send_to_host(self, receive: Callable[..., None], tensors: list[Tensor]) -> bool:
+        """Have `receive(*tensors)` called whenever they are computed. Return False if it cannot."""
+        if all(map(self.is_concrete, tensors)):
+            receive(*tensors)
+        return True
+
+    def wait_for_host_calls(self) -> None:
+        """Return once every `send_to_host` so far has arrived."""
+
     def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
         """`state = body(i, state)` for each i below `count`, without unrolling it in a graph."""
         for index in range(count):
@@ -101,6 +108,14 @@ class Portable:
 
     def to_numpy(self, x: Tensor) -> np.ndarray:
         return np.asarray(ops.convert_to_numpy(x))
+
+    def view_on_host(self, x: Tensor) -> np.ndarray:
+        """Return a tensor as an array that may share its memory, and must only be read."""
+        return np.asarray(x)
+
+    def copy(self, x: Tensor) -> Tensor:
+        """Return values that stay as they are if `x` is written to. Most tensors cannot be."""
+        return x
 
     def is_ragged(self, x: Any) -> bool:
         return False

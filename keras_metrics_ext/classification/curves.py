@@ -81,6 +81,14 @@ class KeepsScores(Metric):
         kept = ScoreStatistic(bins.reader, self.max_samples, isinstance(bins, PairStatistic))
         return (bins,) if self.num_bins else (kept, bins)
 
+    def _value(self, *views: Any) -> Any:
+        """Fall back on the bins if a compiled loop's scores did not fit, and the bins will do."""
+        is_lost = isinstance(views[0], KeptScores) and views[0].rows.needed
+        has_bins = is_lost and views[1] is not None and not views[0].layout.resampled
+        if has_bins and self._binning_error(views[1]) <= _TOLERATED:
+            return self.formula(None, views[1])
+        return super()._value(*views)
+
     def _binning_error(self, bins: Any) -> float:
         """How far the value of these bins can be from the exact one."""
         raise NotImplementedError
@@ -252,6 +260,8 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
             return
         if not math.isfinite(results[0].value):  # That has been explained.
             return
+        if isinstance(view, KeptScores) and view.rows.needed:
+            view = state_view.view(self._statistics[1])
         scores = isinstance(view, KeptScores) and view.by_parts() or scores_in(view)
         present = scores.select(self.labels).present
         names = self.names_of(view.layout.num_classes)

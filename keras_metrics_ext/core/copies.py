@@ -17,7 +17,7 @@ M = TypeVar("M", bound=AbstractMetric)
 _NOT_COPIED = (
     "_state",
     "_statistics",
-    "_holder",
+    "_held_by",
     "_warned",
     "_tracker",
     "_variables",

@@ -50,3 +50,11 @@ def restart(collection: Any, members: Sequence[AbstractMetric]) -> None:
     state = MetricState(collection.name, has_variables=False)
     vars(collection).update(members=tuple(members), _state=state)
     collection._take_up_arguments()
+
+
+def pinned(member: M) -> M:
+    """Make a member that is handed to the user keep its holders, and so its state, alive."""
+    if holder := member._holder:
+        vars(member)["_held_by"] = lambda: holder
+        pinned(holder)
+    return member

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self, TypeVar
@@ -32,7 +33,7 @@ from keras_metrics_ext.core.copies import (
     restore,
     taken_by,
 )
-from keras_metrics_ext.core.family import leaves_of, state_of, state_to_change
+from keras_metrics_ext.core.family import leaves_of, root_of, state_of, state_to_change
 from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.keys import UNNAMED, Parts, Result, Role, note_keys
 from keras_metrics_ext.core.labels import encoded, given_names, same_reading, with_matching_columns
@@ -91,13 +92,13 @@ class Metric(AbstractMetric):
         self._clean_arguments()
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
         # Past `__setattr__`, where Keras would track them.
-        self.__dict__.update(_state=MetricState(self.name), _holder=None, _warned=set())
+        self.__dict__.update(_state=MetricState(self.name), _held_by=None, _warned=set())
         self._take_up_arguments()
 
     def _take_up_arguments(self) -> None:
         self.__dict__["_statistics"] = self.declare()
         for member in self._members():
-            member.__dict__["_holder"] = self
+            member.__dict__["_held_by"] = weakref.ref(self)
         note_keys(keys_of(self))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -161,6 +162,8 @@ class Metric(AbstractMetric):
             y_true, y_pred = _as_batch(self, state, y_true, y_pred)
         call = call_of(y_true, y_pred, sample_weight, x)
         call.training = False if self._is_for_validation else call.training
+        if (step := current_step()) and step.owns(root_of(self)):
+            call.courier = step.courier
         with on_host(state.takes_on_host(call)):
             state.own.update(self._statistics, call)
         warn_of_ambiguities(self, state.own)
@@ -195,7 +198,8 @@ class Metric(AbstractMetric):
         shapes = ([size or 1 for size in shape] for shape in (y_true_shape, y_pred_shape))
         y_true, y_pred = (np.zeros(shape, "float32") for shape in shapes)
         self._update(y_true, y_pred, 0.0, x)
-        _ = self.variables  # Those for kept rows are made when they are asked for.
+        for accumulator in state_of(self).accumulators:
+            accumulator.prepare_for_compiled_loop()
 
     @property
     def variables(self) -> list[keras.Variable]:

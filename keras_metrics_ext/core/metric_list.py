@@ -9,7 +9,7 @@ from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.core.results import current_results
 from keras_metrics_ext.state.metric_state import MetricState, SharedReadings
-from keras_metrics_ext.state.step import call_of
+from keras_metrics_ext.state.step import call_of, current_step
 
 
 class MetricList:
@@ -53,6 +53,7 @@ class MetricList:
 
     def _update(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
         call = call_of(y_true, y_pred, sample_weight, None)
+        call.courier = step.courier if (step := current_step()) else None
         with on_host(self._plain[0]._state.takes_on_host(call)):
             if self._shared:
                 self._shared.update(self._statistics, call)

@@ -1,7 +1,7 @@
 """What a metric defines. core/metric.py does the rest, and gives Keras's interface."""
 
 import abc
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self, cast
 
@@ -48,7 +48,7 @@ class AbstractMetric(Declared):
     # Set when the metric is made. They have no annotations, which would make them arguments.
     _statistics = cast(tuple[Statistic, ...], ())
     _state = cast(MetricState, None)
-    _holder = cast("AbstractMetric | None", None)
+    _held_by = cast("Callable[[], AbstractMetric | None] | None", None)
     _warned = cast(set[Hashable], None)
 
     _: KW_ONLY
@@ -58,6 +58,11 @@ class AbstractMetric(Declared):
     dtype: Argument[Any, str] = argument(
         FLOAT_DTYPE, "Taken as in Keras; results are float32.", default=None
     )
+
+    @property
+    def _holder(self) -> "AbstractMetric | None":
+        """Return the metric that holds this one. The link is weak, so that it makes no cycle."""
+        return self._held_by() if self._held_by else None
 
     # Every metric gives these two.
 

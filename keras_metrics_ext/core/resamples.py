@@ -80,7 +80,8 @@ class ResampledMetric:
         return self._found[id(state_view)]
 
     def measured(self, state_view: StateView, measure: Measure, *arguments: Any) -> np.ndarray:
-        key = (id(state_view), measure, arguments)
+        is_own = getattr(measure, "__self__", None) is self  # As a key, it would make a cycle.
+        key = (id(state_view), None if is_own else measure, arguments)
         if key not in self._found:
             views = map(state_view.view, self.statistics)
             self._found[key] = np.asarray(measure(*arguments, *views), "float64")

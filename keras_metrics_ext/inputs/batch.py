@@ -44,6 +44,8 @@ class Layout:
     padding: int | None = dataclasses.field(default=None, compare=False)
     # Whether batches with other numbers of classes were folded into this one.
     is_folded: bool = dataclasses.field(default=False, compare=False)
+    # Whether a curve's bins are fine enough to stand in for its scores, and not just in a step.
+    has_fine_bins: bool = dataclasses.field(default=False, compare=False)
     # Whether only a threshold suggests that the last axis holds labels, and not a depth or a width.
     may_be_positions: bool = dataclasses.field(default=False, compare=False)
 

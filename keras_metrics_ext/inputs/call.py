@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.conventions import UNKNOWN, Convention
+
+# `courier(receive, tensors)` has `receive(*tensors)` called on the host, or returns False.
+Courier: TypeAlias = Callable[[Callable[..., None], list[Tensor]], bool]
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,6 +34,8 @@ class Call:
     differentiable: bool = False
     # Where all data is at hand: each example's place in an order that its content decides.
     ranks: np.ndarray | None = None
+    # Takes kept rows out of a model's step; None for a metric that the model does not hold.
+    courier: Courier | None = None
     # For a piece of a user's call, where it starts.
     first_row: int = 0
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)

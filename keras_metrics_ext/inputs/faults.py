@@ -111,6 +111,11 @@ BAD_FEATURE = InvalidInput(
     "NaN or infinite features or embeddings",
     "Check the real data, and whether the model has diverged.",
 )
+MISSING_ROWS = InvalidInput(
+    "variables that were restored without their rows, which are on the host and in no checkpoint",
+    "Evaluate again, or call `reset_state`. To keep a metric's whole state, pickle it.",
+    is_counted=False,
+)
 OVERFLOW = InvalidInput(
     "sums too large for float32",
     "Scale the targets, the predictions or the weights down.",

@@ -150,7 +150,9 @@ class ModelAdapter:
         if not isinstance(step, ModelStep) or step.model is not model:
             # A custom loop has called this, or the step of a model that holds this one.
             outer, step = step, ModelStep(Phase(model, None))
-            step.training = outer.training if outer else None
+            if outer:
+                step.training, step.outbox = outer.training, outer.courier
+                step.is_symbolic = outer.is_symbolic
         before, step.x = step.x, x
         try:
             with within(step):

@@ -36,8 +36,6 @@ class EpochData:
     """
 
     def __init__(self, model: Any, given: Mapping[str, Any]) -> None:
-        # How many batches an epoch has; None if that is unknown.
-        self.batch_count: int | None = None
         # How many rows of an epoch are this process's own, if a sampler adds repeats after them.
         self.own_rows: int | None = None
         self._is_exhausted = False
@@ -58,7 +56,6 @@ class EpochData:
 
     def watch(self, iterator: Any, are_arrays: bool) -> None:
         """Follow Keras's `EpochIterator` of this data."""
-        self.batch_count = iterator.num_batches
         source = iterator.data_adapter
         self.own_rows = rows_without_repeats(getattr(source, "_dataloader", None))
         if hasattr(source, "generator") and hasattr(source, "_first_batches"):

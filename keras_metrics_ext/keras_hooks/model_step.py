@@ -9,7 +9,7 @@ import keras
 
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
-from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.call import Call, Courier
 from keras_metrics_ext.inputs.conventions import UNKNOWN
 from keras_metrics_ext.inputs.pieces import first_rows
 from keras_metrics_ext.inputs.shapes import fits
@@ -75,6 +75,8 @@ class ModelStep(Step):
         self.issued: dict[int, tuple[Any, Any, str]] = {}
         # Whether the compiled loss is running, which calls a loss for each output.
         self.is_in_compiled_loss = False
+        # Takes kept rows out of a traced step. For a model inside another, it is the outer one's.
+        self.outbox: Courier | None = None
         self._given_to_losses: list[_Seen] = []
         self._given_to_compute_loss: list[_Seen] = []
         self._given_to_metrics: list[_Seen] = []
@@ -114,6 +116,12 @@ class ModelStep(Step):
             self._given_to_metrics += self._records(y, y_pred, sample_weight, unknown)
 
     # What metrics ask
+
+    @property
+    def courier(self) -> Courier | None:
+        if self.is_symbolic:
+            return lambda receive, tensors: True  # Its rows are no data.
+        return self.outbox or (None if self.phase.training is None else device.send_to_host)
 
     def describe(self, call: Call) -> Call:
         y_true, y_pred = map(device.primal_of, (call.y_true, call.y_pred))

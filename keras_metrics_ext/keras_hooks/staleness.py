@@ -37,7 +37,7 @@ def note_weights(
     model: Any, run: Any, metrics: Iterable[Metric], is_training: bool = False
 ) -> None:
     """Note that the metrics have just scored the model as it is now. `run` is the adapter's."""
-    held = weakref.ref(model)
+    held, run = weakref.ref(model), weakref.proxy(run)  # Both hold the metrics.
     # `train_on_batch` has changed the weights itself, and a pass over them would slow its step.
     is_checked = run.is_fitting or not is_training
     before = _summary_of_weights(model) if is_checked else None

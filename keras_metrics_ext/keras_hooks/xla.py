@@ -13,8 +13,7 @@ from keras_metrics_ext.keras_hooks import compiled
 @contextlib.contextmanager
 def off_if_it_cannot_run(model: Any, training: bool) -> Iterator[None]:
     """While a step is made. Keras does the same for a layer that XLA cannot run."""
-    setting = model.jit_compile
-    is_on = keras.backend.backend() == "tensorflow" and setting
+    is_on = keras.backend.backend() == "tensorflow" and model.jit_compile
     blocking = [m for m in compiled.objects_in(model) if is_on and m._calls_python(training)]
     if not blocking:
         yield
@@ -25,7 +24,13 @@ def off_if_it_cannot_run(model: Any, training: bool) -> Iterator[None]:
         "by scoring it in an `Evaluator`."
     )
     warn_once(blocking[0], "without xla", message, UserWarning)
-    model.jit_compile = False
+    with switched_off(model):
+        yield
+
+
+@contextlib.contextmanager
+def switched_off(model: Any) -> Iterator[None]:
+    setting, model.jit_compile = model.jit_compile, False
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.core.arguments import checked, list_of
-from keras_metrics_ext.core.family import restart
+from keras_metrics_ext.core.family import pinned, restart
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.call import Call
@@ -73,4 +73,4 @@ class ScoredMetrics(Collection):
 
     def __getitem__(self, name: str) -> Metric:
         member = super().__getitem__(name)
-        return member.metric if isinstance(member, keras_strings.InPlaceOfKeras) else member
+        return pinned(member.metric) if isinstance(member, keras_strings.InPlaceOfKeras) else member

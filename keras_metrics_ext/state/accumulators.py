@@ -10,6 +10,7 @@ import numpy as np
 from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.call import Courier
 from keras_metrics_ext.inputs.faults import Finding, add_findings
 from keras_metrics_ext.state.findings import FindingsTally
 from keras_metrics_ext.state.row_store import RowStore
@@ -31,6 +32,8 @@ def merged(
     if first.summary is not None and second.summary is not None:
         before = 0 if first.examples is None else int(np.sum(first.examples))
         summary = statistic.merge(first.summary, statistic.after(summary, before, is_interleaved))
+    elif statistic.stands_in:
+        summary = None  # One side's bins do not stand for both sides' rows.
     counts = (
         a if b is None else b if a is None else a + b
         for a, b in zip(first[3:], second[3:], strict=True)
@@ -59,12 +62,19 @@ class Accumulator(abc.ABC):
     def variables(self) -> list[keras.Variable]:
         return self.store.variables
 
-    def add(self, snapshot: Snapshot) -> None:
+    def prepare_for_compiled_loop(self) -> None:
+        if isinstance(self.store, RowStore) and self.store.variables:
+            self.store.make_buffers()
+
+    def add(self, snapshot: Snapshot, courier: Courier | None = None) -> None:
         layout = snapshot.layout
         if layout.link != self.layout.link or layout.is_folded:
             is_folded = layout.is_folded or self.layout.is_folded
             self.layout = self.layout.changed(link=layout.link, is_folded=is_folded)
-        self.store.add(snapshot.summary)
+        if isinstance(self.store, RowStore):
+            self.store.add(snapshot.summary, courier)
+        else:
+            self.store.add(snapshot.summary)
         self._count(snapshot)
 
     def absorb(self, snapshot: Snapshot) -> None:
@@ -119,9 +129,8 @@ class InVariables(Accumulator):
 
     @property
     def witnesses(self) -> list[keras.Variable]:
-        """Enough of the variables made so far to show whether a trace has changed any."""
-        is_unmade = isinstance(self.store, RowStore) and not self.store.has_buffers
-        return self._tallies[:1] + ([] if is_unmade else self.store.variables[-1:])
+        """Enough of the variables to show whether a trace has changed any."""
+        return self._tallies[:1] + self.store.variables[-2:]
 
     def _count(self, snapshot: Snapshot) -> None:
         if self.findings:
@@ -154,10 +163,6 @@ class InVariables(Accumulator):
             return Snapshot(self.layout, None, **counts)
         snapshot = Snapshot(self.layout, self.store.export(), self.findings.export(), **counts)
         return snapshot.with_faults_in_summary(self.statistic)
-
-    def absorb(self, snapshot: Snapshot) -> None:
-        if not self.statistic.stands_in:
-            super().absorb(snapshot)
 
     def reset(self) -> None:
         self.store.reset()

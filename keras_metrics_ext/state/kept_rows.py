@@ -8,12 +8,13 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout
-from keras_metrics_ext.inputs.faults import INEXACT_ID, Faults
+from keras_metrics_ext.inputs.faults import INEXACT_ID, MISSING_ROWS, Faults
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.state.bucket_weights import Weights
+from keras_metrics_ext.state.row_archive import Overflow
 from keras_metrics_ext.state.row_buffers import MAX_BYTES, BufferSpec
-from keras_metrics_ext.state.row_store import Overflow, RowStore
+from keras_metrics_ext.state.row_store import RowStore
 from keras_metrics_ext.state.rows import Resampling, Rows, joined
 from keras_metrics_ext.state.statistic import Allocate, Statistic, Store
 
@@ -34,7 +35,7 @@ class KeepsRows(Statistic):
         return True
 
     def capacity(self, widths: list[int]) -> int:
-        """How many rows the device holds at a time."""
+        """Return how many rows the buffer of a compiled loop holds."""
         return self.max_samples or max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // (4 * sum(widths))))
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
@@ -55,6 +56,9 @@ class KeepsRows(Statistic):
         widths = [block.shape[1] for block in first.blocks]
         words = [*self.words(first.values), *[1] * len(first.axes)]
         return BufferSpec(self.capacity(widths[: len(first.values)]), widths, words, first.axes)
+
+    def faults_in(self, summary: Rows) -> Faults:
+        return {MISSING_ROWS: 1.0 if summary.are_missing else None}
 
     def merge(self, first: Rows, second: Rows) -> Rows:
         return joined([first, second])

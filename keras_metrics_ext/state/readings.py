@@ -108,7 +108,7 @@ class Readings:
         # Everything is summarized first, so that a refusal leaves the state as it was.
         found = [each for s in dict.fromkeys(statistics) for each in self._summaries(s, call)]
         for state, statistic, snapshot, batch in found:
-            state.add(statistic, snapshot)
+            state.add(statistic, snapshot, call.courier)
             if state is self.fallback:
                 self.left_open.add(statistic)
             elif self.left_open:

@@ -1,4 +1,4 @@
-"""Variables that rows are written into, in place."""
+"""Variables that hold kept rows inside a compiled function, which they cannot leave."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -166,6 +166,12 @@ class RowBuffers:
     def hand_over(self) -> None:
         """Empty them, and note that the host has rows which a compiled read would miss."""
         self._set_counter(0, True)
+
+    def note_rows_on_host(self) -> None:
+        """Note, from inside an update, that the host has rows which a compiled read would miss."""
+        is_last = ops.arange(self.replicas + 1, dtype="int32") == self.replicas
+        flagged = ops.maximum(backend.read(self.counter), ops.cast(is_last, self.counter.dtype))
+        backend.assign(self.counter, flagged)
 
     def reset(self) -> None:
         # Rows past the count are never read, so the buffer can stay as it is.

@@ -1,94 +1,35 @@
-"""Where a metric's kept rows are: in buffers on the device until those fill, then on the host."""
+"""Routes a metric's kept rows to the host, or into a buffer where a compiled loop holds them."""
 
+import secrets
 import warnings
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+import weakref
+from collections.abc import Callable
+from typing import cast
 
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend import backend, device, on_host
+from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.portable import in_stateless_scope
+from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Layout
+from keras_metrics_ext.inputs.call import Courier
 from keras_metrics_ext.inputs.faults import InvalidInputWarning
+from keras_metrics_ext.state.row_archive import Overflow, RowArchive
 from keras_metrics_ext.state.row_buffers import MAX_BYTES, BufferSpec, RowBuffers
 from keras_metrics_ext.state.rows import Rows, joined
 from keras_metrics_ext.state.statistic import Allocate
 from keras_metrics_ext.state.step import current_step
 
-# A buffer takes so many executions of a model's steps, and is emptied while two more would fit.
+# In a model, a buffer has room for this many executions, and is emptied after one has filled it.
 _EXECUTIONS = 3
-_MOST_STEPS_UNLOOKED = 64
-# By how much the rows so far must promise to exceed a limit, to be given up before they do.
-_CLEARLY = 1.25
-
-
-class Overflow(NamedTuple):
-    """What a statistic does with more rows than it may keep."""
-
-    # How many it keeps as they are.
-    limit: int
-    # Makes fewer rows of some; None if there is then no value.
-    condense: Callable[[Sequence[Rows]], Rows] | None = None
-    # How many may wait for that, since it costs less for many at once.
-    waiting: int = 0
-
-
-class _Archive:
-    """The rows on the host."""
-
-    def __init__(self, overflow: Overflow) -> None:
-        self.parts: list[Rows] = []
-        self.count = 0
-        self.is_given_up = False
-        self._overflow = overflow
-        self._waiting = 0
-
-    def keep(self, rows: Rows) -> None:
-        limit, condense, most_waiting = self._overflow
-        size = rows.needed or len(rows.blocks[0])
-        self.count += size
-        self._waiting += size
-        is_lost = rows.needed or (self.parts and self.parts[0].needed)
-        if is_lost or (self.count > limit and not condense):
-            self.parts = [rows.none_of(self.count)]
-        elif size:
-            self.parts.append(rows)
-        if condense and not is_lost and self._waiting > max(limit, most_waiting):
-            self._condense(condense)
-
-    def _condense(self, condense: Callable[[Sequence[Rows]], Rows]) -> None:
-        self.parts = [condense(self.parts)]
-        self._waiting = 0
-
-    def give_up_if_hopeless(self, share_done: float) -> None:
-        expected = round(self.count / share_done)
-        limit, condense, _ = self._overflow
-        if condense or expected <= _CLEARLY * limit or self.is_given_up:
-            return
-        self.is_given_up = True
-        self.parts = [self.parts[0].none_of(self.count)]
-        warnings.warn(
-            f"A metric that keeps rows will be NaN: this epoch has about {expected:,} rows, and it "
-            f"can keep {limit:,}. Score fewer, or raise its `max_samples` if you gave one.",
-            InvalidInputWarning,
-            stacklevel=2,
-        )
-
-    def export(self, latest: Rows) -> Rows:
-        """With the `latest` rows, which stay the device's."""
-        parts = [*self.parts, latest] if latest.needed or len(latest.blocks[0]) else self.parts
-        total = self.count + (latest.needed or len(latest.blocks[0]))
-        limit, condense, _ = self._overflow
-        if any(part.needed for part in parts) or (total > limit and not condense):
-            return latest.none_of(total)
-        if condense and (total > limit or any(part.is_condensed for part in parts)):
-            return parts[0] if len(parts) == 1 and parts[0].is_condensed else condense(parts)
-        return joined(parts or [latest])
 
 
 class RowStore:
-    """Buffers take all their room at once, so they are made only when a step needs variables."""
+    """Keeps rows in a `RowArchive`. Its only variable is a counter, so no checkpoint holds rows.
+
+    Rows that cannot leave a compiled function go into `RowBuffers`, which are made on first use.
+    """
 
     def __init__(
         self,
@@ -103,137 +44,213 @@ class RowStore:
         self._overflow = overflow
         self._allocate = allocate
         self._is_read_in_graphs = is_read_in_graphs
-        self._archive = _Archive(overflow)
-        self._own: RowBuffers | None = None
-        # At most so many rows are in the buffers, as far as the host knows without asking.
+        self._slots = device.replica_count() + 1
+        self.counter = allocate((self._slots,), device.counter_dtype) if allocate else None
+        self._archive = RowArchive(overflow, np.zeros(self._slots))
+        self._buffers: RowBuffers | None = None
+        # At most this many rows are in the buffers, as far as the host knows without asking.
         self._bound = 0
-        # The most rows that a compiled step adds; None if only running it shows that.
-        self._per_step: int | None = 0
-        self._steps = 0
-        self._next_look = 1
+        self._has_warned = False
+        # Whether rows came from a model's step or from another state, and so may be in no bins.
+        self._is_in_a_model = self._is_merged = False
 
     @property
     def variables(self) -> list[keras.Variable]:
-        return self._buffers().variables if self._allocate else []
+        buffers = self._buffers.variables if self._buffers else []
+        return [] if self.counter is None else [*buffers, self.counter]
 
     @property
-    def has_buffers(self) -> bool:
-        return self._own is not None
+    def has_outgrown_a_loop(self) -> bool:
+        """On the host, return whether every batch came from a custom loop, and they did not fit."""
+        if self._buffers is None or self._is_in_a_model or self._is_merged:
+            return False
+        self._archive.settle()
+        is_lost = any(part.needed for part in self._archive.parts)
+        return is_lost or self._buffers.seen().sum() > self._buffers.capacity
 
-    def _buffers(self, rows_in_a_step: int = 0) -> RowBuffers:
-        if self._own is None:
+    # Adding rows
+
+    def add(self, summary: Rows, courier: Courier | None = None) -> None:
+        """Add a batch. A model's step has a `courier` that takes rows out of the compiled step."""
+        step = current_step()
+        self._is_in_a_model |= bool(step and step.steps_per_execution)
+        if self.counter is None:
+            return self._archive.keep(self._copied(summary))
+        if courier and self._send(summary, courier):
+            return
+        is_eager = not device.is_tracing() and device.replica_count() == 1
+        if self._buffers is None and is_eager:
+            self._send(summary, device.send_to_host)
+        else:
+            self._write(summary)
+
+    def _copied(self, rows: Rows) -> Rows:
+        """Copy eager rows, since the user may fill the same arrays with the next batch."""
+        live = None if rows.live is None else backend.copy(rows.live)
+        blocks = tuple(map(backend.copy, rows.blocks))
+        return rows._replace(blocks=blocks, live=live, layout=self.layout)
+
+    def _send(self, rows: Rows, courier: Courier) -> bool:
+        counter = cast(keras.Variable, self.counter)
+        own_slot = ops.arange(self._slots, dtype="int32") == backend.replica_id()
+        stamp = backend.read(counter) + ops.cast(own_slot, counter.dtype)
+        rows = self._copied(rows)
+        # A graph outlives its model, and must not keep the rows alive.
+        store, empty = weakref.ref(self), rows._replace(blocks=(), live=None)
+        count = len(rows.blocks)
+
+        def receive(stamp: Tensor, *tensors: Tensor) -> None:
+            live = tensors[count] if len(tensors) > count else None
+            if found := store():
+                found._receive(empty._replace(blocks=tensors[:count], live=live), stamp)
+
+        if is_sent := courier(receive, [stamp, *rows.blocks, *filter(_is_given, [rows.live])]):
+            backend.assign(counter, stamp)
+            if self._buffers:
+                self._buffers.note_rows_on_host()
+        return is_sent
+
+    def _receive(self, rows: Rows, stamp: Tensor) -> None:
+        self._archive.keep(rows, stamp)
+        if self._is_in_a_model and self._archive.is_past_limit and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"A metric that keeps rows will be NaN: it can keep {self._overflow.limit:,}, and "
+                "this epoch has more. Score fewer, or raise its `max_samples` if you gave one.",
+                InvalidInputWarning,
+                stacklevel=2,
+            )
+
+    # The buffers of a compiled loop
+
+    def make_buffers(self, rows_in_a_step: int = 0) -> RowBuffers:
+        if self._buffers is None:
             step = current_step()
             wanted = _EXECUTIONS * rows_in_a_step * (step and step.steps_per_execution or 0)
             capacity = max(self._spec.capacity, min(wanted, MAX_BYTES // self._spec.row_bytes))
-            self._own = RowBuffers(
-                self._spec._replace(capacity=capacity), cast(Allocate, self._allocate)
-            )
+            spec = self._spec._replace(capacity=capacity)
+            self._buffers = RowBuffers(spec, cast(Allocate, self._allocate))
             with device.outside_graph(), on_host():
-                self._move_archive_to(self._own)
-        return self._own
+                self._move_archive_to(self._buffers)
+        return self._buffers
 
     def _move_archive_to(self, buffers: RowBuffers) -> None:
-        """A compiled loop of the user's can read nothing else."""
-        parts = self._archive.parts
-        if not parts:
+        """Put the rows so far where a compiled function can read them, if they fit."""
+        if not (self._is_whole() and (parts := self._archive.parts)):
             return
-        if self._archive.count > buffers.capacity or parts[0].needed or parts[0].is_condensed:
-            buffers.hand_over()
-            return
+        count = self._archive.count
+        if count > buffers.capacity or parts[0].needed or parts[0].is_condensed:
+            return buffers.hand_over()
         buffers.fill(joined(parts))
-        self._bound = self._archive.count
-        self._archive = _Archive(self._overflow)
+        self._bound = count
+        self._start_over()
 
-    @on_host()
-    def _keep(self, rows: Rows) -> None:
-        live = None if rows.live is None else backend.to_numpy(rows.live)
-        # Copied, since the user may fill the same arrays with the next batch.
-        blocks = tuple(np.array(backend.to_numpy(block)) for block in rows.blocks)
-        self._archive.keep(rows._replace(blocks=blocks, live=live, layout=self.layout).counted())
-
-    def add(self, summary: Rows) -> None:
+    def _write(self, summary: Rows) -> None:
         count = summary.blocks[0].shape[0]
+        buffers = self.make_buffers((count or 0) * device.replica_count())
         is_compiled = device.is_tracing() or in_stateless_scope() or device.replica_count() > 1
-        is_compiled = is_compiled or not device.is_concrete(summary.blocks[0])
-        has_no_buffer = self._own is None or not (self._bound or device.compiles_steps)
-        if not self._allocate or (backend.is_host and has_no_buffer and not is_compiled):
-            return self._keep(summary)
-        rows_in_a_step = (count or 0) * device.replica_count()
-        buffers = self._buffers(rows_in_a_step)
-        if is_compiled:
-            is_known = count is not None and self._per_step is not None
-            self._per_step = max(self._per_step or 0, rows_in_a_step) if is_known else None
+        if is_compiled or not device.is_concrete(summary.blocks[0]):
             return buffers.add(summary)
         if self._bound + count > buffers.capacity:
             self._bound = int(buffers.seen().sum())  # Masked rows took no room.
         if self._bound + count > buffers.capacity:
-            self.drain()
+            self._drain()
         if count > buffers.capacity:
-            return self._keep(summary)
+            return self._keep_unstamped(self._copied(summary))
         buffers.add(summary)
         self._bound += count
 
-    def is_due_after(self, steps: int) -> bool:
-        """Whether to `drain` now, after so many more compiled steps."""
-        self._steps += steps
-        if self._own is None or self._per_step == 0:
-            return False
-        capacity = self._own.capacity
-        if self._per_step is not None:
-            added = self._per_step * steps
-            self._bound += added
-            return self._bound + max(2 * added, capacity // 8) > capacity
-        if self._steps < self._next_look:
-            return False
-        seen = int(self._own.seen().sum())
-        rate = (self._archive.count + seen) / self._steps + 1
-        pause = min((capacity - seen) / (8 * rate), self._steps, _MOST_STEPS_UNLOOKED)
-        self._next_look = self._steps + int(pause)
-        return seen + 2 * rate * steps > capacity or 2 * seen > capacity
+    def drain_if_due(self) -> None:
+        """Between the executions of a model whose rows cannot leave its step, as on a TPU."""
+        if self._buffers and _EXECUTIONS * self._buffers.seen().sum() >= self._buffers.capacity:
+            self._drain()
 
     @on_host()
-    def drain(self, steps_in_all: int | None = None) -> None:
-        if self._own is None:
-            return
-        self._archive.keep(self._own.export()._replace(layout=self.layout))
-        self._own.hand_over()
-        self._bound = 0
-        if steps_in_all and 0 < self._steps <= steps_in_all:
-            self._archive.give_up_if_hopeless(self._steps / steps_in_all)
+    def _drain(self) -> None:
+        if self._buffers:
+            self._keep_unstamped(self._buffers.export()._replace(layout=self.layout))
+            self._buffers.hand_over()
+            self._bound = 0
+
+    # Keeping the archive and the counter in step
+
+    def _set_counter(self) -> np.ndarray:
+        counter = np.append(np.zeros(self._slots - 1, "int64"), 1 + secrets.randbelow(2**24))
+        if self.counter is not None:
+            device.assign_total(self.counter, counter.astype(self.counter.dtype))
+        return counter
+
+    def _start_over(self) -> None:
+        device.wait_for_host_calls()
+        self._archive = RowArchive(self._overflow, self._set_counter())
+
+    def _keep_unstamped(self, rows: Rows) -> None:
+        if self._is_empty():
+            self._start_over()
+        if self._is_whole():
+            self._archive.counter = self._set_counter()
+            self._archive.keep(rows)
+
+    def _is_whole(self) -> bool:
+        self._archive.settle()
+        return self.counter is None or self._archive.agrees_with(device.peek(self.counter))
+
+    def _is_empty(self) -> bool:
+        """Return whether the counter was zeroed, as Keras's own `reset_state` does to variables."""
+        return self.counter is not None and not device.peek(self.counter).any()
+
+    # Reading rows
 
     def read(self, running: bool) -> Rows | None:
         if not self._is_read_in_graphs:
             return None
-        if running or not backend.can_call_host():
+        is_in_reach = backend.can_call_host() and (self._buffers or device.is_tracing())
+        if running or not is_in_reach:
             return self._spec.no_rows(are_withheld=True)
-        return self._buffers().read()
+        return self.make_buffers().read()
 
     def export(self) -> Rows:
-        latest = self._own.export() if self._own else self._spec.no_rows()
-        return self._archive.export(latest._replace(layout=self.layout))
+        latest = self._buffers.export() if self._buffers else self._spec.no_rows()
+        latest = latest._replace(layout=self.layout)
+        if self._is_whole():
+            return self._archive.export(latest)
+        return (
+            latest if self._is_empty() else self._spec.no_rows(are_missing=True, layout=self.layout)
+        )
 
     def replace(self, exported: Rows) -> None:
         self.reset()
+        self._is_merged = True
         self._archive.keep(exported)
-        if self._own:
-            self._move_archive_to(self._own)
+        if exported.are_missing:
+            self._set_counter()  # So that it disagrees with the archive, as it did before.
+        if self._buffers:
+            self._move_archive_to(self._buffers)
 
     def set_aside(self) -> Callable[[], None]:
-        self.drain()
-        archive, steps = self._archive, self._steps
-        self._archive = _Archive(self._overflow)
+        """Start over, and return a function that brings the rows so far back."""
+        self._drain()
+        is_whole, archive = self._is_whole(), self._archive
+        self.reset()
 
         def bring_back() -> None:
             self.reset()
-            self._archive, self._steps = archive, steps
-            if self._own:
-                self._own.hand_over()
+            if is_whole:
+                archive.counter = self._archive.counter
+            self._archive = archive
+            if self._buffers:
+                self._buffers.hand_over()
 
         return bring_back
 
     def reset(self) -> None:
-        self._archive = _Archive(self._overflow)
-        self._bound = self._steps = 0
-        self._next_look = 1
-        if self._own:
-            self._own.reset()
+        if self._buffers:
+            self._buffers.reset()
+        if self.counter is not None and (device.is_tracing() or in_stateless_scope()):
+            return device.clear(self.counter)  # The next stamp will tell the archive.
+        self._start_over()
+        self._bound, self._is_merged = 0, False
+
+
+def _is_given(x: Tensor | None) -> bool:
+    return x is not None

@@ -88,6 +88,8 @@ class Rows(NamedTuple):
     needed: int | None = None
     # Whether the rows cannot be had now, so that any value of them is NaN.
     are_withheld: bool = False
+    # Whether the metric's variables were restored without the rows that belong to them.
+    are_missing: bool = False
     # Whether a statistic has merged neighbouring rows, which then have blocks of its own choice.
     is_condensed: bool = False
     # How the rows were read, for a statistic that may have to merge them.
@@ -188,6 +190,8 @@ def joined(parts: Sequence[Rows]) -> Rows:
     parts = [part.counted() for part in parts]
     if any(part.needed for part in parts):
         return parts[0].none_of(sum(part.needed or len(part.blocks[0]) for part in parts))
+    if any(part.are_missing for part in parts):
+        return parts[0]._replace(are_missing=True)
     # An empty part would cost a copy, and may widen the dtypes.
     held = [part.blocks for part in parts if len(part.blocks[0])] or [parts[0].blocks]
     blocks = held[0] if len(held) == 1 else tuple(map(np.concatenate, zip(*held, strict=True)))

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from keras_metrics_ext.backend import backend, device, on_host, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout
-from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.call import Call, Courier
 from keras_metrics_ext.inputs.faults import InvalidInput, findings_of
 from keras_metrics_ext.inputs.sample_info import describe_sample
 from keras_metrics_ext.state.accumulators import Accumulator, InMemory, InVariables
+from keras_metrics_ext.state.row_store import RowStore
 from keras_metrics_ext.state.statistic import Allocate, Statistic
 from keras_metrics_ext.state.view import Snapshot
 
@@ -58,8 +59,19 @@ class State:
         if (accumulator := self.accumulators.get(statistic)) is None:
             return None
         snapshot = accumulator.export()
+        if statistic.stands_in and self._has_outgrown_a_loop(statistic):
+            snapshot = snapshot._replace(summary=accumulator.store.export())
         fault = self.outside_faults.get(statistic)
         return snapshot._replace(findings={**snapshot.findings, fault: 1}) if fault else snapshot
+
+    def _has_outgrown_a_loop(self, stand_in: Statistic) -> bool:
+        """Return whether a curve's bins are all that is left of some of its scores."""
+        stores = [
+            each.store
+            for statistic, each in self.accumulators.items()
+            if isinstance(each.store, RowStore) and statistic.reader == stand_in.reader
+        ]
+        return any(store.has_outgrown_a_loop for store in stores)
 
     def count_of(self, statistic: Statistic, fault: InvalidInput) -> Tensor:
         """Count the bad values of one kind that the statistic has seen."""
@@ -77,15 +89,16 @@ class State:
             self, statistic, self._snapshot(statistic, batch, accumulator, call), batch
         )
 
-    def add(self, statistic: Statistic, snapshot: Snapshot) -> None:
+    def add(self, statistic: Statistic, snapshot: Snapshot, courier: Courier | None) -> None:
         self.joined = None
-        self._accumulator(statistic, snapshot).add(snapshot)
+        self._accumulator(statistic, snapshot).add(snapshot, courier)
 
     @on_host()
     def absorb(self, snapshots: Mapping[Statistic, Snapshot]) -> None:
         """Merge in snapshots that were exported from another state."""
         self.joined = None
         snapshots = {s: each for s, each in snapshots.items() if each.summary is not None}
+        snapshots = {s: each for s, each in snapshots.items() if not s.stands_in}
         for statistic, snapshot in snapshots.items():
             self._check(self.accumulators.get(statistic), snapshot.layout)
         for statistic, snapshot in snapshots.items():

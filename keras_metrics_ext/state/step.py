@@ -5,7 +5,7 @@ import contextvars
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from keras_metrics_ext.inputs.call import Call
+from keras_metrics_ext.inputs.call import Call, Courier
 
 
 class Step:
@@ -18,7 +18,7 @@ class Step:
     """
 
     model: Any = None
-    # How many steps run before kept rows can move to the host; None if they never can.
+    # The model's setting, or None if the caller is not one of Keras's steps.
     steps_per_execution: int | None = None
     # A traced JAX step has fixed its list of variables.
     can_add_variables = True
@@ -29,6 +29,11 @@ class Step:
         self.training = training
         self.x = x
         self.is_over = is_over
+
+    @property
+    def courier(self) -> Courier | None:
+        """Return what takes the kept rows of the model's own metrics to the host, if anything."""
+        return None
 
     def describe(self, call: Call) -> Call:
         """Add the loss's convention, its weights and the mask to a metric's arguments."""

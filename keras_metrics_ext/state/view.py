@@ -65,7 +65,9 @@ class StateView:
     _found: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     def _once(self, make: Callable[[Statistic], Any], statistic: Statistic) -> Any:
-        if (found := self._found.get(key := (make, statistic), self)) is self:
+        # A bound method as a key would be a cycle, which holds the rows until a collection.
+        key = getattr(make, "__func__", make), statistic
+        if (found := self._found.get(key, self)) is self:
             found = self._found[key] = make(statistic)
         return found
 

@@ -8,6 +8,7 @@ from keras_metrics_ext.core.arguments import Rule, argument, checked, list_of
 from keras_metrics_ext.core.composite import MEMBER, Composite, Transparent, own_copy
 from keras_metrics_ext.core.copies import copy_of
 from keras_metrics_ext.core.declared import refuse_unknown
+from keras_metrics_ext.core.family import pinned
 from keras_metrics_ext.core.keys import Result, distinct
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.registry import saveable
@@ -93,7 +94,7 @@ class Collection(Transparent, Composite):
         return {key: estimates for each in found for key, estimates in each.items()}
 
     def __getitem__(self, name: str) -> Metric:
-        return {member.name: member for member in self.members}[name]
+        return pinned({member.name: member for member in self.members}[name])
 
     # Or Python would iterate by asking for members 0, 1, 2...
     __iter__ = None

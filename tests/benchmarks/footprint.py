@@ -48,6 +48,29 @@ def _arrays_for(contender):
     return kme.Neighbors(kme.HitRate(10)), *labelled_embeddings()
 
 
+def _fitted_model(mode, metric, outputs):
+    import keras
+    import numpy as np
+
+    import keras_metrics_ext  # noqa: F401
+
+    inputs = keras.Input((8,))
+    heads = [keras.layers.Dense(1, "sigmoid")(inputs) for _ in range(outputs)]
+    model = keras.Model(inputs, heads)
+    metrics = [[keras.metrics.AUC() if metric == "built-in" else metric] for _ in heads]
+    losses = ["binary_crossentropy"] * outputs
+    model.compile("sgd", losses, metrics=metrics, jit_compile=mode in ("tf-xla", "jax"))
+    model.fit(np.random.rand(64, 8), [np.arange(64) % 2] * outputs, verbose=0)
+    return model
+
+
+def _after_models(mode, metric, outputs, rounds):
+    """Return the resident MiB after that many rounds of build, fit and delete."""
+    for _ in range(int(rounds)):
+        model = _fitted_model(mode, metric, int(outputs))  # noqa: F841
+    return resident_mib("VmRSS")
+
+
 def _peak(mode, contender):
     import keras
     import numpy as np
@@ -113,7 +136,7 @@ def memory(mode):
         ("tokens", ("ours", "built-in")),
         ("2 masks of 128^3", ("hd95",)),
         ("kme.f1 on 900 lengths", ("functions",)),
-        ("Bootstrap(roc_auc), rows of 100", ("8192",)),
+        ("Bootstrap(roc_auc), rows of 100", ("81920",)),
         ("a million items", ("Catalog",)),
         *[("on arrays", _ON_ARRAYS)] * (mode == "torch"),  # NumPy does this work.
     ):
@@ -121,6 +144,15 @@ def memory(mode):
             f"peak MiB, {case}",
             {name: max(_in_new_process(mode, name)[0], 0.01) for name in contenders},
         )
+
+
+def many_models(mode):
+    """Resident MiB with 40 outputs, and after 80 rounds of build, fit and delete."""
+    for case, metrics, sizes in (
+        ("MiB, 40 outputs of 64 rows", ("f1", "roc_auc"), ("40", "1")),
+        ("MiB, after 80 models", ("built-in", "roc_auc"), ("1", "80")),
+    ):
+        yield case, {metric: _in_new_process(mode, metric, *sizes)[0] for metric in metrics}
 
 
 def importing(mode):
@@ -131,7 +163,8 @@ def importing(mode):
     yield "import", dict(zip(names, map(statistics.median, runs), strict=True))
 
 
-BENCHMARKS = [memory, importing]
+BENCHMARKS = [memory, many_models, importing]
 
 if __name__ == "__main__":
-    print(*([_peak(*sys.argv[1:])] if sys.argv[1:] else _import_times()))
+    measure = _after_models if sys.argv[3:] else _peak
+    print(*([measure(*sys.argv[1:])] if sys.argv[1:] else _import_times()))

@@ -92,4 +92,25 @@ def large_epoch(mode):
     yield "ROC AUC, 100 steps of 1M", dict(zip(models, 1e3 * np.median(rounds[1:], 0), strict=True))
 
 
-BENCHMARKS = [hundred_million, ten_million_ranks, large_epoch]
+def exact_peer(mode):
+    """torchmetrics' exact AUROC of the same 100 batches, with no model around it."""
+    if mode != "torch":
+        return
+    import torch
+    from torchmetrics.classification import BinaryAUROC
+
+    y_true, scores = binary(100 * BATCH)
+    ours, data = _model(mode, ["roc_auc"]), Batches(scores, y_true)
+
+    def theirs():
+        peer = BinaryAUROC(validate_args=False)
+        for index in range(len(data)):
+            x, y = (torch.from_numpy(each).ravel() for each in data[index])
+            peer.update(x, y.long())
+        peer.compute()
+
+    contenders = {"torchmetrics": theirs, "ours": lambda: ours.evaluate(data, verbose=0)}
+    yield "exact ROC AUC, 100M", {name: 1e3 * seconds(run) for name, run in contenders.items()}
+
+
+BENCHMARKS = [hundred_million, ten_million_ranks, large_epoch, exact_peer]

@@ -46,11 +46,11 @@ def metric_step(mode, metric, y_true, y_pred, x=None, resets=False, weights=()):
     """
 
     def update(y_true, y_pred, column=None):
-        with within(StockStep(True, {"column": column})):
+        with within(StockStep(True, {"column": column})) as step:
             result = metric(y_true, y_pred)
         if resets:
             metric.reset_state()
-        return result
+        return result, step.rows
 
     batch = [y_true, y_pred, *([] if x is None else [x])]
     if mode != "jax":

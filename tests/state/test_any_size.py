@@ -1,7 +1,9 @@
 """Epochs that outgrow the device's buffers, and the budget for exact scores."""
 
 import copy
+import gc
 import itertools
+import weakref
 
 import keras
 import numpy as np
@@ -18,6 +20,7 @@ from tests.support.helpers import (
     feed,
     number,
     only_on,
+    traced,
 )
 
 pytestmark = pytest.mark.filterwarnings("error::keras_metrics_ext.UndefinedMetricWarning")
@@ -125,39 +128,136 @@ def test_a_value_in_doubt_is_refused_and_the_advice_helps(monkeypatch):
     assert_close(metric.result(), areas(y_true, scores)[0])
 
 
-def test_an_epoch_that_cannot_fit_is_refused_early(little_room, monkeypatch):
+def test_an_epoch_that_cannot_fit_is_refused_as_soon_as_it_passes_the_limit(monkeypatch):
     monkeypatch.setattr("keras_metrics_ext.state.kept_rows.MAX_BYTES", 28 * 20_000)
     _, scores = drifting(100_000)
     steps = []
     counter = keras.callbacks.LambdaCallback(
         on_test_batch_end=lambda batch, logs: steps.append(batch)
     )
-    with pytest.raises(kme.InvalidInputWarning, match="about 100,000 rows.*can keep 20,000"):
-        echo_model((1,), ["spearman"]).evaluate(
-            scores, scores, 1000, verbose=0, callbacks=[counter]
-        )
-    assert len(steps) < 20
+    model = echo_model((1,), ["spearman"])
+    with pytest.raises(kme.InvalidInputWarning, match="can keep 20,000, and this epoch has more"):
+        model.evaluate(scores, scores, 1000, verbose=0, callbacks=[counter])
+    assert len(steps) <= 21
 
 
-@only_on("tensorflow")
-def test_a_compiled_loop_past_the_buffer_is_refused_and_the_advice_helps(little_room):
-    import tensorflow as tf
-
-    y_true, scores = drifting(20_000)
-
-    def looped(metric):
-        @tf.function
-        def loop(y_true, scores):
-            for start in tf.range(0, 20_000, 1000):
-                metric.update_state(y_true[start : start + 1000], scores[start : start + 1000])
-
-        metric.build((1000,), (1000, 1))
-        loop(y_true, scores)
+def in_a_compiled_loop(metric, y_true, scores, size=1000):
+    metric.build((size,), (size, 1))
+    batches = [(y_true[i : i + size], scores[i : i + size]) for i in range(0, len(scores), size)]
+    if BACKEND == "tensorflow":
+        update = traced(metric.update_state, jit_compile=True)
+        for batch in batches:
+            update(*batch)
         return number(metric.result())
+    update = traced(metric.stateless_update_state)
+    state = [variable.value for variable in metric.variables]
+    for batch in batches:
+        state = update(state, *batch)
+    return number(metric.stateless_result(state))
 
+
+@only_on("tensorflow", "jax")
+def test_a_curve_has_a_value_past_a_compiled_loops_buffer_if_its_bins_will_do(little_room):
+    y_true, scores = drifting(20_000)
+    scores = special.expit(scores - 1)
+    expected = areas(y_true, scores)[0]
+    assert_close(in_a_compiled_loop(kme.ROCAUC(), y_true, scores), expected, 1e-3, scale=1)
+    crowded = 0.5 + scores / 1000
     with pytest.warns(kme.InvalidInputWarning, match="max_samples=20000"):
-        assert np.isnan(looped(kme.ROCAUC()))
-    assert_close(looped(kme.ROCAUC(max_samples=20_000)), areas(y_true, scores)[0])
+        assert np.isnan(in_a_compiled_loop(kme.ROCAUC(), y_true, crowded))
+    exact = in_a_compiled_loop(kme.ROCAUC(max_samples=20_000), y_true, crowded)
+    assert_close(exact, areas(y_true, crowded)[0])
+
+
+def numbers_in_variables(model):
+    return sum(np.prod(variable.shape, dtype=int) for variable in model.metrics_variables)
+
+
+@pytest.mark.parametrize("jit_compile", JIT_MODES)
+@pytest.mark.parametrize("steps_per_execution", [1] if BACKEND == "torch" else [1, 3])
+def test_no_batch_overflows_and_no_variable_holds_rows(
+    little_room, jit_compile, steps_per_execution
+):
+    y_true, scores = drifting(70_000)
+    model = echo_model(
+        (1,),
+        ["roc_auc", "spearman"],
+        jit_compile=jit_compile,
+        steps_per_execution=steps_per_execution,
+    )
+    history = model.fit(
+        *(scores[:100], y_true[:100], 8, 2, 0),
+        validation_data=(scores, y_true),
+        validation_batch_size=9000,
+    ).history
+    for prefix, rows in (("", slice(100)), ("val_", slice(None))):
+        y, p = y_true[rows], scores[rows, 0]
+        assert_close(history[f"{prefix}roc_auc"], [sk.roc_auc_score(y, p)] * 2)
+        assert_close(history[f"{prefix}spearman"], [stats.spearmanr(y, p)[0]] * 2)
+    assert numbers_in_variables(model) < 2**14
+    state = keras.tree.flatten(model.get_state_tree("numpy_array"))
+    assert not np.isin(scores[:100], np.concatenate(list(map(np.ravel, state)))).any()
+
+
+def test_variables_that_are_restored_without_their_rows_are_refused():
+    y_true, scores = drifting(600)
+    metric = kme.ROCAUC()
+    model = echo_model((1,), [metric])
+    expected = model.evaluate(scores[:300], y_true[:300], verbose=0)[1]
+    earlier = model.get_state_tree("numpy_array")
+    earlier = keras.tree.map_structure(np.array, earlier)
+    model.set_state_tree(earlier)
+    assert_close(metric.result(), expected)
+    model.evaluate(scores[300:], y_true[300:], verbose=0)
+    model.set_state_tree(earlier)
+    with pytest.warns(kme.InvalidInputWarning, match="restored without their rows.*Evaluate again"):
+        assert np.isnan(number(metric.result()))
+    assert_close(model.evaluate(scores[:300], y_true[:300], verbose=0)[1], expected)
+
+
+class HoldsAnArea(keras.metrics.Metric):
+    """It inherits `reset_state`, which only zeroes variables."""
+
+    def __init__(self):
+        super().__init__(name="area")
+        self.area = kme.ROCAUC()
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.area.update_state(y_true, y_pred, sample_weight)
+
+    def result(self):
+        return self.area.result()
+
+
+def test_zeroing_the_variables_forgets_the_rows():
+    y_true, scores = drifting(300)
+    model = echo_model((1,), [HoldsAnArea()])
+    for labels in (y_true, ~y_true, y_true):
+        assert_close(model.evaluate(scores, labels, verbose=0)[1], areas(labels, scores)[0])
+
+
+@pytest.mark.parametrize(
+    "make", [kme.ROCAUC, lambda: kme.Bootstrap("roc_auc"), lambda: kme.Collection(["spearman"])]
+)
+def test_rows_are_freed_without_the_garbage_collector(make):
+    metric = feed(make(), *drifting(200))
+    metric.result()
+    archives = [getattr(each.store, "_archive", None) for each in metric._state.accumulators]
+    (archive,) = map(weakref.ref, filter(None, archives))
+    del archives
+    gc.disable()
+    try:
+        del metric
+        assert archive() is None
+    finally:
+        gc.enable()
+
+
+def test_a_member_that_was_handed_out_keeps_its_state():
+    y_true, scores = drifting(200)
+    member = feed(kme.Collection(["roc_auc"]), y_true, scores)["roc_auc"]
+    gc.collect()
+    assert_close(member.result(), areas(y_true, scores)[0])
 
 
 def test_evaluating_inside_an_epoch_leaves_it_alone(little_room):

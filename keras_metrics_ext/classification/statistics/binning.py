@@ -18,6 +18,7 @@ from keras_metrics_ext.classification.statistics.bins import KNEE, default_bins,
 from keras_metrics_ext.classification.statistics.histogram import Histogram, PairHistogram
 from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.inputs.shapes import as_float, unflattened
 from keras_metrics_ext.state.statistic import Allocate, Store
@@ -36,6 +37,11 @@ def _continued(scores: Tensor, layout: Layout) -> Tensor:
     logits = ops.clip(log_odds(chances, layout), _LOWEST_LOGIT, _HIGHEST_LOGIT)
     excess = scores - chances
     return logits + ops.minimum(_HIGHEST_LOGIT * excess, -_LOWEST_LOGIT * excess)
+
+
+def _is_in_a_models_step() -> bool:
+    step = current_step()
+    return bool(step and step.steps_per_execution)
 
 
 def _sampled(batch: Batch) -> Batch:
@@ -71,6 +77,11 @@ class HistogramStatistic(Summed):
             else super().store(summary, allocate)
         )
 
+    def read(self, call: Call, earlier: Layout | None) -> Batch:
+        batch = self.reader.batch_of(call, earlier)
+        is_fine = earlier.has_fine_bins if earlier else not _is_in_a_models_step()
+        return batch.changed(layout=batch.layout.changed(has_fine_bins=True)) if is_fine else batch
+
     def kinds(self, batch: Batch) -> tuple[Tensor, int]:
         """For each score, which of how many histograms of its class it goes into."""
         return ops.cast(targets(batch), "int32"), 2
@@ -86,12 +97,13 @@ class HistogramStatistic(Summed):
         return ops.clip(ops.cast((1.0 - squashed) * (bins / 2), "int32"), 0, bins - 1), bins
 
     def summarize(self, batch: Batch) -> Tensor:
-        if self.stands_in and (step := current_step()) and step.steps_per_execution:
+        if self.stands_in and _is_in_a_models_step():
             batch = _sampled(batch)
         axes = batch.reducer.axes
         columns = batch.layout.width
         kinds, count = self.kinds(batch)
-        bins = self.num_bins or default_bins(columns * axes.copies * count // 2)
+        are_fine = batch.layout.has_fine_bins and axes.unresampled().copies == axes.copies
+        bins = self.num_bins or default_bins(columns * axes.copies * count // 2, are_fine)
         axes.check_size(count * columns * bins, "num_bins")
         ids, bins = self.binned(batch, bins)
         ids = ids + kinds * (columns * bins)

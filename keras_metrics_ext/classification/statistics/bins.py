@@ -13,12 +13,15 @@ KNEE = 3.0
 _MOST_BINS = 256
 _FEWEST_BINS = 16
 _BINS_IN_ALL = 2**14
+# For a custom loop, where the bins give the final value if the scores do not fit its buffer.
+_MOST_FINE_BINS = 2**13
+_FINE_BINS_IN_ALL = 2**20
 NUM_BINS = integer(2, 2**22)
 
 
-def default_bins(histograms: int) -> int:
-    share = max(_BINS_IN_ALL // histograms, _FEWEST_BINS)
-    return min(_MOST_BINS, 1 << (share.bit_length() - 1))
+def default_bins(histograms: int, are_fine: bool) -> int:
+    share = max((_FINE_BINS_IN_ALL if are_fine else _BINS_IN_ALL) // histograms, _FEWEST_BINS)
+    return min(_MOST_FINE_BINS if are_fine else _MOST_BINS, 1 << (share.bit_length() - 1))
 
 
 def lower_edges(bins: int) -> np.ndarray:
