@@ -3,6 +3,8 @@
 from keras_metrics_ext.keras_hooks import requirements as _requirements  # noqa: F401
 
 # isort: split
+import typing as _typing
+
 from keras_metrics_ext.classification.accuracy import (
     Accuracy,
     BalancedAccuracy,
@@ -65,6 +67,7 @@ from keras_metrics_ext.classification.f_scores import (
 )
 from keras_metrics_ext.classification.fairness import DemographicParity, EqualizedOdds
 from keras_metrics_ext.classification.from_counts import from_counts
+from keras_metrics_ext.classification.from_function import from_function
 from keras_metrics_ext.classification.operating_points import (
     PrecisionAtRecall,
     RecallAtFPR,
@@ -133,6 +136,7 @@ from keras_metrics_ext.classification.soft_loss import SoftLoss
 from keras_metrics_ext.classification.statistics.calibration import ReliabilityCurve
 from keras_metrics_ext.classification.statistics.histogram import Curve
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.core.other_names import missing_attribute as _missing_attribute
 from keras_metrics_ext.core.registry import MetricFunction
 from keras_metrics_ext.detection.box_iou import BoxIoU, box_iou
 from keras_metrics_ext.detection.mean_ap import (
@@ -469,6 +473,7 @@ __all__ = [
     "fowlkes_mallows",
     "fpr",
     "from_counts",
+    "from_function",
     "from_ratio",
     "geometric_mean",
     "get_f1",
@@ -546,5 +551,11 @@ __all__ = [
     "wape",
     "wer",
 ]
+
+if not _typing.TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> None:
+        raise _missing_attribute(name, __all__)
+
 
 _install_hooks()

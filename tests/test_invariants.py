@@ -226,3 +226,11 @@ def test_swapping_the_sides_changes_what_it_changes_in_the_reference(case):
     else:
         swapped = y_pred.reshape(y_true.shape), y_true.reshape(y_pred.shape)
     assert_close(case.metric()(*swapped), REFERENCES[case.key](*swapped, None, **case.options))
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("case", [c for c in ONE_EACH if c.metric()._is_mean], ids=str)
+def test_a_metric_that_may_be_averaged_over_batches_is_a_mean(case):
+    half = len(case.arrays[0]) // 2
+    parts = [case.expected(rows) for rows in (slice(half), slice(half, 2 * half))]
+    assert_close(np.mean(parts, axis=0), case.expected(slice(2 * half)))

@@ -8,6 +8,7 @@ from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.evaluation.number_text import number_text
 from keras_metrics_ext.evaluation.scoring import Scored, warn_of_missing_intervals
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.wrappers.collection import Collection
 
 # With more classes than this, the worst come first.
@@ -31,7 +32,8 @@ def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     _, metric, (counts,) = counted
     support = counts.select(None).support
     names = metric.names_of(counts.layout.num_classes)
-    names = {i: name for i, name in names.items() if i != review.shared.get("ignore_class")}
+    ignored = ignored_labels(review.shared.get("ignore_class"))
+    names = {i: name for i, name in names.items() if i not in ignored}
     members = [cls(average=None) for cls in (F1Score, Precision, Recall)]
     models = review.scored(Collection(members)).models
     warn_of_missing_intervals(models.values(), (f"f1/{name}" for name in names.values()))

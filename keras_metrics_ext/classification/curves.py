@@ -267,7 +267,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         names = self.names_of(view.layout.num_classes)
         occurring = zip(names.items(), present, strict=True)
         padding = view.layout.padding
-        if absent := [name for (i, name), occurs in occurring if not occurs and i != padding]:
+        if absent := [name for (i, name), occurs in occurring if not occurs and i not in padding]:
             message = (
                 f"`{self.name}` is a mean over {np.count_nonzero(present):,} of {len(names):,} "
                 f"classes: those with no positive, such as {absent[:5]}, have no curve and are "

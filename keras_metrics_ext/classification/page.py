@@ -29,6 +29,7 @@ from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import SIDE, PageTask, Sample, are_whole
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.annotated import notes_of
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.inputs.shapes import without_unit_axis
@@ -158,7 +159,8 @@ class ClassesPage(PageTask):
             sides = (review.y_true, *review.models.values())
             batches = (batch for y in sides for batch in getattr(y, "batches", [y]))
             arrays = (sample_of(batch, "predictions") for batch in batches)
-            top = max(np.nanmax(x[x != options.get("ignore_class")], initial=1) for x in arrays)
+            ignored = ignored_labels(options.get("ignore_class"))
+            top = max(np.nanmax(x[~np.isin(x, ignored)], initial=1) for x in arrays)
             options.setdefault("num_classes", len(options.get("class_names") or ()) or int(top) + 1)
             review.class_count = options["num_classes"]
         else:

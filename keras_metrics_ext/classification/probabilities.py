@@ -142,6 +142,7 @@ class Perplexity(_MeanLoss):
     """
 
     key = "perplexity"
+    _pools_before_its_formula = True
     _limits = Limits(1.0)
     _undefined_when = "a true class was given a probability of 0"
 

@@ -89,6 +89,8 @@ def either(first: Rule, second: Rule) -> Rule:
     def clean(value: Any) -> Any:
         try:
             return first.clean(value)
+        except UnknownName:
+            raise
         except (ValueError, TypeError):
             return second.clean(value)
 
@@ -128,10 +130,13 @@ DIRECTION = one_of("max", "min", None)
 FLOAT_DTYPE = Rule("a float dtype", _float_dtype)
 
 
-IGNORE_CLASS = either(integer(), one_of(NO_PADDING))
+IGNORE_CLASS = either(
+    either(integer(), one_of(NO_PADDING)), list_of(integer(), "a list of integers")
+)
 ABOUT_IGNORE_CLASS = (
-    "Positions whose `y_true` is this value are left out; by default those that the model's loss "
-    'leaves out. "none" scores every class, and every row of weight 0.'
+    "Positions whose `y_true` is this value, or one of these, are left out; by default those that "
+    "the model's loss leaves out. "
+    '"none" scores every class, and every row of weight 0.'
 )
 
 

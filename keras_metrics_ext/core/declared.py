@@ -12,6 +12,7 @@ import keras
 
 from keras_metrics_ext.core.arguments import argument
 from keras_metrics_ext.core.formats import FORMAT_KEY
+from keras_metrics_ext.core.other_names import our_argument_for
 from keras_metrics_ext.core.types import as_given
 
 # Saved models name our classes and functions with this prefix.
@@ -27,6 +28,7 @@ def refuse_unknown(owner: str, given: Iterable[str], known: Iterable[str]) -> No
     for name in (name for name in given if name not in known):
         nearest = difflib.get_close_matches(name, known, 1)
         hint = f"Did you mean `{nearest[0]}`?" if nearest else f"It takes {', '.join(known)}."
+        hint = f"Use {ours}." if (ours := our_argument_for(name, known)) else hint
         raise UnknownArgument(f"{owner} has no argument `{name}`. {hint}")
 
 

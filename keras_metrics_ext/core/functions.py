@@ -1,9 +1,6 @@
 """A metric outside a model: its value for given data, and the views of its state."""
 
-import sys
-import warnings
 from collections.abc import Mapping
-from types import FrameType
 from typing import Any
 
 import keras
@@ -15,6 +12,7 @@ from keras_metrics_ext.core.arrays import Data, prepared, summarized
 from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.notices import warn_once
+from keras_metrics_ext.core.per_batch import check_not_averaged
 from keras_metrics_ext.core.reading import explained_results, read_state
 from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.containers import belong_on_host, is_tensor
@@ -26,7 +24,7 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
     """The first of the metric's results, which for a smooth metric has a gradient."""
-    _warn_if_averaged_per_batch(metric)
+    check_not_averaged(metric, sees_one_batch=True)
     if remark := getattr(metric, "unlike_its_namesake", None):
         warn_once(metric, "function", remark, UserWarning)
     if _needs_the_gate(y_true, y_pred):
@@ -101,22 +99,6 @@ def _warn_of_no_gradient(metric: Metric) -> None:
         "it. Train with a smooth loss, such as `kme.SoftLoss(kme.Dice())`."
     )
     warn_once(metric, "gradient", message, UserWarning)
-
-
-def _warn_if_averaged_per_batch(metric: Metric) -> None:
-    # Only a warning hangs on this look at the call stack, never a value.
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        is_update = frame.f_code.co_name == "update_state"
-        if is_update and isinstance(frame.f_locals.get("self"), keras.metrics.MeanMetricWrapper):
-            warnings.warn(
-                f"`{metric.name}` is called inside a function that Keras averages over batches, "
-                "so History will not hold its value for the epoch. Compile with "
-                f"`{type(metric).__name__}(...)` instead.",
-                stacklevel=5,
-            )
-            return
-        frame = frame.f_back
 
 
 @on_host()

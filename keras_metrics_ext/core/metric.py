@@ -42,6 +42,7 @@ from keras_metrics_ext.core.notices import (
     warn_if_not_finite,
     warn_of_ambiguities,
 )
+from keras_metrics_ext.core.per_batch import check_not_averaged
 from keras_metrics_ext.core.protocol import AbstractMetric
 from keras_metrics_ext.core.reading import keys_of
 from keras_metrics_ext.core.resamples import Estimates, ResampledMetric, Resamples
@@ -164,6 +165,9 @@ class Metric(AbstractMetric):
         call.training = False if self._is_for_validation else call.training
         if (step := current_step()) and step.owns(root_of(self)):
             call.courier = step.courier
+        else:
+            check_not_averaged(self, sees_one_batch=state.was_just_reset)
+        state.was_just_reset = False
         with on_host(state.takes_on_host(call)):
             state.own.update(self._statistics, call)
         warn_of_ambiguities(self, state.own)

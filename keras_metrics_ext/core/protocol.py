@@ -42,6 +42,8 @@ class AbstractMetric(Declared):
     # The least data that has a value: an "example" such as a whole image, any single "row" as for a
     # loss, or only several "rows" together, as for an area.
     _unit = cast(str, "rows")
+    # Whether it is still no mean over those units, as a root of a mean or a ratio of sums is not.
+    _pools_before_its_formula: ClassVar[bool] = False
     # Whether even a single value is logged as a dict.
     _is_dict: ClassVar[bool] = False
 
@@ -63,6 +65,11 @@ class AbstractMetric(Declared):
     def _holder(self) -> "AbstractMetric | None":
         """Return the metric that holds this one. The link is weak, so that it makes no cycle."""
         return self._held_by() if self._held_by else None
+
+    @property
+    def _is_mean(self) -> bool:
+        """Return whether its value is the mean of its values on batches of one size."""
+        return self._unit != "rows" and not self._pools_before_its_formula
 
     # Every metric gives these two.
 
@@ -110,6 +117,10 @@ class AbstractMetric(Declared):
     def _has_no_value_even_if_perfect(self, *views: Any) -> bool:
         """On the host, return whether the labels alone force a stand-in such as `zero_division`."""
         return False
+
+    def _streaming_alternative(self) -> str | None:
+        """Name our string for the same value that has no limit on rows, if there is one."""
+        return None
 
     def _method(self, layout: Layout) -> Method:
         """The kind of interval that suits this metric."""

@@ -2,14 +2,16 @@
 
 import inspect
 import json
+import pathlib
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 import keras
 import numpy as np
 
+from keras_metrics_ext.core.affine import Affine
 from keras_metrics_ext.core.metric import Metric
 
 # Installed packages whose functions a file may name. Anything else has to be the user's own code.
@@ -37,6 +39,24 @@ _TRANSFORMS = (
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
+# The functions that were given to `from_function`, whose own names may now stand for its results.
+_offered: dict[tuple[str, str], Callable[..., Any]] = {}
+_names_offered: dict[Any, dict[str, str]] = {}
+
+
+def other_name_of(module: str) -> str:
+    """Return what a file's module is called if it is imported and not run, or the other way."""
+    script = getattr(sys.modules.get(module), "__file__", None) or module
+    return pathlib.Path(script).stem if module == "__main__" else "__main__"
+
+
+def offer(function: Callable[..., Any], module: str, name: str) -> None:
+    """Let a file name this function, in any process that has offered it under the same name."""
+    _offered[module, name] = function
+    _offered.setdefault((other_name_of(module), name), function)
+    _names_offered[function] = {"module": module, "name": name}
+
+
 def _is_users_code(module: Any) -> bool:
     file = getattr(module, "__file__", None) or ""
     is_installed = file.startswith(_INSTALLED) or "-packages" in file
@@ -47,8 +67,11 @@ def _find(module_name: str, name: str) -> Callable[..., Any] | None:
     for registered in (f"{module_name}>{name}", name):
         if (function := keras.saving.get_registered_object(registered)) is not None:
             return function
-    if module_name == "keras.ops":
-        return getattr(keras.ops, name) if name in _TRANSFORMS else None
+    if function := _offered.get((module_name, name)):
+        return function
+    if module_name in ("keras.ops", "numpy"):
+        library = keras.ops if module_name == "keras.ops" else np
+        return getattr(library, name, None) if name in _TRANSFORMS else None
     module = sys.modules.get(module_name)
     # Through `vars`, as a module's `__getattr__` may import.
     function = vars(module).get(name) if module else None
@@ -65,11 +88,13 @@ def reference_to(function: Callable[..., Any]) -> dict[str, str]:
     package, _, registered_name = registered.rpartition(">")
     places = [
         (module, name)
-        for module in (*_METRIC_MODULES, "keras.ops", getattr(function, "__module__", ""))
+        for module in (*_METRIC_MODULES, "keras.ops", "numpy", getattr(function, "__module__", ""))
     ]
     for module, candidate in [(package, registered_name), *places]:
         if module and _find(module, candidate) is function:
             return {"module": module, "name": candidate}
+    if isinstance(function, Hashable) and function in _names_offered:
+        return _names_offered[function]
     raise ValueError(
         "A model file can name a function, but not hold a lambda, a nested function or a callable "
         "object. Define it with `def` at the top of a module of yours, or decorate it with "
@@ -100,12 +125,16 @@ def saved(item: Callable[..., Any]) -> dict[str, Any]:
         }
     if isinstance(item, keras.metrics.Metric):
         return {"keras_metric": json.dumps(keras.saving.serialize_keras_object(item))}
+    if isinstance(item, Affine):
+        return {"affine": json.dumps([item.scale, item.offset])}
     return {"function": reference_to(item)}
 
 
 def loaded(config: dict[str, Any]) -> Callable[..., Any]:
     if "function" in config:
         return resolve(config["function"])
+    if "affine" in config:
+        return Affine(*map(tuple, json.loads(config["affine"])))
     item = keras.saving.deserialize_keras_object(
         json.loads(config.get("layer") or config["keras_metric"])
     )

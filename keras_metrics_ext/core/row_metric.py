@@ -63,6 +63,8 @@ def explain_lost_rows(metric: Metric, rows: Rows) -> None:
             f"NaN in `{metric.name}`: it has no room for all {needed:,} rows. Pass `max_samples="
             f"{needed}` or more, if they fit in {MAX_BYTES >> 30} GiB; otherwise score fewer."
         )
+        if string := metric._streaming_alternative():
+            message += f' Our own "{string}" has no such limit.'
         explain_nan(metric, needed, message)
 
 

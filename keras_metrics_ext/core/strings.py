@@ -2,10 +2,11 @@
 
 import dataclasses
 import difflib
-import re
+import json
 from typing import Any
 
 from keras_metrics_ext.core import registry
+from keras_metrics_ext.core.other_names import our_metric_for
 from keras_metrics_ext.core.registry import MetricFunction
 
 # By a scorer's name: our string, and the arguments that it stands for.
@@ -26,24 +27,6 @@ _SCORERS: dict[str, tuple[str, dict[str, Any]]] = {
     "d2_log_loss_score": ("d2_log_loss", {}),
 }
 _BEFORE_A_CUT_OFF = {"map": "mean_ap", "precision": "precision_at_k", "recall": "recall_at_k"}
-# What other libraries call our metrics, where spelling would give no lead.
-_OTHER_NAMES = {
-    "auroc": "roc_auc",
-    "aucroc": "roc_auc",
-    "prauc": "average_precision",
-    "aucpr": "average_precision",
-    "auprc": "average_precision",
-    "ap": "average_precision",
-    "f1score": "f1",
-    "fscore": "f1",
-    "fmeasure": "f1",
-    "cohenkappa": "kappa",
-    "matthews": "mcc",
-    "sensitivity": "recall",
-    "miou": "iou",
-    "map": "mean_ap",
-    "rsquared": "r2",
-}
 
 
 def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
@@ -62,9 +45,8 @@ def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
 
 def nearest_names(text: str) -> str:
     """A sentence with a lead for a string that names no metric; empty if there is none."""
-    plain = text.lower().removeprefix("neg_")
-    squeezed = re.sub(r"[^a-z0-9]", "", plain)
+    if ours := our_metric_for(text):
+        return f"Did you mean {ours}?"
     known = [*registry.strings, *_SCORERS]
-    found = [_OTHER_NAMES.get(squeezed), *difflib.get_close_matches(plain, known, 3)]
-    names = [f'"{name}"' for name in dict.fromkeys(found) if name in known]
-    return f"Did you mean {' or '.join(names[:3])}?" if names else ""
+    found = difflib.get_close_matches(text.lower().removeprefix("neg_"), known, 3)
+    return f"Did you mean {' or '.join(map(json.dumps, found))}?" if found else ""

@@ -24,7 +24,7 @@ Names: TypeAlias = Argument[Iterable[Any] | None, tuple[str, ...] | None]
 Numbers: TypeAlias = Iterable[float]
 Threshold: TypeAlias = Argument[float | Numbers | None, float | tuple[float, ...] | None]
 Column: TypeAlias = str | int
-IgnoreClass: TypeAlias = int | Literal["none"] | None
+IgnoreClass: TypeAlias = int | Iterable[int] | Literal["none"] | None
 Task: TypeAlias = Literal["binary", "multiclass", "multilabel"]
 ReportTask: TypeAlias = Literal[
     "binary",

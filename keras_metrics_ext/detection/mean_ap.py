@@ -101,6 +101,7 @@ class DetectionMetric(RowMetric, DataMetric):
 
     _limits = UNIT_RANGE
     _unit = "example"
+    _pools_before_its_formula = True
     _undefined_when = "no true object has that class, or there is none at all"
 
     num_classes: int | None = argument(

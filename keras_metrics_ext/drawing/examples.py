@@ -9,6 +9,7 @@ from keras_metrics_ext.core.extras import extra
 from keras_metrics_ext.drawing.figures import drawing
 from keras_metrics_ext.drawing.inputs import draw_input
 from keras_metrics_ext.drawing.review import Review
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.inputs.inputs import channel_axis
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def most_wrong_slice(maps: list[np.ndarray], flat_rank: int) -> list[np.ndarray]
 def draw_ids(panels: Sequence[Any], maps: list[np.ndarray], ignored: Any) -> None:
     palette = np.array(extra("matplotlib").colormaps["tab10"].colors)
     maps = most_wrong_slice(maps, 2)
-    is_void = (maps[0] == ignored) | (maps[0] != maps[0])
+    is_void = np.isin(maps[0], ignored_labels(ignored)) | (maps[0] != maps[0])
     for axes, ids in zip(panels, maps, strict=True):
         ids = np.nan_to_num(np.atleast_2d(ids)).astype(int)
         colours = np.where(ids[..., None] > 0, palette[(ids - 1) % len(palette)], 0.1)

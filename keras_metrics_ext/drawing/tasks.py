@@ -12,6 +12,7 @@ from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.inputs.annotated import Uneven
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.inputs.shapes import without_unit_axis
 from keras_metrics_ext.wrappers.collection import Collection
@@ -54,7 +55,8 @@ class Sample:
         if isinstance(self.given_true, Uneven):  # `y_true` has only the examples of one length.
             batches = self.given_true.batches
             labels = np.concatenate([sample_of(batch, "y_true").ravel() for batch in batches])
-        return labels[(labels != self.options.get("ignore_class")) & (labels == labels)]
+        ignored = ignored_labels(self.options.get("ignore_class"))
+        return labels[~np.isin(labels, ignored) & (labels == labels)]
 
     @functools.cached_property
     def are_flags(self) -> bool:

@@ -9,7 +9,7 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import FOR_NUMBERS
-from keras_metrics_ext.inputs.conventions import NO_PADDING, UNKNOWN, Convention
+from keras_metrics_ext.inputs.conventions import NO_PADDING, UNKNOWN, Convention, ignored_labels
 from keras_metrics_ext.inputs.faults import Faults, Hints
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import Reducer, both
@@ -40,10 +40,12 @@ class Layout:
 
     # What turns scores into probabilities. Nothing does for a margin, but it ranks as a logit.
     link: Link = dataclasses.field(default=None, compare=False)
-    # The class id that stands for padding, and so never occurs.
-    padding: int | None = dataclasses.field(default=None, compare=False)
+    # The class ids that stand for padding, and so never occur.
+    padding: tuple[int, ...] = dataclasses.field(default=(), compare=False)
     # Whether batches with other numbers of classes were folded into this one.
     is_folded: bool = dataclasses.field(default=False, compare=False)
+    # For a reader that keeps whole examples, what it needs to give them their shapes again.
+    shapes: Any = dataclasses.field(default=None, compare=False)
     # Whether a curve's bins are fine enough to stand in for its scores, and not just in a step.
     has_fine_bins: bool = dataclasses.field(default=False, compare=False)
     # Whether only a threshold suggests that the last axis holds labels, and not a depth or a width.
@@ -174,7 +176,9 @@ class Reader:
 
     def kept(self, inputs: Inputs, y_true: Tensor) -> Tensor | None:
         """Flags for the entries of `y_true` that count; None if all do."""
-        kept = None if self.ignore_class is None else y_true != float(self.ignore_class)
+        kept = None
+        for label in ignored_labels(self.ignore_class):
+            kept = both(kept, y_true != float(label))
         return both(
             both(kept, inputs.present(y_true)), y_true == y_true if self.ignore_nan else None
         )

@@ -1,10 +1,18 @@
 """What a model says of one of its outputs, so that the user need not say it again."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
 # For `ignore_class`: every class counts, and every row of weight 0.
 NO_PADDING = "none"
+
+
+def ignored_labels(ignore_class: Any) -> tuple[int, ...]:
+    """List the labels that any value of `ignore_class` leaves out."""
+    if ignore_class is None or isinstance(ignore_class, str):
+        return ()
+    return tuple(ignore_class) if isinstance(ignore_class, Iterable) else (ignore_class,)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +39,7 @@ class Convention:
 
     # Of the labels:
 
-    ignore_class: int | None = None
+    ignore_class: int | tuple[int, ...] | None = None
     # Whether a negative may be written as -1.
     has_signed_labels: bool = False
     # Whether the loss is the user's own code, which may skip padding that we cannot see.

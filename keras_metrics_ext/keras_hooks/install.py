@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import keras
 
-from keras_metrics_ext.core import events
+from keras_metrics_ext.core import events, registry
 from keras_metrics_ext.keras_hooks import (
     callback_list,
     compiled,
@@ -30,11 +30,25 @@ class Hook(NamedTuple):
     needs: tuple[str, ...] = ()
 
 
+def _save_functions_as_objects(model: Any) -> None:
+    """Keras saves only a function's name, which lacks the arguments of `from_function`."""
+
+    def as_saved(given: Any) -> Any:
+        is_marked = registry.is_function(given) and hasattr(given, "is_saved_as_object")
+        return registry.instantiate(given) if is_marked else given
+
+    config = model._compile_config.config
+    for role in ("metrics", "weighted_metrics"):
+        if any(hasattr(each, "is_saved_as_object") for each in keras.tree.flatten(config[role])):
+            config[role] = keras.tree.map_structure(as_saved, config[role])
+
+
 def _compile(compile_model: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
     returned = compile_model(model, *args, **kwargs)
     held = model._compile_metrics
     if held is not None and any(map(compiled.is_ours, compiled.given_to(held))):
         # A string or a function becomes a metric only at the first batch, which would be too late.
+        _save_functions_as_objects(model)
         attach()
         if "models" in status.installed:
             container.extend(model)

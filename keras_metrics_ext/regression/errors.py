@@ -90,6 +90,7 @@ class RootMeanSquaredError(MeanSquaredError):
     """
 
     key = "rmse"
+    _pools_before_its_formula = True
 
     def error(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return y_pred - y_true
@@ -196,6 +197,7 @@ class MaxError(RegressionMetric):
     """
 
     key = "max_error"
+    _pools_before_its_formula = True
     _unit = "row"
     direction = "min"
 
@@ -223,6 +225,7 @@ class WAPE(MeanOfTerms):
     """
 
     key = "wape"
+    _pools_before_its_formula = True
     _undefined_when = 'all targets of an output are 0; multioutput="pooled" scores outputs as one'
 
     def terms(self, batch: Batch) -> Terms:
@@ -324,6 +327,7 @@ class PositiveMeanSquaredError(TargetMetric):
     """
 
     key = "positive_mse"
+    _pools_before_its_formula = True
     _unit = "row"
     _limits = FROM_ZERO
     _undefined_when = "no target is above 0"

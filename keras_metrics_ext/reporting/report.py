@@ -24,6 +24,7 @@ from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.options import SharedOptions, told_by_model
 from keras_metrics_ext.evaluation.runs import runs_of
 from keras_metrics_ext.inputs.annotated import is_one_prediction, notes_of
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
 from keras_metrics_ext.inputs.tables import row_names
@@ -137,7 +138,8 @@ def _reviewed(
     }
     first = next(iter(runs.values()))
     y_true = lined_up(as_array(data.y_true), first)
-    if notes_of(first).convention.has_signed_labels and shared.get("ignore_class") != -1:
+    ignored = ignored_labels(shared.get("ignore_class"))
+    if notes_of(first).convention.has_signed_labels and -1 not in ignored:
         y_true = np.where(y_true == -1, 0, y_true)
     given = (
         None if metrics is None else Collection([configured(m, shared) for m in _listed(metrics)])

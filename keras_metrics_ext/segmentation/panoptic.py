@@ -50,6 +50,7 @@ class PanopticQuality(DataMetric):
     key = "pq"
     _limits = UNIT_RANGE
     _unit = "example"
+    _pools_before_its_formula = True
     _undefined_when = "there is no object, true or predicted"
     _shapes = (
         "Both are `(images, height, width)` maps of instance ids, with 0 as the background and a "

@@ -47,6 +47,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     # Which of `surface_measures` it is.
     _measure: ClassVar[int]
     _unit = "example"
+    _pools_before_its_formula = True
     _limits = FROM_ZERO
     _undefined_when = "a class is in no mask, true or predicted"
     _shapes = (

@@ -68,9 +68,10 @@ class Accumulator(abc.ABC):
 
     def add(self, snapshot: Snapshot, courier: Courier | None = None) -> None:
         layout = snapshot.layout
-        if layout.link != self.layout.link or layout.is_folded:
-            is_folded = layout.is_folded or self.layout.is_folded
-            self.layout = self.layout.changed(link=layout.link, is_folded=is_folded)
+        own = self.layout
+        if (layout.link, layout.shapes) != (own.link, own.shapes) or layout.is_folded:
+            is_folded = layout.is_folded or own.is_folded
+            self.layout = own.changed(link=layout.link, shapes=layout.shapes, is_folded=is_folded)
         if isinstance(self.store, RowStore):
             self.store.add(snapshot.summary, courier)
         else:

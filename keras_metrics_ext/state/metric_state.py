@@ -42,6 +42,8 @@ class MetricState:
         self.staleness: Callable[[], str | None] | None = None
         # How the label encoder has read numbers so far, which all batches must agree on.
         self.labels_are_names: tuple[bool, ...] | None = None
+        # Whether the last thing done to it was a reset.
+        self.was_just_reset = False
         # Goes before each key of a dict result, to name the model's output.
         self.key_prefix = ""
         # The keys of the last result, in order.
@@ -107,6 +109,7 @@ class MetricState:
     def reset(self, statistics: Sequence[Statistic]) -> None:
         """Forget all batches. The list's other metrics keep theirs."""
         self.staleness = self.labels_are_names = None
+        self.was_just_reset = True
         self.own.reset(statistics)
         if self.shared is None:
             return

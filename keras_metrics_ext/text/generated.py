@@ -202,6 +202,7 @@ class ErrorRate(_SplitsAtSpaces):
     """
 
     key = "error_rate"
+    _pools_before_its_formula = True
     _limits = FROM_ZERO
     direction = "min"
     _for_unspaced = "Use `cer`, or split the words first."
@@ -261,6 +262,7 @@ class BLEU(_SplitsAtSpaces):
     """
 
     key = "bleu"
+    _pools_before_its_formula = True
     _for_unspaced = 'Pass `tokenizer="zh"` for Chinese, and `tokenizer="char"` for other scripts.'
 
     max_order: int = argument(integer(1, 16), "The longest n-grams.", default=4)

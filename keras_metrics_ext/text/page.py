@@ -11,6 +11,7 @@ from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.drawing.names import ALIAS_TITLES, TITLES
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import PageTask, Sample, are_whole
+from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.text.strings import Texts, texts_in
 
 TITLES.update(rouge_l="ROUGE-L", rouge_n="ROUGE-N")
@@ -39,9 +40,8 @@ def _as_sequence(review: Review, example: np.ndarray) -> str:
     ids = example.argmax(axis=-1) if example.shape[1:] > (1,) else example.ravel().astype(int)
     if (blank := review.shared.get("ctc_blank")) is not None and example.ndim > 1:
         ids = ids[(np.diff(ids, prepend=-1) != 0) & (ids != blank % example.shape[-1])]
-    ids = ids[
-        ~np.isin(ids, [-1, *(review.shared.get(name, -1) for name in ("ignore_class", "pad_id"))])
-    ]
+    ignored = ignored_labels(review.shared.get("ignore_class"))
+    ids = ids[~np.isin(ids, [-1, *ignored, review.shared.get("pad_id", -1)])]
     detokenize = review.shared.get("detokenize")
     return str(detokenize(ids)) if detokenize else " ".join(map(str, ids))
 
@@ -104,7 +104,7 @@ class _Tags(PageTask):
     def without_padding(self, review: Review, truth: Any, guess: Any) -> tuple[Any, Any]:
         if truth.shape[1:] > (1,) or len(truth) != len(guess):
             return truth, guess
-        counts = truth.ravel() != review.shared.get("ignore_class")
+        counts = ~np.isin(truth.ravel(), ignored_labels(review.shared.get("ignore_class")))
         return truth[counts], guess[counts]
 
     def describe(self, review: Review, example: Any, model: str | None) -> str | None:

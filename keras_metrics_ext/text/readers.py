@@ -12,7 +12,7 @@ from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import INF, Tensor
 from keras_metrics_ext.inputs.batch import Batch, Layout, Reader
 from keras_metrics_ext.inputs.call import Call
-from keras_metrics_ext.inputs.conventions import NO_PADDING, Convention
+from keras_metrics_ext.inputs.conventions import NO_PADDING, Convention, ignored_labels
 from keras_metrics_ext.inputs.faults import BAD_PREDICTION, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
@@ -202,12 +202,12 @@ class TokenReader(Reader):
         if self.special_ids is None:
             votes[START_TOKEN] = token_votes.start_token(true, predicted)
         if self.end_id is not None and self.special_ids != ():
-            not_text = (-1, self.end_id, self.ignore_class, self.pad_id)
+            not_text = (-1, self.end_id, *ignored_labels(self.ignore_class), self.pad_id)
             is_text = ~_is_among(guessed_ids, (x for x in not_text if x is not None))
             votes[STARTS_WITH_END] = token_votes.starts_with_end(predicted, is_text)
         if has_scores and self.teacher_forced is None:
             votes |= token_votes.surplus_scores(true, predicted)
         elif not has_scores and self.pad_id is None and self.end_id is None:
-            can_emit_padding = self.ignore_class is not None and self.ignore_class >= 0
+            can_emit_padding = any(label >= 0 for label in ignored_labels(self.ignore_class))
             votes[OWN_PADDING] = token_votes.own_padding(true, predicted, can_emit_padding)
         return votes

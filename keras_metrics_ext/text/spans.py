@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.classification.statistics.counts import Counts, CountsClasses
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.inputs.batch import Batch, Layout
+from keras_metrics_ext.inputs.conventions import ignored_labels
 
 _NOWHERE = -1
 # A tokenizer's own tokens, such as [CLS] and </s>, are outside any entity.
@@ -33,13 +34,13 @@ class Scheme(NamedTuple):
 
 
 @functools.cache
-def parse_tags(tags: tuple[str, ...], ignore_class: int | None) -> Scheme:
+def parse_tags(tags: tuple[str, ...], ignore_class: Any) -> Scheme:
     parsed = []
     for index, tag in enumerate(tags):
         prefix, dash, kind = tag.partition("-")
         if prefix in tuple("BIMESLU") and bool(dash) == bool(kind):
             parsed.append((prefix.replace("M", "I"), kind or "entity"))
-        elif tag == "O" or index == ignore_class or _SPECIAL.fullmatch(tag):
+        elif tag == "O" or index in ignored_labels(ignore_class) or _SPECIAL.fullmatch(tag):
             parsed.append(("O", ""))
         else:
             raise refusal("tags", 'IOB2, BIOES or BMES tags such as "O", "B-PER" and "I-PER"', tag)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Self
@@ -23,6 +24,7 @@ from keras_metrics_ext.core.formats import FORMAT, FORMAT_KEY, migrated
 from keras_metrics_ext.core.notices import explain_nan
 from keras_metrics_ext.core.registry import saveable
 from keras_metrics_ext.core.row_metric import ABOUT_MAX_SAMPLES, MAX_SAMPLES, RowMetric
+from keras_metrics_ext.core.strings import meaning_of
 from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Batch, Layout
 from keras_metrics_ext.inputs.inputs import Inputs
@@ -31,10 +33,19 @@ from keras_metrics_ext.intervals.cases import in_a_mean, of_two_sides
 from keras_metrics_ext.intervals.methods import CheckedBootstrap, Method
 from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic, given_weights
 from keras_metrics_ext.state.statistic import Statistic
-from keras_metrics_ext.wrappers.users_code import one_number
+from keras_metrics_ext.wrappers.users_code import failure_message, one_number
 
 # More distinct whole numbers than this are taken for a quantity.
 _MOST_CLASSES = 20
+# Our strings for scikit-learn's functions, where the names differ.
+_SPELLED_OUT = {
+    "mean_absolute_error": "mae",
+    "mean_squared_error": "mse",
+    "root_mean_squared_error": "rmse",
+    "mean_absolute_percentage_error": "mape",
+    "cohen_kappa": "kappa",
+    "brier_score_loss": "brier",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +54,13 @@ class _FlatteningReader(RowReader):
         batch = super().read(inputs)
         if len(inputs.pred_shape) > 3 or len(batch.reducer.shape) > 2:
             batch.ambiguity = (
-                "flattens images into pixels before it calls its function. For a function of one "
-                "image, use `PerExample`."
+                "flattens images into pixels before it calls its function. Use `from_function` for "
+                "a function that was written for Keras, or `PerExample` for one of a single image."
             )
         return batch
 
 
-def _narrowed(x: np.ndarray) -> np.ndarray:
+def narrowed(x: np.ndarray) -> np.ndarray:
     x = x[:, 0] if x.shape[1] == 1 else x
     narrow = x.astype("float32", order="C")
     return narrow if np.array_equal(narrow, x, equal_nan=True) else x.astype("float64", order="C")
@@ -62,7 +73,8 @@ class EpochMetric(RowMetric):
     `fn` gets NumPy arrays, with leading axes flattened into rows, padding removed and a trailing
     axis of 1 dropped, and `sample_weight=` if there are weights. The arrays are float32, or float64
     where float32 would change a value. It returns one number. In a model's steps, and so in the
-    progress bar until the epoch ends, the value is NaN.
+    progress bar until the epoch ends, the value is NaN. For a function that was written for Keras,
+    and so expects all the axes, use `from_function`.
 
     >>> float(EpochMetric(lambda y_true, y_pred: (y_pred - y_true).max())([1, 2], [2, 5]))
     3.0
@@ -108,7 +120,20 @@ class EpochMetric(RowMetric):
         return (RowStatistic(_FlatteningReader(self.ignore_class, True), self.max_samples),)
 
     def formula(self, kept: KeptRows) -> Tensor:
-        return self.on_rows(kept.rows, functools.partial(self._call, kept.layout.resampled))
+        def function(y_true: np.ndarray, y_pred: np.ndarray, **kwargs: Any) -> Any:
+            return self.fn(narrowed(y_true), narrowed(y_pred), **kwargs)
+
+        return self.on_rows(kept.rows, functools.partial(self._call, function, kept.layout))
+
+    def _streaming_alternative(self) -> str | None:
+        name = re.sub(r"_(score|coef\w*|metric|m)$|^(get|my|custom|neg)_", "", self.name.lower())
+        function, _ = meaning_of(_SPELLED_OUT.get(name, name)) or (None, None)
+        metric = function and function.metric_class
+        is_streaming = metric and (
+            "num_bins" in metric.__dataclass_fields__
+            or "max_samples" not in metric.__dataclass_fields__
+        )
+        return _SPELLED_OUT.get(name, name) if is_streaming else None
 
     def _method(self, layout: Layout) -> Method:
         return CheckedBootstrap()
@@ -120,24 +145,19 @@ class EpochMetric(RowMetric):
         classes = np.unique(targets)
         if targets.shape[1] > 1 or not 1 < len(classes) <= _MOST_CLASSES or any(classes % 1):
             return super()._cases(*views)
-        totals = rows.totals(lambda y, _, weights: np.abs(weights) * (y == classes), len(classes))
+        totals = rows.totals(lambda y, _, w, *rest: np.abs(w) * (y == classes), len(classes))
         if len(classes) == 2:
             return of_two_sides(totals[..., :1], totals[..., 1:])
         return in_a_mean(totals)
 
-    def _call(
-        self, is_resample: bool, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray
-    ) -> float:
+    def _call(self, function: Callable[..., Any], layout: Layout, *blocks: np.ndarray) -> float:
+        y_true, y_pred, weights = blocks
         weighted = {} if (given := given_weights(weights)) is None else {"sample_weight": given}
         try:
-            return one_number(
-                self.fn, _narrowed(y_true), _narrowed(y_pred), **weighted, **self.fn_kwargs
-            )
+            return one_number(function, y_true, y_pred, **weighted, **self.fn_kwargs)
         except Exception as error:  # A monitor must not cost a run.
-            if not is_resample:  # One that lacks a class, say, is skipped.
-                message = (
-                    f"NaN in `{self.name}`: its function failed. {type(error).__name__}: {error}"
-                )
+            if not layout.resampled:  # A resample that lacks a class, say, is skipped.
+                message = failure_message(self.name, error)
                 explain_nan(self, message, message)
             return NAN
 
@@ -148,16 +168,15 @@ class EpochMetric(RowMetric):
         own = {
             name: value for name, value in self.arguments().items() if name not in self.fn_kwargs
         }
+        return self._config_with(references.reference_to(self.fn), own)
+
+    def _config_with(self, fn: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        config = arguments | {"fn": fn, "fn_kwargs": self.fn_kwargs, FORMAT_KEY: FORMAT}
         try:
-            fn_kwargs = json.loads(json.dumps(self.fn_kwargs, default=lambda x: x.tolist()))
+            return json.loads(json.dumps(config, default=lambda x: x.tolist()))
         except (AttributeError, TypeError):
             allowed = "numbers, strings, lists and dicts for the model to be saved"
-            raise refusal("fn_kwargs", allowed, self.fn_kwargs) from None
-        return own | {
-            "fn": references.reference_to(self.fn),
-            "fn_kwargs": fn_kwargs,
-            FORMAT_KEY: FORMAT,
-        }
+            raise refusal("fn_kwargs", allowed, self.fn_kwargs or fn) from None
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

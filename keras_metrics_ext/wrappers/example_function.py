@@ -16,7 +16,7 @@ from keras_metrics_ext.inputs.faults import BAD_TERM
 from keras_metrics_ext.inputs.inputs import Inputs
 from keras_metrics_ext.inputs.reducer import both
 from keras_metrics_ext.inputs.shapes import fits
-from keras_metrics_ext.wrappers.users_code import one_number
+from keras_metrics_ext.wrappers.users_code import failure_message, one_number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,8 +76,5 @@ class Guarded:
         try:
             return one_number(self.function, y_true, y_pred)
         except Exception as error:  # A monitor must not cost a run.
-            message = (
-                f"NaN in `{self.owner.name}`: its function failed. {type(error).__name__}: {error}"
-            )
-            warn_once(self.owner, BAD_TERM, message)
+            warn_once(self.owner, BAD_TERM, failure_message(self.owner.name, error))
             return INF

@@ -1,16 +1,19 @@
 """Any metric on transformed tensors, or in validation alone."""
 
+import contextlib
 import dataclasses
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device, on_host
 from keras_metrics_ext.core import references
-from keras_metrics_ext.core.arguments import CALLABLE, argument
+from keras_metrics_ext.core.affine import as_affine
+from keras_metrics_ext.core.arguments import CALLABLE, Rule, argument
 from keras_metrics_ext.core.composite import Transparent, Wrapper
 from keras_metrics_ext.core.keys import Result
 from keras_metrics_ext.core.metric import Metric
@@ -26,6 +29,9 @@ from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
 from keras_metrics_ext.state.view import StateView
 from keras_metrics_ext.wrappers.foreign import ANY_METRIC
+from keras_metrics_ext.wrappers.users_code import with_advice
+
+_TRANSFORM = Rule("a function", lambda given: as_affine(CALLABLE.clean(given)))
 
 
 def _warn_if_stale(transform: Any) -> None:
@@ -46,6 +52,21 @@ def _masked_like(given: np.ma.MaskedArray, result: Any) -> Any:
     return np.ma.masked_array(result, spread_mask(np.ma.getmaskarray(given), result.shape))
 
 
+@contextlib.contextmanager
+def _refusing_numpy(transform: Callable[..., Any], y: Any) -> Iterator[None]:
+    try:
+        yield
+    except (NotImplementedError, RuntimeError, TypeError) as error:
+        # Each framework has an error of its own for this, and each of them mentions NumPy.
+        if not (is_tensor(y) and "numpy" in str(error).lower()):
+            raise
+        raise ValueError(
+            f"The transform {transform!r} needs NumPy, and a model's step gives it tensors. Write "
+            "it with `keras.ops`, or put it and the metric into one function for "
+            "`kme.from_function`, which may use NumPy."
+        ) from error
+
+
 @on_host(False)
 def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
     if transform is None:
@@ -57,7 +78,9 @@ def _applied(transform: Callable[..., Any] | None, y: Any, x: Any) -> Any:
     if takes_x and x is None:
         raise ValueError(f"The transform {transform!r} takes `x`, so pass `x=`. Received: x=None")
     values = y.data if np.ma.isMaskedArray(y) else y
-    with models_weights():
+    if isinstance(transform, np.ufunc) and is_tensor(values):
+        transform = getattr(keras.ops, transform.__name__, transform)
+    with models_weights(), with_advice(), _refusing_numpy(transform, values):
         result = transform(values, x=x) if takes_x else transform(values)
     return _masked_like(y, result) if np.ma.is_masked(y) else result
 
@@ -87,8 +110,9 @@ class _Transform:
 class Transformed(Transparent, Wrapper):
     """A metric on transformed labels and predictions, such as an error in the original units.
 
-    A transform is a function of one tensor, or a Keras layer. A function with a further parameter
-    named `x` also gets the model's inputs. The mask and the weights stay as they were.
+    A transform is a function of one tensor, a Keras layer, or the `inverse_transform` of one of
+    scikit-learn's affine scalers. A function with a further parameter named `x` also gets the
+    model's inputs. The mask and the weights stay as they were.
 
     >>> def dollars(thousands):
     ...     return 1000 * thousands
@@ -102,9 +126,11 @@ class Transformed(Transparent, Wrapper):
         ANY_METRIC, "One of our metrics, or of Keras's."
     )
     y_true: Callable[..., Any] | None = argument(
-        CALLABLE, "The transform of the labels.", default=None
+        _TRANSFORM, "The transform of the labels.", default=None
     )
-    y_pred: Callable[..., Any] | None = argument(CALLABLE, "That of the predictions.", default=None)
+    y_pred: Callable[..., Any] | None = argument(
+        _TRANSFORM, "The transform of the predictions.", default=None
+    )
 
     def _field(self) -> str | None:
         return None

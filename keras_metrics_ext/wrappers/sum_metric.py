@@ -64,6 +64,7 @@ class TermMetric(DataMetric):
 
     _is_smooth = True
     _unit = "row"
+    _pools_before_its_formula = True
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
         """Each is `(positions, 1)`."""

@@ -5,10 +5,8 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import pathlib
 import re
-import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -16,7 +14,35 @@ import numpy as np
 
 from keras_metrics_ext.backend import backend, device, on_host
 from keras_metrics_ext.core.fingerprints import fingerprint
+from keras_metrics_ext.core.references import other_name_of
 from keras_metrics_ext.inputs.containers import is_tensor
+
+
+def advice_for(error: BaseException) -> str:
+    """Return a sentence on how to mend a user's function that raised this, or an empty string."""
+    owner = getattr(getattr(error, "obj", None), "__name__", "")
+    if isinstance(error, AttributeError) and re.fullmatch(r"keras\.(.+\.)?backend", owner):
+        return (
+            " Keras 3 has moved the functions of `keras.backend` to `keras.ops`. Use those, as in "
+            "`keras.ops.sum`."
+        )
+    return ""
+
+
+def failure_message(metric_name: str, error: BaseException) -> str:
+    failure = f"{type(error).__name__}: {str(error).rstrip('.')}."
+    return f"NaN in `{metric_name}`: its function failed. {failure}{advice_for(error)}"
+
+
+@contextlib.contextmanager
+def with_advice() -> Iterator[None]:
+    """Add the advice to an error that a user's function raises inside a step."""
+    try:
+        yield
+    except AttributeError as error:
+        if advice := advice_for(error):
+            raise AttributeError(f"{error}.{advice}") from error
+        raise
 
 
 def _as_float32(x: Any) -> Any:
@@ -29,7 +55,7 @@ def call_users(function: Callable[..., Any], *arguments: Any) -> Any:
     is_wide = is_host or any(
         backend.dtype_of(x) == "float64" for x in keras.tree.flatten(arguments)
     )
-    with on_host(False):
+    with on_host(False), with_advice():
         try:
             result = function(*arguments)
         except Exception:
@@ -88,17 +114,19 @@ def variant_of(place: Hashable, code: Iterable[Any], settings: Any = None) -> st
 def register_users(item: Any, module: str, name: str) -> None:
     """Make `item` loadable, whether its file is run as a script or imported."""
     keras.saving.register_keras_serializable(module, name)(item)
-    script = getattr(sys.modules.get(module), "__file__", None) or module
-    other = pathlib.Path(script).stem if module == "__main__" else "__main__"
-    keras.saving.get_custom_objects().setdefault(f"{other}>{name}", item)
+    keras.saving.get_custom_objects().setdefault(f"{other_name_of(module)}>{name}", item)
+
+
+def as_values(value: Any) -> np.ndarray:
+    """Turn what a user's function has returned into an array."""
+    value = getattr(value, "statistic", value)  # SciPy adds a p-value.
+    return device.to_numpy(value) if is_tensor(value) else np.asarray(value)
 
 
 def one_number(function: Callable[..., Any], *arrays: np.ndarray, **options: Any) -> float:
     """The value of a user's function of NumPy arrays."""
     with on_host(False):
-        value = function(*arrays, **options)
-    value = getattr(value, "statistic", value)  # SciPy adds a p-value.
-    value = device.to_numpy(value) if is_tensor(value) else np.asarray(value)
+        value = as_values(function(*arrays, **options))
     if value.size != 1 or value.dtype == object:
         raise ValueError(f"it must return one number. Received: {value!r:.80}")
     return float(value.item())

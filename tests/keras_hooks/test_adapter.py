@@ -178,7 +178,7 @@ def _with_a_custom_step(metrics):
 @pytest.mark.parametrize(
     ("missing", "make", "told"),
     [
-        ("look-up", lambda: echo_model((1,), [kme.f1]), "averages over batches"),
+        ("look-up", lambda: echo_model((1,), [kme.mae]), "averages over batches"),
         ("models", lambda: _with_a_custom_step([kme.ROCAUC()]), "rough running value"),
         ("models", _of_logits, "does not know that the loss takes logits"),
         ("models", lambda: echo_model((1,), [kme.ValidationOnly("f1")]), "in training too"),

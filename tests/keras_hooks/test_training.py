@@ -117,10 +117,18 @@ def test_a_partial_is_refused_naming_the_class():
         echo_model((1,), [functools.partial(kme.f1, threshold=0.3)]).evaluate(SCORES, LABELS)
 
 
-def test_a_wrapper_that_keras_averages_gets_a_warning():
-    model = echo_model((1,), [lambda y_true, y_pred: kme.f1(y_true, y_pred, threshold=0.3)])
-    with pytest.warns(UserWarning, match="averages over batches.*F1Score"):
-        model.evaluate(SCORES, LABELS, verbose=0)
+def test_ours_inside_a_function_that_keras_averages_is_refused_unless_it_is_a_mean():
+    def mine(y_true, y_pred):
+        return kme.f1(y_true, y_pred)
+
+    mae = kme.MeanAbsoluteError()
+    for function in (mine, lambda y_true, y_pred: mae(y_true, y_pred)):
+        with pytest.raises(ValueError, match="(?s)averages over batches.*from_function"):
+            echo_model((1,), [function]).evaluate(SCORES, LABELS, verbose=0)
+    assert_close(echo_model((1,), [kme.from_function(mine)]).evaluate(SCORES, LABELS)[1], F1)
+    with pytest.warns(UserWarning, match="smaller last batch"):
+        value = echo_model((1,), [lambda t, p: kme.mae(t, p)]).evaluate(SCORES, LABELS)[1]
+    assert_close(value, np.abs(SCORES[:, 0] - LABELS).mean())
 
 
 def test_an_object_that_was_used_before_starts_afresh():

@@ -16,7 +16,7 @@ from keras_metrics_ext.classification.faults import (
     TRAILING_ZEROS,
 )
 from keras_metrics_ext.inputs.batch import ANY_WIDTH, NO_STATIC_WIDTH, Batch, Layout, Link, Reader
-from keras_metrics_ext.inputs.conventions import Convention
+from keras_metrics_ext.inputs.conventions import Convention, ignored_labels
 from keras_metrics_ext.inputs.faults import NOT_ONE_HOT, VETO, Faults, Hints
 from keras_metrics_ext.inputs.ids import checked_ids
 from keras_metrics_ext.inputs.inputs import Inputs
@@ -142,14 +142,15 @@ class ClassReader(Reader):
     def read(self, inputs: Inputs) -> Batch:
         form = self.form(inputs)
         link = self.link(inputs.convention, form)
-        padding = self.ignore_class if form.layout.kind == "multiclass" else None
+        ignored = ignored_labels(self.ignore_class)
+        padding = ignored if form.layout.kind == "multiclass" else ()
         is_unsure = self._may_be_positions(inputs, form)
         layout = form.layout.changed(link=link, padding=padding, may_be_positions=is_unsure)
         form = form._replace(layout=layout)
         columns = ops.shape(inputs.y_pred)[-1] if form.holds is Holds.ROW else 1
         y_pred = ops.reshape(inputs.y_pred, (-1, columns))
         labels = as_float(inputs.y_true)
-        if inputs.convention.has_signed_labels and self.ignore_class != -1:
+        if inputs.convention.has_signed_labels and -1 not in ignored:
             labels = ops.where(labels == -1, 0.0, labels)
         if form.layout.kind == "multilabel" or form.holds is Holds.SCORE:
             batch = self._flags(inputs, form, ops.reshape(labels, (-1, columns)), y_pred)
@@ -232,9 +233,9 @@ class ClassReader(Reader):
         ids = ops.clip(ids, 0, count - 1)
         lowest = ops.min(rows, axis=1)
         keep = both(inputs.present(lowest), top == top if self.ignore_nan else None)
-        if self.ignore_class is not None:
-            is_class = 0 <= self.ignore_class < (form.layout.num_classes or INF)
-            named = ids != self.ignore_class if is_class else top != float(self.ignore_class)
+        for label in ignored_labels(self.ignore_class):
+            is_class = 0 <= label < (form.layout.num_classes or INF)
+            named = ids != label if is_class else top != float(label)
             # `one_hot` turns an id that is out of range into a row of zeros.
             keep = both(keep, named & (top != 0))
         reducer, faults = inputs.weigh(form.rank, keep)
