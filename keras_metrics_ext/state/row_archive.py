@@ -1,7 +1,9 @@
 """Holds a metric's kept rows on the host, and merges them without holding up the steps."""
 
 import concurrent.futures
+import functools
 import math
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -25,10 +27,18 @@ class Overflow(NamedTuple):
 
     # How many it keeps as they are.
     limit: int
-    # Makes fewer rows of some. Without it, there is no value past the limit.
-    condense: Callable[[Sequence[Rows]], Rows] | None = None
-    # How many rows may wait for that, since it costs less for many at once.
-    waiting: int = 0
+    # `condense(parts, share)` makes fewer rows of parts that hold this share of all rows so far.
+    # Without it, there is no value past the limit.
+    condense: Callable[[Sequence[Rows], float], Rows] | None = None
+
+
+@functools.cache
+def _worker_of(process: int) -> concurrent.futures.Executor:
+    """Return one thread for all metrics, as each new one would keep a heap of freed memory.
+
+    A forked process has lost its parent's threads, and so gets its own.
+    """
+    return concurrent.futures.ThreadPoolExecutor(1, "keras_metrics_ext")
 
 
 def _numbers_in(rows: Rows) -> int:
@@ -108,10 +118,7 @@ class RowArchive:
         self._numbers_arrived = self._rows_arrived = 0
         if not in_a_thread:
             return self._store(arrived)
-        # A pool of its own leaves no idle thread behind, which a forked process would lack.
-        pool = concurrent.futures.ThreadPoolExecutor(1, "keras_metrics_ext")
-        self._job = pool.submit(self._store, arrived)
-        pool.shutdown(wait=False)
+        self._job = _worker_of(os.getpid()).submit(self._store, arrived)
 
     @on_host()
     def _store(self, arrived: list[tuple[Rows, Tensor | None]]) -> None:
@@ -145,7 +152,7 @@ class RowArchive:
         return not self._has_gap and np.array_equal(counter, self.counter)
 
     def _add(self, rows: Rows) -> None:
-        limit, condense, most_waiting = self._overflow
+        limit, condense = self._overflow
         size = rows.needed or len(rows.blocks[0])
         self.count += size
         self._uncondensed += size
@@ -154,19 +161,31 @@ class RowArchive:
             return
         if size:
             self.parts.append(rows)
-        if condense and self._uncondensed > max(limit, most_waiting):
-            self.parts, self._uncondensed = [condense(self.parts)], 0
+        if condense and self._uncondensed > limit:
+            self._condense(condense)
+
+    def _condense(self, condense: Callable[[Sequence[Rows], float], Rows]) -> None:
+        """Summarize the new rows alone. Merging summaries costs more, so it is done seldom."""
+        summaries = [part for part in self.parts if part.is_condensed]
+        if fresh := [part for part in self.parts if not part.is_condensed]:
+            summaries.append(condense(fresh, self._uncondensed / self.count))
+        is_due = sum(map(_numbers_in, summaries)) > 3 * _numbers_in(summaries[0])
+        is_due &= sum(map(_numbers_in, summaries)) > _MOST_WAITING_NUMBERS
+        self.parts, self._uncondensed = [condense(summaries, 1.0)] if is_due else summaries, 0
 
     def export(self, latest: Rows) -> Rows:
         """Return all rows, and after them the `latest`, which it does not keep. Settle first."""
         has_latest = latest.needed or len(latest.blocks[0])
         parts = [*self.parts, latest] if has_latest else self.parts
         total = self.count + (latest.needed or len(latest.blocks[0]))
-        limit, condense, _ = self._overflow
+        limit, condense = self._overflow
         if any(part.needed for part in parts) or (total > limit and not condense):
             return latest.none_of(total)
         if condense and (total > limit or any(part.is_condensed for part in parts)):
-            whole = parts[0] if len(parts) == 1 and parts[0].is_condensed else condense(parts)
+            if self._uncondensed and self.parts[0].is_condensed:
+                self._condense(condense)
+                parts = [*self.parts, latest] if has_latest else self.parts
+            whole = parts[0] if len(parts) == 1 and parts[0].is_condensed else condense(parts, 1.0)
         else:
             whole = joined(parts or [latest])
         if not has_latest and parts:  # Each metric that shares the rows will ask for them.

@@ -440,8 +440,8 @@ def test_a_step_shows_a_running_interval_only_where_a_rough_one_will_do():
     model = model_with_columns((1,), [kme.Bootstrap(kme.ByGroup("mae", "group", NAMES))])
     logs = {}
     watcher = keras.callbacks.LambdaCallback()
-    watcher.on_test_batch_end = lambda batch, own: logs.update(
-        {k: float(x) for k, x in own.items()}
+    watcher.on_test_batch_end = lambda batch, logs, seen=logs: seen.update(
+        {k: float(x) for k, x in logs.items()}
     )
     model.evaluate(X | {"y_pred": ESTIMATES}, TARGETS, N, verbose=0, callbacks=[watcher])
     width = np.ptp(stats.ttest_1samp(abs(TARGETS - ESTIMATES[:, 0]), 0).confidence_interval())

@@ -284,7 +284,8 @@ def documented_hooks():
 
 def test_the_table_of_hooks_is_true_and_at_most_13_functions_are_replaced():
     def name_of(patch):
-        return f"{patch.owner.__name__.rpartition('.')[2]}.{patch.name}".replace("Trainer", "Model")
+        owner = "Model" if patch.owner in keras.Model.__mro__ else patch.owner.__name__
+        return f"{owner.rpartition('.')[2]}.{patch.name}"
 
     replaced = {
         name: {name_of(patch) for patch in hook.plan() if not isinstance(patch.owner, dict)}

@@ -195,9 +195,15 @@ def test_keras_tag_shows_a_hidden_sigmoid():
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize(
-    "key", [k for k, cls in registry.classes.items() if ".classification." in cls.__module__]
+    "key",
+    [
+        k
+        for k, cls in registry.classes.items()
+        if ".classification." in cls.__module__ and k != "calibration_slope"
+    ],
 )
 def test_a_probability_one_rounding_step_outside_its_range_counts_as_its_end(key):
+    """The calibration slope has no value at 0 or 1 themselves."""
     exact = np.append(np.linspace(0, 1, 40), [0, 1]).astype("float32")
     rounded = exact.copy()
     rounded[-2:] = -6e-8, np.nextafter(np.float32(1), 2)
@@ -212,4 +218,4 @@ def test_a_probability_one_rounding_step_outside_its_range_counts_as_its_end(key
 def test_a_rounded_probability_in_a_model():
     scores = np.float32([[np.nextafter(np.float32(1), 2)], [0.2], [0.7], [0.4]])
     logs = logs_of(frozen(echo(1), "binary_crossentropy", ["f1", "brier"]), scores, Y[:4] * 0 + 1)
-    assert_close(list(logs.values()), [2 / 3, np.mean([0, 0.64, 0.09, 0.36])])
+    assert_close([logs["f1"], logs["brier"]], [2 / 3, np.mean([0, 0.64, 0.09, 0.36])])

@@ -136,7 +136,7 @@ def test_a_weight_of_0_is_padding_and_other_weights_are_for_weighted_metrics():
 
 
 def test_padding_of_a_whole_class_leaves_a_binary_metric_no_value():
-    model = frozen(linear(), LOGITS(), ["precision", "f1"])
+    model = frozen(linear(), LOGITS(), [kme.precision])
     with pytest.warns(kme.InvalidInputWarning, match="no negatives left"):
         history = model.fit(X, Y, sample_weight=Y * 1.0, verbose=0).history
     assert np.isnan(history["precision"]).all()

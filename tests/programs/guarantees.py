@@ -177,6 +177,9 @@ class Run:
         )
         if program.data == "generator":
             options |= {"steps_per_epoch": 6, "validation_steps": 3}
+            if BACKEND == "tensorflow":  # It drops the batches that it has happened to prefetch.
+                validation = models.Batches(self.validation)
+                del options["validation_steps"]
             if program.weights == "class_weight":  # Keras takes none with a generator.
                 training = models.Batches(self.training)
                 del options["steps_per_epoch"]

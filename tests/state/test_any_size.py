@@ -76,7 +76,6 @@ def test_batches_of_unknown_size(little_room):
 @pytest.mark.parametrize(("offset", "scale"), [(30.0, 0.01), (0.0, 1e-20), (-1e6, 100.0)])
 def test_merged_scores_at_any_scale(monkeypatch, offset, scale):
     monkeypatch.setattr(f"{SCORES}.DEFAULT_SCORES", 2**15)
-    monkeypatch.setattr(f"{SCORES}._WAITING_SCORES", 2**16)
     monkeypatch.setattr(f"{SKETCH}._FINEST", 2**15)
     y_true, scores = drifting(400_000, offset, scale)
     metrics = [kme.ROCAUC(from_logits=True), kme.AveragePrecision(from_logits=True)]

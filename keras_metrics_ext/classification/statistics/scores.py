@@ -22,8 +22,6 @@ from keras_metrics_ext.state.row_store import Overflow
 from keras_metrics_ext.state.rows import Repeats, Resampling, Rows, joined
 
 DEFAULT_SCORES = 2**22
-# Past that budget, merging costs less for many scores at once.
-_WAITING_SCORES = 10**7
 _SCORES_AT_A_TIME = 2**18
 
 
@@ -245,8 +243,7 @@ class ScoreStatistic(KeepsRows):
         return self.max_samples or max(DEFAULT_SCORES // widths[0], 1)
 
     def overflow(self, spec: BufferSpec) -> Overflow:
-        waiting = 0 if self.max_samples else _WAITING_SCORES // spec.widths[0]
-        return Overflow(spec.capacity, self.condensed, waiting)
+        return Overflow(spec.capacity, self.condensed)
 
     def _spec_for(self, first: Rows) -> BufferSpec:
         if first.is_condensed:  # Buffers are for the rows that come after.
@@ -256,26 +253,30 @@ class ScoreStatistic(KeepsRows):
             first = first._replace(blocks=(scores, labels, *first.blocks[len(first.values) :]))
         return super()._spec_for(first)
 
-    def condensed(self, parts: Sequence[Rows]) -> Rows:
+    def condensed(self, parts: Sequence[Rows], share: float = 1.0) -> Rows:
+        """Merge neighbouring scores of `parts`, which hold this `share` of all rows so far."""
         like = parts[0]
         layout = cast(Layout, like.layout)
         has_ids = layout.kind == "multiclass"
         by_class = self.by_class and has_ids and layout.width > 2
         groups = math.prod(axis - 1 for axis in like.axes if isinstance(axis, int))
         curves = groups * layout.width * (layout.width if by_class else 1)
-        sketch = Sketch(like, curves, layout.kind == "binary", by_class)
+        sketch = Sketch(like, curves, layout.kind == "binary", by_class, share)
         for part in (part for part in parts if part.is_condensed):
             sketch.add_condensed(part)
         if whole := [part for part in parts if not part.is_condensed and len(part.blocks[0])]:
-            scores, labels, *keys = joined(whole).blocks
-            scores = _comparable(scores, layout)
+            is_one_cell = not like.axes and not by_class and layout.width == 1
+            blocks = [part.blocks for part in whole] if is_one_cell else [joined(whole).blocks]
+            pieces = [(_comparable(scores, layout), labels) for scores, labels, *_ in blocks]
 
-            def column(rows: Any, place: int) -> tuple[np.ndarray, np.ndarray]:
-                if has_ids:
-                    return scores[rows, place], _signed(labels[rows], np.array([place]))[:, 0] / 2
-                return scores[rows, place], labels[rows, place]
+            def column(rows: Any, place: int) -> list[tuple[np.ndarray, np.ndarray]]:
+                if not has_ids:
+                    return [(scores[rows, place], labels[rows, place]) for scores, labels in pieces]
+                ids = np.array([place])
+                return [(x[rows, place], _signed(y[rows], ids)[:, 0] / 2) for x, y in pieces]
 
-            sketch.add_rows(column, [labels[:, 0], *keys] if by_class else keys, len(scores))
+            _, labels, *keys = blocks[0]
+            sketch.add_rows(column, [labels[:, 0], *keys] if by_class else keys, len(labels))
         return sketch.rows()
 
     def merge(self, first: Rows, second: Rows) -> Rows:

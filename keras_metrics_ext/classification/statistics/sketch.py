@@ -15,11 +15,13 @@ import numpy as np
 from keras_metrics_ext.state.rows import Resampling, Rows
 
 # No point weighs more than 1 / _FINEST of its side, while all sides have _IN_ALL points or fewer.
-_FINEST = 2**18
+_FINEST = 2**17
 _IN_ALL = 2**22
 # Precision hangs on the few highest scores, so there a point is also at most 1 / _IN_A_TAIL of all
 # the weight beyond it.
-_IN_A_TAIL = 2**13
+_IN_A_TAIL = 2**12
+# A part of the scores is summarized more coarsely, but into no fewer points than this.
+_COARSEST = 2**14
 _LONGEST_TAIL = 16.0
 # Buckets only give an interval's ends, which need far less.
 _IN_ALL_BUCKETS = 2**18
@@ -42,10 +44,16 @@ class Resolution(NamedTuple):
     points: int
     # Whether the lowest scores matter as the highest do, since they are another class's highest.
     has_two_tails: bool
+    in_a_tail: int = _IN_A_TAIL
+
+    def of_a_part(self, share: float) -> "Resolution":
+        """Return the resolution at which a part's points weigh what those of the whole would."""
+        share = min(max(share, _COARSEST / self.points), 1.0)
+        return Resolution(int(share * self.points), self.has_two_tails, int(share * self.in_a_tail))
 
     def edges(self, total: float, lightest: float) -> np.ndarray:
         """The weight below each point's start."""
-        in_a_tail = max(min(_IN_A_TAIL, self.points // 4), 1)
+        in_a_tail = max(min(self.in_a_tail, self.points // 4), 1)
         reach = total * in_a_tail / self.points
         length = min(max(math.log(reach / (in_a_tail * lightest)), 0.0), _LONGEST_TAIL)
         growing = reach * np.exp(np.linspace(-length, 0, int(length * in_a_tail) + 1))
@@ -109,19 +117,45 @@ def _merged(parts: Sequence[Points], resolution: Resolution) -> Points:
     return _reduced(Points(scores, weights, lows, highs), resolution)
 
 
-def _sides_of_rows(scores: np.ndarray, signed: np.ndarray, resolution: Resolution) -> list[Points]:
-    """The negatives and the positives of one column, from half weights signed by the label."""
-    least, most = float(signed.min()), float(signed.max())
-    negatives = np.count_nonzero(signed == least) if least < 0 else 0
-    is_plain = negatives + (np.count_nonzero(signed == most) if most > 0 else 0) == len(signed)
-    if is_plain and scores.min() >= 0:  # One sort then parts the sides too.
-        both = np.copysign(scores, signed, dtype=scores.dtype)
+def _copy_signs(scores: np.ndarray, signed: np.ndarray, out: np.ndarray) -> None:
+    if scores.dtype == signed.dtype == out.dtype == "float32":  # `copysign` is not vectorized.
+        bits = np.bitwise_and(signed.view("uint32"), np.uint32(2**31), out=out.view("uint32"))
+        bits |= scores.view("uint32")
+    else:
+        np.copysign(scores, signed, out=out, casting="same_kind")
+
+
+def _with_signs(pieces: Sequence[Sequence[np.ndarray]]) -> tuple[Any, int, float, float] | None:
+    """Return the scores with their labels' signs, the count of negatives, and both sides' weights.
+
+    That needs scores from 0 up, and one weight for each side.
+    """
+    least, most = float(pieces[0][1].min()), float(pieces[0][1].max())
+    # These are the weights to expect. The counts below check that every piece has no others.
+    least, most = least if least < 0 else -most, most if most > 0 else -least
+    both = np.empty(sum(len(x) for x, _ in pieces), np.result_type(*(x for x, _ in pieces)))
+    negatives = start = 0
+    for scores, signed in pieces:
+        own = np.count_nonzero(signed == least) if least < 0 else 0
+        others = np.count_nonzero(signed == most) if most > 0 else 0
+        if own + others < len(signed) or not scores.min() >= 0:
+            return None
+        _copy_signs(scores, signed, both[start : start + len(scores)])
+        negatives, start = negatives + own, start + len(scores)
+    return both, negatives, least, most
+
+
+def _sides_of_rows(pieces: Sequence[Sequence[np.ndarray]], resolution: Resolution) -> list[Points]:
+    """Summarize the negatives and the positives of one column, given as scores and half weights."""
+    if plain := _with_signs(pieces):  # One sort then parts the sides too.
+        both, negatives, least, most = plain
         both.sort()
         sides = [
             _of_sorted(both[:negatives][::-1], -2 * least, resolution),
             _of_sorted(both[negatives:], 2 * most, resolution),
         ]
         return [Points(abs(x.scores), x.weights, abs(x.lows), abs(x.highs)) for x in sides]
+    scores, signed = map(np.concatenate, zip(*pieces, strict=True))
     found = []
     for is_own in (signed < 0, signed > 0):
         own, weights = scores[is_own], 2 * np.abs(signed[is_own])
@@ -163,14 +197,20 @@ def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, 
 
 
 class Sketch:
-    """Gathers points for each cell (a true class, a bucket, a group), column and side."""
+    """Gathers points for each cell (a true class, a bucket, a group), column and side.
 
-    def __init__(self, like: Rows, curves: int, has_two_tails: bool, by_class: bool) -> None:
+    `share` is the part of all rows so far that it will get.
+    """
+
+    def __init__(
+        self, like: Rows, curves: int, has_two_tails: bool, by_class: bool, share: float
+    ) -> None:
         self._like = like._replace(blocks=(), live=None)
         self._width = width = like.blocks[0].shape[1]
         self._is_bucketed = bool(like.axes) and isinstance(like.axes[0], Resampling)
         self._bucket_place = int(by_class)
         self._fine = Resolution(min(_FINEST, max(_IN_ALL // curves, 16)), has_two_tails)
+        self._fine = self._fine.of_a_part(share)
         buckets = like.axes[0].size if self._is_bucketed else 1
         self._coarse = Resolution(max(_IN_ALL_BUCKETS // (curves * buckets), 64), has_two_tails)
         self._points: dict[tuple[int, ...], list[list[list[Points]]]] = collections.defaultdict(
@@ -187,11 +227,11 @@ class Sketch:
 
     def add_rows(
         self,
-        column: Callable[[Any, int], tuple[np.ndarray, np.ndarray]],
+        column: Callable[[Any, int], list[tuple[np.ndarray, np.ndarray]]],
         keys: list[np.ndarray],
         count: int,
     ) -> None:
-        """`column(rows, place)` gives some rows' scores of a class, and signed half weights."""
+        """`column(rows, place)` gives pieces of a class's scores, beside signed half weights."""
         together = list(keys)
         if self._is_bucketed:
             together[self._bucket_place] = np.full(count, ALL_BUCKETS, "int8")
@@ -200,7 +240,7 @@ class Sketch:
                 for place, held in enumerate(self._points[cell]):
                     for side, points in zip(
                         held,
-                        _sides_of_rows(*column(rows, place), self._resolution(cell)),
+                        _sides_of_rows(column(rows, place), self._resolution(cell)),
                         strict=True,
                     ):
                         side.append(points)
