@@ -8,7 +8,7 @@ import jax
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
+from keras_metrics_ext.backend.portable import HALF_PRECISION_BITS, Portable, T, in_stateless_scope
 from keras_metrics_ext.backend.types import INF, Tensor
 
 # Up to this many bins, comparing each id with each bin beats a scatter.
@@ -173,6 +173,11 @@ class OnJax(Portable):
             fits = x.dtype.kind in "iu" and (x.astype("int32") == x).all()
             x = x.astype("int32" if fits else "float32")
         return super().to_tensor(x)
+
+    def to_float(self, x: Tensor) -> Tensor:
+        wide = super().to_float(x)
+        bits = HALF_PRECISION_BITS.get(self.dtype_of(x))
+        return jax.lax.reduce_precision(wide, *bits) if bits else wide
 
     def rounded_to_float32(self, x: Tensor) -> Tensor:
         return jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=23)

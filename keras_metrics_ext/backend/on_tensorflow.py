@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_metrics_ext.backend import tensorflow_ops
-from keras_metrics_ext.backend.portable import Portable, T
+from keras_metrics_ext.backend.portable import HALF_PRECISION_BITS, Portable, T
 from keras_metrics_ext.backend.types import Tensor
 
 # TensorFlow's own bincount keeps the bins once for each thread.
@@ -117,6 +117,16 @@ class OnTensorFlow(Portable):
 
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         return self.exact_matmul(a, b) if self.rounds_factors() else tf.matmul(a, b)
+
+    def to_float(self, x: Tensor) -> Tensor:
+        wide = super().to_float(x)
+        if (bits := HALF_PRECISION_BITS.get(self.dtype_of(x))) and _in_xla():
+            from tensorflow.compiler.tf2xla.ops.gen_xla_ops import xla_reduce_precision
+
+            return wide + tf.stop_gradient(
+                self.finite_or(xla_reduce_precision(wide, *bits) - wide, 0.0)
+            )
+        return wide
 
     def rounded_to_float32(self, x: Tensor) -> Tensor:
         if not _in_xla():

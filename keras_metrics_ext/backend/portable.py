@@ -21,6 +21,9 @@ _SMALL = 2**12
 _UNROLLED = 8
 # So many running sums come from one row of a product.
 _RUN = 32
+# Bits of exponent and mantissa. XLA may skip a model's last rounding to these types, which a
+# metric must redo to score what `predict` returns. float16 keeps its tiny values with 8 bits.
+HALF_PRECISION_BITS = {"bfloat16": (8, 7), "float16": (8, 10)}
 
 
 def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:

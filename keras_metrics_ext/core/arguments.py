@@ -124,7 +124,18 @@ PROBABILITY = number("a number from 0 to 1", lambda x: 0 <= x <= 1)
 POSITIVE = number("a number above 0", lambda x: 0 < x < INF)
 NOT_NEGATIVE = number("a number of at least 0", lambda x: 0 <= x < INF)
 ZERO_DIVISION = number("a number or NaN", lambda x: not math.isinf(x))
-NAMES = list_of(Rule("", str), "a list of distinct names", distinct=True)
+_NAME_LIST = list_of(Rule("", str), "a list of distinct names", distinct=True)
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    """Also take a dict of ids by name, as Keras's `class_indices` is, or one of names by id."""
+    if isinstance(given, Mapping):
+        by_id = given if set(given) == set(range(len(given))) else {i: n for n, i in given.items()}
+        given = [by_id[i] for i in _require(set(by_id) == set(range(len(given))), sorted(by_id))]
+    return _NAME_LIST.clean(given)
+
+
+NAMES = Rule("a list of distinct names, or a dict of their ids from 0", _names)
 COLUMN = either(TEXT, integer())
 DIRECTION = one_of("max", "min", None)
 FLOAT_DTYPE = Rule("a float dtype", _float_dtype)

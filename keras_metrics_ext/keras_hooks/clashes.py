@@ -2,12 +2,12 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from keras_metrics_ext.core.family import leaves_of, state_of
 from keras_metrics_ext.core.fingerprints import fingerprint
-from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
+from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.keras_hooks.compiled import Compiled
 from keras_metrics_ext.wrappers.foreign import Foreign
@@ -54,17 +54,10 @@ def _refuse_clash(ours: Compiled, other: Compiled, shared: set[str]) -> None:
 
 
 def name_the_outputs(entries: list[Compiled]) -> None:
-    """Keras does so for scalars only. Keys of dicts get the name where they would clash."""
-    dicts = [entry for entry in entries if entry.logs_dict]
-    keys = [(entry.output, entry.keys()) for entry in entries]
-
-    def clashes(own: Mapping[str, Key], other: Mapping[str, Key]) -> bool:
-        return any(find_key(name, b) for a, b in ((own, other), (other, own)) for name in a)
-
-    for entry in dicts:
-        output, own = entry.output, entry.keys()
-        if output and any(clashes(own, other) for name, other in keys if name != output):
-            state_of(entry.metric).key_prefix = f"{output}_"
+    """Put the output's name before each key of a dict result. Keras does so for scalars only."""
+    for entry in entries:
+        if entry.logs_dict and entry.output:
+            state_of(entry.metric).key_prefix = f"{entry.output}_"
 
 
 def refuse(entries: list[Compiled]) -> None:

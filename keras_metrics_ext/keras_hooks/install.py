@@ -68,6 +68,9 @@ def _plan_compile() -> list[patching.Patch]:
 AT_IMPORT = {
     "look-up": Hook(look_up.plan, "strings and functions do not work in `compile`"),
     "compile": Hook(_plan_compile, "our metrics are not noticed in `compile`"),
+    "monitors": Hook(
+        monitors.plan, "callbacks need `mode=`, and may keep a NaN as their best", ("compile",)
+    ),
 }
 ON_FIRST_USE = {
     "models": Hook(
@@ -75,9 +78,6 @@ ON_FIRST_USE = {
         "metrics do not learn the model's inputs, phase, loss and masks, clashing keys are not "
         "refused, and custom steps and `*_on_batch` give running values",
         ("compile",),
-    ),
-    "monitors": Hook(
-        monitors.plan, "callbacks need `mode=`, and may keep a NaN as their best", ("compile",)
     ),
     "callback list": Hook(
         callback_list.plan,

@@ -3,7 +3,7 @@
 import inspect
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ import numpy as np
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.keys import UNNAMED, Key, find_key
 from keras_metrics_ext.core.reading import keys_of
-from keras_metrics_ext.keras_hooks import compiled, patching, trackers
+from keras_metrics_ext.keras_hooks import compiled, look_up, patching, trackers
 from keras_metrics_ext.keras_hooks.adapter import known_adapter
 
 # What an `Evaluator` logs in an epoch that it skips. It is told from other NaNs by identity.
@@ -46,9 +46,54 @@ def _unless_nan(is_improvement: Callable[..., Any], callback: Any, value: Any, b
     return not (is_nan and _monitored(callback)) and is_improvement(callback, value, best)
 
 
+def _keys_with_an_output(callback: Any, logs: Mapping[str, Any]) -> list[str]:
+    """List the logged keys that the monitor would name if it had an output's name in front."""
+    bare = callback.monitor.removeprefix("val_")
+    phase = callback.monitor.removesuffix(bare)
+    entries = [entry for entry in compiled.ours_in(callback.model) if entry.logs_dict]
+    keys = [
+        entry.key_prefix + bare for entry in entries if entry.key_prefix + bare in entry.logged_keys
+    ]
+    return [phase + key for key in dict.fromkeys(keys) if key in logs and key != bare]
+
+
+def _refuse_unknown_monitor(callback: Any, logs: Mapping[str, Any]) -> None:
+    """Keras would advise a `mode=`, with which the callback would never act."""
+    is_watching = getattr(callback, "save_best_only", True)
+    if callback.monitor in logs or not is_watching or _monitored(callback):
+        return
+    problem = f"{type(callback).__name__} monitors {callback.monitor!r}, which is not logged."
+    if renamed := _keys_with_an_output(callback, logs):
+        raise ValueError(
+            f"{problem} On a multi-output model, every key starts with its output's name. Monitor "
+            f"{' or '.join(map(repr, renamed))}."
+        )
+    if getattr(callback, "monitor_op", True) is None:
+        try:
+            callback._set_monitor_op()
+        except ValueError:
+            raise ValueError(
+                f"{problem} The keys are {list(logs)}. If the model was loaded without its "
+                "metrics, as a keras-hub task is, compile it again."
+            ) from None
+
+
+def _with_a_known_monitor(
+    on_epoch_end: Callable[..., None], callback: Any, epoch: int, logs: Any = None
+) -> None:
+    _refuse_unknown_monitor(callback, logs or {})
+    on_epoch_end(callback, epoch, logs)
+
+
+def _names_one_of_ours(monitor: str) -> bool:
+    name = monitor.partition("/")[0]
+    return any(name == key or name.endswith(f"_{key}") for key in look_up.our_strings)
+
+
 def _unless_skipped(
     on_epoch_end: Callable[..., None], callback: Any, epoch: int, logs: Any = None
 ) -> None:
+    _refuse_unknown_monitor(callback, logs or {})
     is_skipped = (logs or {}).get(callback.monitor) is NOT_EVALUATED
     if not is_skipped or hasattr(callback, "save_best_only"):
         on_epoch_end(callback, epoch, logs)
@@ -132,6 +177,10 @@ def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     if not isinstance(model, keras.Model):
         return
     if not (compiled.has_ours(model) or _logged_by_callbacks(model)):
+        # This changes only the words of an error that Keras would raise anyway.
+        is_waiting = isinstance(callback, _monitor_classes()) and callback.monitor_op is None
+        if is_waiting and _names_one_of_ours(callback.monitor):
+            patching.around_callback_method(callback, "on_epoch_end", _with_a_known_monitor)
         return
     trackers.attach_to(callback)
     if isinstance(callback, keras.callbacks.EarlyStopping):

@@ -69,7 +69,7 @@ class Post:
         key = f"{_KEY} {len(self._receivers)}"
         self._receivers[key] = outbox.receivers
         if keras.backend.backend() != "jax":
-            return {**logs, key: outbox.tensors}
+            return {**logs, key: tuple(map(tuple, outbox.tensors))}
         _register_parcel()
         return {**logs, key: _Parcel(self, key, _on_every_process(outbox.tensors))}
 

@@ -68,7 +68,7 @@ def _traced(model_step: Callable[..., Any], phase: Phase, post: Post | None) -> 
 def _sending_each_steps_rows(step: Callable[..., Any], post: Post) -> Callable[..., Any]:
     """Compile a step with XLA ourselves, so that Keras's loop around it can call the host."""
     tf = sys.modules["tensorflow"]
-    compiled_step = tf.function(step, reduce_retracing=True, jit_compile=True)
+    compiled_step = tf.function(step, reduce_retracing=True, jit_compile=True, autograph=False)
 
     @tf.autograph.experimental.do_not_convert
     def step_function(data: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from keras_metrics_ext.backend.types import INF
 from keras_metrics_ext.core.arguments import checked, integer, optional
 from keras_metrics_ext.core.fingerprints import fingerprint
-from keras_metrics_ext.inputs.gate import as_array
+from keras_metrics_ext.inputs.gate import as_array, first_leaf
 from keras_metrics_ext.inputs.pieces import in_batches, length_of
 from keras_metrics_ext.inputs.tables import column_names, row_names
 from keras_metrics_ext.keras_hooks.data_sets import batches_of
@@ -28,13 +28,26 @@ class ModelBatch(NamedTuple):
     x: Any
     y: Any
     sample_weight: Any
+    # False for raw text that a task's preprocessor makes its own labels of. `y` is then `x`.
+    has_labels: bool = True
 
 
 def _is_several(data: Any) -> bool:
     """Whether it lists a model's several inputs or outputs, and not one's rows."""
     if not isinstance(data, list | tuple) or not data:
         return False
-    return isinstance(data[0], Mapping) or len(getattr(data[0], "shape", ())) > 0
+    is_tuple_of_lists = isinstance(data, tuple) and isinstance(data[0], list)
+    return (
+        is_tuple_of_lists or isinstance(data[0], Mapping) or len(getattr(data[0], "shape", ())) > 0
+    )
+
+
+def _is_raw_text(data: Any) -> bool:
+    """Return whether it is one string for each example, with no labels."""
+    is_flat = (isinstance(data, list) and data and isinstance(data[0], str | bytes)) or len(
+        getattr(data, "shape", ())
+    ) == 1
+    return bool(is_flat) and len(data) > 0 and isinstance(first_leaf(as_array(data[:1])), str)
 
 
 def as_arrays(data: Any) -> Any:
@@ -72,7 +85,8 @@ class Batches:
     """Reads `data` anew each time that it is iterated over."""
 
     def __init__(self, data: Any, batch_size: int, steps: int | None = None) -> None:
-        self._data = data
+        self._has_labels = not _is_raw_text(data)
+        self._data = data = data if self._has_labels else (data, data)
         self._batch_size = checked("batch_size", integer(1), batch_size)
         self._steps = checked("steps", optional(integer(1)), steps)
         is_arrays = isinstance(data, tuple) and len(data) in (2, 3)
@@ -98,7 +112,11 @@ class Batches:
         data = self._data
         if isinstance(data, tuple):
             batches = in_batches(self._batch_size, _first_array(data[1]), *data)
-            return (ModelBatch(*(*batch[1:], None)[:3]) for batch in batches if self.count)
+            return (
+                ModelBatch(*(*batch[1:], None)[:3])._replace(has_labels=self._has_labels)
+                for batch in batches
+                if self.count
+            )
         return map(_unpacked, batches_of(data))
 
     def __iter__(self) -> Iterator[ModelBatch]:
@@ -113,6 +131,8 @@ def _first_array(y: Any) -> Any:
 
 
 def _unpacked(batch: Any) -> ModelBatch:
+    if _is_raw_text(batch):
+        return ModelBatch(texts := as_array(batch), texts, None, has_labels=False)
     if not isinstance(batch, list | tuple) or len(batch) not in (2, 3):
         raise ValueError(
             "Each batch must be `(x, y)` or `(x, y, sample_weight)`; give arrays as one such "
@@ -167,4 +187,4 @@ def _refusing_no_end(batches: Iterable[ModelBatch]) -> Iterator[ModelBatch]:
 
 def _is_wide(batch: ModelBatch) -> bool:
     """Whether it holds too many numbers to come again by chance."""
-    return sum(np.size(part) for part in keras.tree.flatten(batch)) >= 16
+    return sum(np.size(part) for part in keras.tree.flatten(batch[:3])) >= 16

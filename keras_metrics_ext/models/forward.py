@@ -24,6 +24,7 @@ from keras_metrics_ext.keras_hooks.losses import convention_of_loss
 from keras_metrics_ext.keras_hooks.outputs import Output, loss_of_output, outputs_of, shape_of
 from keras_metrics_ext.keras_hooks.predict_step import Watcher, predictor_of
 from keras_metrics_ext.models.batches import ModelBatch, as_arrays
+from keras_metrics_ext.models.preprocessing import has_preprocessor, preprocessed
 
 
 def _input_names(model: Any) -> list[str] | None:
@@ -146,16 +147,27 @@ class Forward:
         declared = self._model.output if self._names else outputs
         return {key: packed[key] for key in declared} if isinstance(packed, Mapping) else packed
 
+    def run(self, batch: ModelBatch) -> tuple[ModelBatch, Any]:
+        """Return the batch after the model's preprocessor, if it has one, and all outputs."""
+        if self._predictor and has_preprocessor(self._model):
+            batch = preprocessed(self._model, batch, self._side_columns)
+        if not batch.has_labels:
+            raise ValueError(
+                "`data` has no labels. Pass `(x, y)` or batches of those. Only a task whose "
+                "preprocessor makes its own labels takes bare text, and not with `predict=`."
+            )
+        return batch, self._outputs(batch.x)
+
     def __call__(self, batch: ModelBatch) -> tuple[Any, Any, Any]:
-        """The labels, the predictions and the weights of the output that is scored."""
-        outputs = self._outputs(batch.x)
+        """Return the labels, the predictions and the weights of the output that is scored."""
+        batch, outputs = self.run(batch)
         is_several = isinstance(outputs, list | tuple | Mapping)
         if is_several and self._keeps_all:
             return batch.y, outputs, batch.sample_weight
-        return _one_output(batch, outputs, self._output, self._model)
+        return one_output(batch, outputs, self._output, self._model)
 
 
-def _one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model: Any) -> Any:
+def one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model: Any) -> Any:
     is_list = isinstance(outputs, list | tuple)
     named = list(getattr(model, "output_names", None) or ())
     if not (is_list or isinstance(outputs, Mapping) and not is_one_prediction(outputs)):

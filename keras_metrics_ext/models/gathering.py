@@ -13,7 +13,7 @@ from keras_metrics_ext.inputs.annotated import annotated, joined_batches, notes_
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_column
 from keras_metrics_ext.models.batches import Batches
-from keras_metrics_ext.models.forward import Forward
+from keras_metrics_ext.models.forward import Forward, one_output
 from keras_metrics_ext.models.shares import OwnShare
 
 _MOST_INPUT_BYTES = 2**28
@@ -104,45 +104,53 @@ class _ShownInputs:
         return joined_batches(self._kept) if self._kept else None
 
 
+def _of_one_output(
+    models: Mapping[str, Any], ran: Mapping[str, Any], output: Any
+) -> dict[str, Any]:
+    scored = {name: one_output(*ran[name], output, model) for name, model in models.items()}
+    y_true, _, weights = first = next(iter(scored.values()))
+    _refuse_other_labels(first, scored)
+    y_pred = {name: _kept(own) for name, (_, own, _) in scored.items()}
+    return {"y_true": _kept(y_true), "y_pred": y_pred, "sample_weight": _kept(weights)}
+
+
 def gather(
     models: Mapping[str, Any],
     batches: Batches,
     share: OwnShare | None,
     keep: Sequence[Column],
     predict: Callable[[Any, Any], Any] | None,
-    output: str | int | None,
+    outputs: Sequence[str | int | None],
     max_bytes: int,
     verbose: int,
-) -> dict[str, Any] | None:
-    """`y_true`, `y_pred` by model, `sample_weight`, `x` and `inputs`; None if there is no batch."""
-    forwards = {name: Forward(model, predict, output, keep) for name, model in models.items()}
+) -> list[dict[str, Any] | None]:
+    """Run every model on every batch once.
+
+    Returns:
+        For each output, a dict of `y_true`, `y_pred` by model, `sample_weight`, `x` and `inputs`,
+        or None if there was no batch.
+    """
+    # One output's loss describes what `predict` returns. Of several, none does.
+    sole = outputs[0] if len(outputs) == 1 else None
+    forwards = {name: Forward(model, predict, sole, keep) for name, model in models.items()}
     progress = keras.utils.Progbar(batches.count, verbose=verbose, unit_name="batch")
-    found: list[dict[str, Any]] = []
+    found: list[list[dict[str, Any]]] = []
     held = 0
     inputs = _ShownInputs(batches)
     for batch in share or batches:
         inputs.add(batch.x)
-        columns = _kept_columns(batch.x, keep)
-        scored = {name: forward(batch) for name, forward in forwards.items()}
-        y_true, _, weights = first = next(iter(scored.values()))
-        _refuse_other_labels(first, scored)
-        y_pred = {name: _kept(own) for name, (_, own, _) in scored.items()}
-        found.append(
-            {
-                "y_true": _kept(y_true),
-                "y_pred": y_pred,
-                "sample_weight": _kept(weights),
-                "x": columns,
-            }
-        )
-        held += _bytes_in(found[-1])
+        columns = {"x": _kept_columns(batch.x, keep)}
+        ran = {name: forward.run(batch) for name, forward in forwards.items()}
+        found.append([_of_one_output(models, ran, output) | columns for output in outputs])
+        held += sum(map(_bytes_in, found[-1]))
         _check_size(held, held * (batches.count or len(found)) / len(found), max_bytes)
         if verbose:
             progress.update(len(found), finalize=False)
     if not found:
-        return None
+        return [None] * len(outputs)
     if verbose:
         progress.target = len(found)
         progress.update(len(found), finalize=True)
-    whole = joined_parts(found)
-    return whole | {"inputs": inputs.all(length_of(whole["y_true"]))}
+    wholes = [joined_parts(list(parts)) for parts in zip(*found, strict=True)]
+    shown = inputs.all(length_of(wholes[0]["y_true"]))
+    return [whole | {"inputs": shown} for whole in wholes]

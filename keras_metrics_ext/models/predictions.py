@@ -1,7 +1,7 @@
 """Labels and predictions that are sure to line up, and all that can be asked of them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 import keras
 import numpy as np
@@ -283,6 +283,18 @@ class Predictions:
         return self._table(values).iloc[rows]
 
 
+def _as_predictions(model: Any, output: str | int | None, found: dict[str, Any]) -> Predictions:
+    models = model if isinstance(model, Mapping) else {"model": model}
+    data = Data(found["y_true"], found["sample_weight"], found["x"] or None)
+    by_name = {
+        name: settled(models[name], output, data, y_pred)
+        for name, y_pred in found["y_pred"].items()
+    }
+    y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
+    return Predictions(data.y_true, y_pred, data.sample_weight, data.x, found["inputs"])
+
+
+@overload
 def predictions(
     model: Any,
     data: Any,
@@ -295,17 +307,50 @@ def predictions(
     max_bytes: int = MAX_BYTES,
     verbose: Literal["auto", 0, 1, 2] = "auto",
     across_processes: bool | None = None,
-) -> Predictions:
+) -> Predictions: ...
+
+
+@overload
+def predictions(
+    model: Any,
+    data: Any,
+    keep: Column | Iterable[Column] = (),
+    predict: Callable[..., Any] | None = None,
+    *,
+    output: list[Any],
+    batch_size: int = 32,
+    steps: int | None = None,
+    max_bytes: int = MAX_BYTES,
+    verbose: Literal["auto", 0, 1, 2] = "auto",
+    across_processes: bool | None = None,
+) -> dict[Any, Predictions]: ...
+
+
+def predictions(
+    model: Any,
+    data: Any,
+    keep: Column | Iterable[Column] = (),
+    predict: Callable[..., Any] | None = None,
+    output: str | int | list[Any] | None = None,
+    *,
+    batch_size: int = 32,
+    steps: int | None = None,
+    max_bytes: int = MAX_BYTES,
+    verbose: Literal["auto", 0, 1, 2] = "auto",
+    across_processes: bool | None = None,
+) -> Predictions | dict[Any, Predictions]:
     """Labels and predictions from one pass over `data`, so they line up even if it shuffles.
 
     Args:
         model: A Keras model, or a dict of them by name. All see each batch.
         data: `(x, y)` or `(x, y, sample_weight)` as arrays, or a `tf.data.Dataset`, a `PyDataset`,
-            a `DataLoader` or a generator of such batches.
+            a `DataLoader` or a generator of such batches. A keras-hub task takes what its own
+            `evaluate` does, such as raw text.
         keep: Side columns to keep, such as ids and groups: keys of a dict `x`, or column numbers.
             They may be strings, and the model need not read them.
         predict: `predict(model, x)` or `predict(x)` decodes or generates a batch's predictions.
-        output: Which of a model's several outputs to keep, by name or place.
+        output: Which of a model's several outputs to keep, by name or place. With a list of them,
+            the result is a dict of `Predictions` by output, from one pass.
         batch_size: For `data` that is arrays.
         steps: How many batches to take; by default all.
         max_bytes: How much may be kept. More is refused as soon as that can be seen.
@@ -327,17 +372,16 @@ def predictions(
     key = meet_the_others(processes, bool(is_asked)) if processes else ""
     share = OwnShare(data, batches) if processes else None
     verbose = 1 if verbose == "auto" else verbose
-    found = gather(models, batches, share, columns, predict, output, most, verbose)
-    if processes and share:
-        found = joined_shares(processes, key, share, found)
-    if found is None:
-        raise ValueError("`data` is empty: it gave no batch.")
-    data = Data(found["y_true"], found["sample_weight"], found["x"] or None)
-    by_name = {
-        name: settled(models[name], output, data, y_pred)
-        for name, y_pred in found["y_pred"].items()
-    }
-    y_pred = by_name if isinstance(model, Mapping) else by_name["model"]
-    made = Predictions(data.y_true, y_pred, data.sample_weight, data.x, found["inputs"])
-    made.index = None if processes or batches.index is None else batches.index[: len(made)]
-    return made
+    outputs = list(output) if isinstance(output, list | tuple) else [output]
+    if not outputs:
+        raise refusal("output", "a name or a place, or a list of them", output)
+    gathered = gather(models, batches, share, columns, predict, outputs, most, verbose)
+    by_output = {}
+    for place, (own, found) in enumerate(zip(outputs, gathered, strict=True)):
+        if processes and share:
+            found = joined_shares(processes, f"{key}/{place}", share, found)
+        if found is None:
+            raise ValueError("`data` is empty: it gave no batch.")
+        made = by_output[own] = _as_predictions(model, own, found)
+        made.index = None if processes or batches.index is None else batches.index[: len(made)]
+    return by_output if isinstance(output, list | tuple) else made

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import keras
+
 from keras_metrics_ext.core.arguments import CALLABLE, Rule, checked, list_of, optional, refusal
 from keras_metrics_ext.core.joining import join, shares_of
 from keras_metrics_ext.core.keys import UNNAMED
@@ -25,6 +27,11 @@ def prefix_of(name: Any) -> str:
     return "" if name is None else f"{name}_"
 
 
+def _is_read_only_once(data: Any) -> bool:
+    # What `flow_from_directory` returns is both an iterator and a `PyDataset`.
+    return isinstance(data, Iterator) and not isinstance(data, keras.utils.PyDataset)
+
+
 class Scorer:
     """It takes `Evaluator`'s arguments."""
 
@@ -40,7 +47,7 @@ class Scorer:
         given = checked("metrics", list_of(Rule("", lambda x: x), "a list of metrics"), metrics)
         # By name, or under None if there is just one.
         self._data = dict(data) if isinstance(data, Mapping) else {None: data}
-        if not self._data or any(isinstance(own, Iterator) for own in self._data.values()):
+        if not self._data or any(map(_is_read_only_once, self._data.values())):
             raise refusal("data", "something that can be read again in each epoch", data)
         self._predict = checked("predict", optional(CALLABLE), predict)
         self._output = output

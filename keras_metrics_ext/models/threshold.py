@@ -1,8 +1,10 @@
 """A layer that turns scores into decisions."""
 
+import dataclasses
 import functools
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 import keras
 import numpy as np
@@ -43,15 +45,32 @@ from keras_metrics_ext.wrappers.collection import Collection
 
 _NOT_MULTICLASS = (
     "A threshold decides one label at a time, and this data is multi-class, where the arg-max "
-    "decides. Pass a two-unit softmax's second column, and give the metric "
+    "decides. Give the metric "
     '`task="multilabel"` for labels that only happen to exclude each other.'
 )
 _OF_AN_OPERATING_POINT = ("recall", "precision", "specificity")
 
 
+# Where the inputs are two units of one softmax: how the score of class 1 follows from them.
+_TWO_UNITS = "two_units"
+
+
+@dataclasses.dataclass
+class _MissingMetric:
+    """Stands for a user's metric whose code has not run here. Only `adapt` needs that code."""
+
+    saved: dict[str, Any]
+    reason: str
+
+    def __call__(self) -> Any:
+        raise ValueError(f"This `Threshold` can decide, but not adapt again. {self.reason}")
+
+
 @saveable
 class Threshold(AdaptedLayer):
     """Outputs 1 where a score is above its label's threshold, 0 elsewhere, and NaN for NaN.
+
+    After two softmax units or their logits, it outputs one column, which is 1 for class 1.
 
     It compares in float32 under mixed precision too. It is saved in `.keras`, and exported as
     plain operations, so a server needs nothing of ours.
@@ -69,6 +88,10 @@ class Threshold(AdaptedLayer):
 
     def __init__(self, metric: MetricLike, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        if isinstance(metric, _MissingMetric):
+            self._given: Callable[[], Any] = metric
+            self._task, self._axis = (metric.saved["config"].get(key) for key in ("task", "axis"))
+            return
         own = checked("metric", MEMBER, metric)
         is_count = isinstance(own, CountMetric | Accuracy) and own.direction
         if not (is_count or isinstance(own, OperatingPoint)):
@@ -78,16 +101,17 @@ class Threshold(AdaptedLayer):
             raise ValueError(_NOT_MULTICLASS)
         # Not as an attribute, or Keras would log it with the model's metrics.
         self._given = functools.partial(copy_of, own)
+        self._task, self._axis = own.task, own.axis
 
     def _metric(self, **changes: Any) -> Any:
         return copy_of(with_defaults(self._given(), self._read), **changes)
 
     def _label_axis(self, shape: Shape) -> int | None:
         """None if all entries are of one label."""
-        metric = self._metric()
-        if len(shape) < 2 or metric.task == "binary":
+        is_binary = (self._task or self._read.get("task")) == "binary"
+        if len(shape) < 2 or (is_binary and _TWO_UNITS not in self._read):
             return None
-        return channel_axis(metric.axis, tuple(shape))
+        return channel_axis(self._read.get("axis") if self._axis is None else self._axis, shape)
 
     def build(self, input_shape: Any) -> None:
         axis = self._label_axis(input_shape)
@@ -96,17 +120,29 @@ class Threshold(AdaptedLayer):
     @property
     def thresholds(self) -> np.ndarray:
         """One for each label, on the scale of the inputs: logits, if they are."""
-        return self._numbers()
+        return self._numbers()[: 1 if _TWO_UNITS in self._read else None]
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        axis = self._label_axis(input_shape) if _TWO_UNITS in self._read else None
+        return tuple(1 if place == axis else size for place, size in enumerate(input_shape))
+
+    def _of_class_1(self, scores: Tensor, axis: int) -> Tensor:
+        """Reduce two units to the one score that a metric compares with its threshold."""
+        first, second = keras.ops.split(scores, 2, axis=axis)
+        return second - first if self._read[_TWO_UNITS] == "difference" else second
 
     def call(self, inputs: Tensor) -> Tensor:
         self._check_adapted()
         shape = tuple(inputs.shape)
         axis = self._label_axis(shape)
-        if axis is not None and shape[axis] not in (None, self._cuts.shape[0]):
+        width = 2 if _TWO_UNITS in self._read else self._cuts.shape[0]
+        if axis is not None and shape[axis] not in (None, width):
             raise refusal("inputs", f"scores of {self._cuts.shape[0]} label(s)", shape)
         later = 0 if axis is None else len(shape) - 1 - axis
         cuts = keras.ops.reshape(self._cuts, (-1, *[1] * later))
         scores = keras.ops.cast(inputs, "float32")
+        if _TWO_UNITS in self._read and axis is not None:
+            scores, cuts = self._of_class_1(scores, axis), cuts[:1]
         decisions = keras.ops.cast(scores > cuts, "float32")
         return keras.ops.where(keras.ops.isnan(scores) | keras.ops.isnan(cuts), NAN, decisions)
 
@@ -119,15 +155,26 @@ class Threshold(AdaptedLayer):
                 np.allclose(x.sum(axis), 1, atol=0.02) for x in (labels, scores)
             )
             is_exclusive = is_exclusive or notes_of(scores).convention.are_exclusive
-            if is_exclusive and metric.task is None:
+            if is_exclusive and metric.task is None and scores.shape[axis] > 2:
                 raise ValueError(_NOT_MULTICLASS)
-        task = metric.task or ("multilabel" if axis and scores.shape[axis] > 1 else None)
+        has_columns = axis and scores.shape[axis] > 1
+        task = metric.task or (
+            None if not has_columns else "binary" if is_exclusive else "multilabel"
+        )
         kind = AnyScaleReader if isinstance(metric, OperatingPoint) else ScoreReader
         reader = reader_for(metric, kind, task, None, self._given().from_logits)
         batch = checked_batch(reader, data, scores)
-        if batch.y_pred.size != scores.size:
-            raise ValueError(_NOT_MULTICLASS)
+        if batch.y_pred.size != scores.size:  # The reader has made one score of two units.
+            convention = notes_of(scores).convention
+            is_softmax = batch.layout.link and (
+                self._given().from_logits or convention.are_exclusive
+            )
+            self._remember(self._read | {_TWO_UNITS: "difference" if is_softmax else "second"})
         return batch
+
+    @property
+    def _has_several_labels(self) -> bool:
+        return self._cuts.shape[0] > 1 and _TWO_UNITS not in self._read
 
     def _of_plain_rows(self, **changes: Any) -> Any:
         """The metric, for rows that have been read already."""
@@ -139,7 +186,7 @@ class Threshold(AdaptedLayer):
         metric = self._of_plain_rows(task="binary", name="value")
         if isinstance(metric, Averaged):
             unpicked = {"average": "auto", "class_id": None, "labels": None, "class_names": None}
-            metric = copy_of(metric, **unpicked) if self._cuts.shape[0] > 1 else metric
+            metric = copy_of(metric, **unpicked) if self._has_several_labels else metric
         if not isinstance(metric, OperatingPoint):
             best = BestThreshold(metric, name="best")
             cut = evaluate(best, labels, scores, weights)["best/threshold"]
@@ -182,12 +229,13 @@ class Threshold(AdaptedLayer):
         batch = self._batch(data, scores)
         if not self.built:
             self.build((None, *scores.shape[1:]))
-        if self._cuts.shape[0] != batch.layout.width:
+        has_two_units = _TWO_UNITS in self._read
+        if self._cuts.shape[0] != batch.layout.width and not has_two_units:
             raise refusal("y_pred", f"scores of {self._cuts.shape[0]} label(s)", scores.shape)
         with on_host():
             weights = batch.reducer.weighted(np.ones(batch.y_pred.shape), batch.known)
         cuts = self._cuts_for(batch.y_true, batch.y_pred, weights)
-        self._cuts.assign(cuts)
+        self._cuts.assign(np.broadcast_to(cuts, self._cuts.shape))
         self._has_numbers = True
         usual = cut_points(0.5, self._metric().from_logits, "float32")
         before, after = (self._scored(batch, weights, batch.y_pred > x) for x in (usual, cuts))
@@ -204,8 +252,14 @@ class Threshold(AdaptedLayer):
         return evaluate(metric, batch.y_true, decisions, weights[:, 0] if by_row else weights)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"metric": saved_member(self._given())}
+        is_missing = isinstance(self._given, _MissingMetric)
+        saved = cast(Any, self._given).saved if is_missing else saved_member(self._given())
+        return super().get_config() | {"metric": saved}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**migrated(config) | {"metric": loaded_member(config["metric"])})
+        try:
+            metric = loaded_member(config["metric"])
+        except ValueError as error:
+            metric = _MissingMetric(config["metric"], str(error))
+        return cls(**migrated(config) | {"metric": metric})

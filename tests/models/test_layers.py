@@ -65,7 +65,7 @@ def test_it_compares_in_float32_under_mixed_precision():
 
 
 def test_what_cannot_be_adapted_is_loud():
-    for y_true, y_pred in ((CLASSES, ROWS), (np.eye(4)[CLASSES], ROWS), DATA["two_units"]):
+    for y_true, y_pred in ((CLASSES, ROWS), (np.eye(4)[CLASSES], ROWS)):
         with pytest.raises(ValueError, match="multi-class"):
             kme.Threshold("f1").adapt(y_true, y_pred)
     with pytest.raises(ValueError, match="Received: metric='roc_auc'"):

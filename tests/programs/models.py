@@ -8,6 +8,7 @@ import numpy as np
 from keras import layers, ops
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
+from keras_metrics_ext.backend import device
 from tests.programs.choices import BATCH_SIZE, FEATURES, POSITIONS, TASKS
 from tests.support.helpers import BACKEND
 
@@ -286,7 +287,8 @@ class Recorder(keras.metrics.Metric):
 
     def update_state(self, y_true, y_pred, sample_weight=None):
         y_true, y_pred, weights = _as_rows(y_true, y_pred, sample_weight)
-        y_pred = ops.stop_gradient(ops.cast(y_pred, "float32"))
+        # XLA may skip the model's last rounding to half precision, which `predict` does make.
+        y_pred = ops.stop_gradient(device.to_float(y_pred))
         ones = ops.ones_like(y_pred[:, :1])
         y_true = ops.reshape(ops.cast(y_true, "float32"), (ops.shape(ones)[0], -1))
         if weights is not None:
