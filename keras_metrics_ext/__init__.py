@@ -223,7 +223,8 @@ from keras_metrics_ext.regression.variance import (
     pearson,
     r2,
 )
-from keras_metrics_ext.reporting.history import plot_history
+from keras_metrics_ext.reporting.history import history_table
+from keras_metrics_ext.reporting.history_plot import plot_history
 from keras_metrics_ext.reporting.plots import plot_metric
 from keras_metrics_ext.reporting.report import report
 from keras_metrics_ext.reporting.tensorboard_plots import TensorBoardPlots
@@ -511,6 +512,7 @@ __all__ = [
     "pearson",
     "perplexity",
     "pinball_loss",
+    "history_table",
     "plot_history",
     "plot_metric",
     "positive_likelihood_ratio",

@@ -26,14 +26,18 @@ def _numbers(review: Review, model: Scored, label: str) -> dict[str, Any]:
 
 
 def classes_section(review: Review, counted_as: str) -> Iterator[str]:
-    counted = next(review.views(F1Score(average=None)), None)
-    if counted is None:
+    counted = list(review.views(F1Score(average=None)))
+    if not counted:
         return
-    _, metric, (counts,) = counted
+    _, metric, (counts,) = counted[0]
     support = counts.select(None).support
     names = metric.names_of(counts.layout.num_classes)
     ignored = ignored_labels(review.shared.get("ignore_class"))
     names = {i: name for i, name in names.items() if i not in ignored}
+    for model, _, (own,) in counted if (support > 0).sum() > 1 else ():
+        predicted = [name for i, name in names.items() if own.select(None).predicted[i] > 0]
+        if len(predicted) == (0 if own.layout.kind == "multilabel" else 1):
+            review.findings.setdefault("only_class", {})[model] = next(iter(predicted), None)
     members = [cls(average=None) for cls in (F1Score, Precision, Recall)]
     models = review.scored(Collection(members)).models
     warn_of_missing_intervals(models.values(), (f"f1/{name}" for name in names.values()))
@@ -50,7 +54,9 @@ def classes_section(review: Review, counted_as: str) -> Iterator[str]:
     if len(names) > _MOST_IN_THEIR_ORDER:
         last_name, last = list(models.items())[-1]
         order.sort(key=lambda i: (not support[i], last.estimates[f"f1/{names[i]}"].value))
-        yield page.paragraph(f"All {len(names):,}, from the lowest F1 of {last_name} up.")
+        yield page.paragraph(
+            f"All {len(names):,} classes are listed, starting with the lowest F1 of {last_name}."
+        )
     header = [page.Cell(key, name) for name in models for key in ("F1", "precision", "recall")]
     rows = []
     for index in order:

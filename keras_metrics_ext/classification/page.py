@@ -11,9 +11,14 @@ from keras_metrics_ext.classification.areas import ROCAUC
 from keras_metrics_ext.classification.calibration import CalibrationError
 from keras_metrics_ext.classification.class_section import classes_section
 from keras_metrics_ext.classification.counting import DecisionMetric, RateMetric
-from keras_metrics_ext.classification.curve_figures import curve_figure, reliability_figure
+from keras_metrics_ext.classification.curve_figures import (
+    curve_picture,
+    line_of,
+    mean_line,
+    reliability_picture,
+)
 from keras_metrics_ext.classification.curves import scores_in
-from keras_metrics_ext.classification.f_scores import Precision, Recall
+from keras_metrics_ext.classification.f_scores import F1Score, Precision, Recall
 from keras_metrics_ext.classification.pictures import confusion_picture
 from keras_metrics_ext.classification.rates import FalsePositiveRate
 from keras_metrics_ext.classification.statistics.matrix import MAX_CLASSES
@@ -21,12 +26,19 @@ from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.metric import Metric
-from keras_metrics_ext.core.types import Average, MetricLike
+from keras_metrics_ext.core.types import MetricLike
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.figures import short_names
 from keras_metrics_ext.drawing.names import ALIAS_TITLES, TITLES, WRAPPER_TITLES
 from keras_metrics_ext.drawing.review import Review
-from keras_metrics_ext.drawing.tasks import SIDE, PageTask, Sample, are_whole
+from keras_metrics_ext.drawing.tasks import (
+    SIDE,
+    Baseline,
+    PageTask,
+    Sample,
+    are_whole,
+    constant_like,
+)
 from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.annotated import notes_of
 from keras_metrics_ext.inputs.conventions import ignored_labels
@@ -41,6 +53,7 @@ MANY_CLASSES = 100
 
 TITLES.update(
     brier="Brier score",
+    confusion_matrix="Accuracy",
     dice="Dice",
     f1="F1",
     jaccard="Overlap (IoU)",
@@ -48,7 +61,7 @@ TITLES.update(
     top_k_accuracy=lambda metric: f"Top-{metric.k} accuracy",
 )
 ALIAS_TITLES.update(iou="Overlap (IoU)", qwk="Quadratic weighted kappa")
-WRAPPER_TITLES.update(best="{}, at its best threshold")
+WRAPPER_TITLES.update(best="{} at its best threshold")
 
 
 def _sum_to_one(rows: np.ndarray) -> bool:
@@ -111,21 +124,63 @@ def _has_probabilities(review: Review) -> bool:
 
 
 def _curves(review: Review) -> Iterator[Any]:
-    curves = {}
+    """Draw each model's ROC and precision-recall curves, macro-averaged as in the table."""
+    by_model = {}
     for name, metric, views in review.views(ROCAUC()):
         scores = scores_in(*views)
-        curves[name] = scores.select(metric.resolve(scores.layout)[1]).pooled().histogram().curve()
-    if curves and all(curve.tp[-1] and curve.fp[-1] for curve in curves.values()):
-        is_binary = review.shared["task"] == "binary"
-        average: Average = "auto" if is_binary else "micro"
+        picked = metric.resolve(scores.layout)[1] or range(scores.layout.num_classes)
+        curves = (scores.select((i,)).histogram().curve() for i in picked)
+        by_model[name] = [
+            (line_of(curve, False), line_of(curve, True) if curve.fp[-1] else None)
+            for curve in curves
+            if curve.tp[-1]
+        ]
+    if not (by_model and all(any(roc for _, roc in own) for own in by_model.values())):
+        return
+    is_binary = review.shared["task"] == "binary"
+    points = {}
+    if is_binary and has_thresholds(review):
         rates = (Recall, Precision, FalsePositiveRate)
-        at_threshold = Collection([rate(average=average, name=rate.key) for rate in rates])
-        points = review.values(at_threshold) if has_thresholds(review) else {}
-        note = "" if is_binary else ", classes pooled"
-        for is_roc in (True, False):
-            axes = ("fpr", "recall") if is_roc else ("recall", "precision")
-            marks = {name: (own[axes[0]], own[axes[1]]) for name, own in points.items()}
-            yield curve_figure(curves, is_roc, marks, "at its threshold", note)
+        points = review.values(Collection([rate(name=rate.key) for rate in rates]))
+    for is_roc in (True, False):
+        lines = {
+            name: mean_line([line for pair in own if (line := pair[is_roc])], is_roc)
+            for name, own in by_model.items()
+        }
+        axes = ("fpr", "recall") if is_roc else ("recall", "precision")
+        marks = {name: (own[axes[0]], own[axes[1]]) for name, own in points.items()}
+        note = "" if is_binary else ", macro average"
+        yield curve_picture(lines, is_roc, marks, "at its threshold", note).figure()
+
+
+def _base_rates(review: Review) -> Baseline | None:
+    """Predict each class's share of the data, and so always decide for the majority class."""
+    counted = next(review.views(F1Score(average=None)), None)
+    ((model, y_pred),) = review.models.items()
+    if counted is None or counted[2][0].layout.is_folded:
+        return None
+    counts = counted[2][0].select(None)
+    rates = np.asarray(counts.support / counts.total, "float64")
+    if not has_scores(review):
+        majority = np.array([rates.argmax()])
+        return Baseline("the majority class", lambda _: constant_like(y_pred, majority))
+    axis = review.option_for(model, "axis")
+    shape = sample_of(y_pred, model).shape
+    is_multilabel = review.shared["task"] == "multilabel"
+    has_one_unit = review.shared["task"] == "binary" and counts.layout.num_classes == 2
+    has_one_unit = has_one_unit and (len(shape) < 2 or shape[channel_axis(axis, shape)] != 2)
+    rates = rates[1:] if has_one_unit else rates
+    is_softmax = not (has_one_unit or is_multilabel or notes_of(y_pred).convention.fallback_task)
+    inside = np.clip(rates, 1e-12, 1 - 1e-12)
+    logits = np.log(inside if is_softmax else inside / (1 - inside))
+
+    def predictions_for(metric: Metric) -> Any:
+        said = {getattr(leaf, "from_logits", None) for leaf in leaves_of(metric)} - {None}
+        takes_logits = any(said) if said else are_logits(review, model)
+        return constant_like(y_pred, logits if takes_logits else rates, axis)
+
+    words = "each label's base rate" if is_multilabel else "the majority class and the base rate"
+    return Baseline(words, predictions_for)
 
 
 def _class_name(review: Review, index: Any) -> str:
@@ -181,12 +236,16 @@ class ClassesPage(PageTask):
         name = "log_loss" if _has_probabilities(review) else "hamming_loss"
         return [own_copy(name, **review.shared)]
 
-    def remarks(self, review: Review) -> tuple[str, str]:
-        positives = cuts = ""
+    def remarks(self, review: Review) -> Iterator[str]:
         if review.task.name == "binary" and (classes := review.findings.get("classes")):
             name, found = list(classes.items())[-1]
-            weighed = "" if review.sample_weight is None else " by weight"
-            positives = f", with {found['count']:,.0f} positives{weighed} (class {name})"
+            if review.sample_weight is None:
+                yield f"Of these, {found['count']:,.0f} are positive (class {name})."
+            else:
+                yield f"The positive ones (class {name}) have a weight of {found['count']:,.0f}."
+        elif review.task.name in ("multiclass", "multilabel"):
+            kind = "classes" if review.task.name == "multiclass" else "labels"
+            yield f"There are {review.class_count:,} {kind}."
         are_margins = notes_of(review.sample.given_pred).convention.scale == "margins"
         if has_thresholds(review):
             by_model = {
@@ -195,8 +254,10 @@ class ClassesPage(PageTask):
             }
             each = ", ".join(f"{cut} for {name}" for name, cut in by_model.items())
             at = each if len(set(by_model.values())) > 1 else next(iter(by_model.values()))
-            cuts = f" The threshold for a decision is {at}."
-        return positives, cuts
+            yield f"The decision threshold is {at}."
+
+    def baseline(self, review: Review) -> Baseline | None:
+        return _base_rates(review)
 
     def group_counts(self, review: Review, ids: np.ndarray) -> dict[str, list[int]]:
         if review.task.name != "binary":
@@ -221,12 +282,12 @@ class ClassesPage(PageTask):
             quantiles = CalibrationError(num_bins=10, strategy="quantile")
             views = review.views(quantiles) if _has_probabilities(review) else ()
             if curves := {name: metric.bins(rows).curve() for name, metric, (rows,) in views}:
-                drawn.append(reliability_figure(curves, "Calibration, by tenths of the rows"))
+                drawn.append(reliability_picture(curves, "Calibration, in ten equal bins").figure())
             yield from page.figures_section("Curves and calibration", drawn)
         if review.shared["task"] != "multilabel" and review.class_count <= MAX_CLASSES:
             names = dict(zip(review.models, short_names(review.models), strict=True))
             matrices = (
-                confusion_picture(metric, matrix, False, names[name])
+                confusion_picture(metric, matrix, names[name]).figure()
                 for name, metric, (matrix,) in review.views(ConfusionMatrix())
             )
             yield from page.figures_section("Confusion matrices", matrices)
@@ -266,7 +327,7 @@ class _ByClassTask(ClassesPage):
 
 class _Binary(_ByClassTask):
     name = "binary"
-    words = "two classes"
+    words = "binary classification"
     usual_metrics = (
         *("roc_auc", "average_precision", "f1", "precision", "recall", "mcc"),
         *("brier", "log_loss"),
@@ -275,13 +336,13 @@ class _Binary(_ByClassTask):
 
 class _Multiclass(_ByClassTask):
     name = "multiclass"
-    words = "one of several classes"
+    words = "multi-class classification"
     usual_metrics = ("accuracy", "macro_f1", "mcc", "macro_roc_auc", "log_loss")
 
 
 class _Multilabel(_ByClassTask):
     name = "multilabel"
-    words = "several labels each"
+    words = "multi-label classification"
     usual_metrics = (
         *("macro_average_precision", "macro_roc_auc", "micro_f1", "macro_f1"),
         "hamming_loss",

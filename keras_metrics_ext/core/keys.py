@@ -109,6 +109,11 @@ def with_free_keys(result: Result, taken: Container[str]) -> Result:
     return result._replace(parts=[part + suffix if key in taken else part for part, key in pairs])
 
 
+def label_of(key: str) -> str:
+    """Return a key as a plot or a table shows it. A `ConfusionMatrix` logs the accuracy."""
+    return f"accuracy ({key})" if re.match("([^/]*_)?confusion_matrix(/|$)", key) else key
+
+
 def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:
     """What `name`, with or without `val_`, is among a metric's `keys`."""
     for candidate in (name, name.removeprefix("val_")):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from keras_metrics_ext.detection.run_lengths import are_run_lengths, decoded
 from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.examples import SURE, draw_ids
 from keras_metrics_ext.drawing.names import PART_TITLES, TITLES
-from keras_metrics_ext.drawing.overlays import UNIT_SQUARE, overlay
+from keras_metrics_ext.drawing.overlays import UNIT_SQUARE, overlay_picture
+from keras_metrics_ext.drawing.pictures import Picture
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import PageTask, Sample, are_whole, pictures_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SIZES = ("small", "medium", "large")
 _COCO_PARTS = {
@@ -38,9 +36,9 @@ TITLES.update(
 PART_TITLES.update(box_map=_COCO_PARTS, mask_map=_COCO_PARTS)
 
 
-def detection_overlay(curves: Mapping[str, Any], title: str, showable: bool = False) -> "Figure":
+def detection_overlay(curves: Mapping[str, Any], title: str) -> Picture:
     labels: Any = {"title": title, "xlabel": "recall", "ylabel": "precision", **UNIT_SQUARE}
-    return overlay(curves, {"drawstyle": "steps-pre"}, None, "best", showable=showable, **labels)
+    return overlay_picture(curves, {"drawstyle": "steps-pre"}, None, "best", **labels)
 
 
 def _detections(review: Review, metrics: list[Metric]) -> Iterator[str]:
@@ -51,7 +49,7 @@ def _detections(review: Review, metrics: list[Metric]) -> Iterator[str]:
             detection_overlay(
                 {name: metric.curve_of(rows, None, iou) for name, metric, (rows,) in views},
                 f"At an overlap of {iou}, mean over classes",
-            )
+            ).figure()
             for iou in (0.5, 0.75)
         )
         yield from page.figures_section("Precision and recall", figures)
@@ -90,7 +88,7 @@ def _instance_map(objects: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 @pictures_of.register(DetectionMetric)
-def _pictures(metric: DetectionMetric) -> dict[str, Callable[[bool], "Figure"]]:
+def _pictures(metric: DetectionMetric) -> dict[str, Callable[[], Picture]]:
     if not metric.has_true_objects():
         return {}
     curves = {f"IoU {iou}": metric.curve(iou=iou) for iou in (0.5, 0.75, 0.9)}
@@ -100,7 +98,7 @@ def _pictures(metric: DetectionMetric) -> dict[str, Callable[[bool], "Figure"]]:
 
 class _Boxes(PageTask):
     name = "boxes"
-    words = "detected boxes"
+    words = "object detection"
     turn = 20
     usual_metrics = ("box_map",)
     caption = "Each class has a colour. The surest detections lie over the true boxes, in grey."
@@ -125,7 +123,7 @@ class _ObjectMasks(PageTask):
     """Users name it as they do maps of instances."""
 
     name = "object masks"
-    words = "instance masks"
+    words = "instance segmentation"
     shown_as = "instances"
     usual_metrics = ("mask_map",)
     caption = "Colours only tell objects apart. Masks that score under 0.5 are not drawn."

@@ -24,10 +24,14 @@ def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"
     make = extra("matplotlib.pyplot").figure if showable else extra("matplotlib.figure").Figure
     figure = make(figsize=(width, height), layout="constrained")
     yield figure
-    # Class names are text, whatever dollar signs they hold.
-    for text in text_artists(figure):
+    keep_text_literal(figure)
+
+
+def keep_text_literal(artist: Any) -> None:
+    """Show the texts in a figure or an artist as they are, with dollar signs and in any script."""
+    for text in text_artists(artist):
         text.set_parse_math(False)
-    find_fonts(figure)
+    find_fonts(artist)
 
 
 def shortened(name: str, most: int = 32) -> str:

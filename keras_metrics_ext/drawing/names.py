@@ -7,6 +7,7 @@ from typing import Any
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.composite import Composite
 from keras_metrics_ext.core.copies import copy_of
+from keras_metrics_ext.core.keys import label_of
 from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.wrappers.collection import Collection
 
@@ -17,7 +18,8 @@ ALIAS_TITLES: dict[str, str] = {}
 # by key and part:
 PART_TITLES: dict[str, dict[str, str]] = {}
 # and by a wrapper's key, around its member's title.
-WRAPPER_TITLES = {"per_example": "{}, mean over examples"}
+WRAPPER_TITLES = {"per_example": "{} per example"}
+_AVERAGES = {"macro": "Macro-averaged", "micro": "Micro-averaged", "weighted": "Support-weighted"}
 
 
 def title_of_class(metric: Metric) -> str:
@@ -42,11 +44,14 @@ def plain_name(metric: Metric) -> str:
     if metric.name in ALIAS_TITLES:
         return ALIAS_TITLES[metric.name]
     if metric.name != metric.default_name() or metric.key not in registry.classes:
-        return metric.name
+        return label_of(metric.name)
     title = TITLES.get(metric.key) or title_of_class(metric)
     name = title if isinstance(title, str) else title(metric)
     average = getattr(metric, "average", None)
-    return f"{name}, {average} average" if average in ("macro", "micro", "weighted") else name
+    if average in _AVERAGES:
+        name = f"{_AVERAGES[average]} {in_a_sentence(name)}"
+    threshold = getattr(metric, "threshold", None)
+    return f"{name} at a threshold of {threshold:g}" if isinstance(threshold, float) else name
 
 
 def plain_names(metrics: Iterable[Metric], keys: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_metrics_ext.backend.types import INF
-from keras_metrics_ext.drawing.figures import add_legend, drawing, short_names
+from keras_metrics_ext.drawing.figures import add_legend, short_names
+from keras_metrics_ext.drawing.pictures import Picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,20 +23,25 @@ def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return x[kept], y[kept]
 
 
-def overlay(
+def plain_frame(figure: "Figure", *settings: tuple[str, Any]) -> None:
+    """Add one set of axes with a grid, and with settings such as `("title", "ROC curve")`."""
+    axes = figure.subplots()
+    axes.set(**dict(settings))
+    axes.grid(alpha=0.3)
+
+
+def overlay_picture(
     lines: Mapping[str, tuple[Any, Any]],
     style: dict[str, Any],
     guide: Any,
     corner: str,
     *,
-    marks: Sequence[tuple[float, float]] = (),
     bands: Sequence[tuple[Any, Any]] = (),
-    showable: bool = False,
-    **labels: Any,
-) -> "Figure":
-    """Each line in a colour of its own, with a mark or a band if those are given for each."""
-    with drawing(4.4, 4, showable=showable) as figure:
-        axes = figure.subplots()
+    **settings: Any,
+) -> Picture:
+    """Plot each line in a colour of its own, with a shaded band if `bands` has one for each."""
+
+    def fill(axes: Any) -> None:
         if guide is not None:
             axes.plot(*guide, ":", color="0.5")
         entries = []
@@ -43,14 +49,14 @@ def overlay(
             entries.append((axes.plot(*points, color=f"C{i}", **style)[0], name))
             if bands:
                 axes.fill_between(points[0], *bands[i], color=f"C{i}", alpha=0.18, lw=0)
-        for i, point in enumerate(marks):
-            axes.plot(*point, "o", color=f"C{i}", mec="k")
-        if marks:
-            entries.append((axes.plot([], [], "o", color="w", mec="k")[0], "at its threshold"))
-        axes.set(**labels)
-        axes.grid(alpha=0.3)
         add_legend(axes, entries, loc=corner)
-    return figure
+
+    return Picture((4.4, 4), plain_frame, tuple(settings.items()), fill)
+
+
+def overlay(*args: Any, **kwargs: Any) -> "Figure":
+    """Draw an `overlay_picture`."""
+    return overlay_picture(*args, **kwargs).figure()
 
 
 UNIT_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}

@@ -36,7 +36,9 @@ thead th { position: sticky; top: 0; background: #f2f4f7 }
 tbody th { font-weight: 500; min-width: 5.5em }
 td.words { white-space: normal; min-width: 5.5em }
 small { color: #667080; font-weight: 400 }
-.methods { font-size: .85em }
+details { font-size: .88em; margin-bottom: .7em }
+summary { cursor: pointer; color: #3572b0 }
+td small { margin-left: .3em }
 .strong { font-weight: 700 }
 .figures { display: flex; flex-wrap: wrap; gap: 12px; align-items: flex-start }
 img { max-width: 100%; height: auto }
@@ -48,6 +50,7 @@ td.text { white-space: normal; text-align: left; min-width: 14em; overflow-wrap:
   .scroll { overflow: visible; max-height: none } thead th { position: static }
   th, td { padding: .25em .45em } td.text { min-width: 0 }
   small { display: block } img { zoom: .62 } tr, img { break-inside: avoid }
+  details::details-content { content-visibility: visible }
   h2, h3, h2 + p { break-after: avoid } }
 @media screen and (max-width: 900px) { small { display: block } }
 @media screen and (max-width: 640px) { th, td { padding: .3em .4em }
@@ -74,6 +77,16 @@ def heading(text: str, level: int = 2) -> str:
 
 def paragraph(text: str, style: str = "") -> str:
     return _cell("p", Cell(text, style=style))
+
+
+def folded(title: str, *texts: str) -> str:
+    """Make paragraphs that the reader opens with a click on their title."""
+    paragraphs = "".join(map(paragraph, filter(None, texts)))
+    return f"<details>{_cell('summary', title)}{paragraphs}</details>"
+
+
+def interval_cell(value: str, span: str) -> Cell:
+    return Cell(value, f"({span})" if span else "")
 
 
 def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Any]]) -> str:

@@ -72,7 +72,8 @@ class Review:
         return {"value": float(estimate.value), "low": float(low), "high": float(high)}
 
     def with_interval(self, estimate: Estimate) -> page.Cell:
-        return page.Cell(number_text(estimate.value), span_text(*estimate.ends(self.design.tail)))
+        span = span_text(*estimate.ends(self.design.tail))
+        return page.interval_cell(number_text(estimate.value), span)
 
     def values(self, metric: Any) -> dict[str, dict[str, float]]:
         """By model and key, with no intervals."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from keras_metrics_ext.backend.types import Shape
 from keras_metrics_ext.core.composite import own_copy
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.types import MetricLike
-from keras_metrics_ext.inputs.annotated import Uneven
+from keras_metrics_ext.drawing.pictures import Picture
+from keras_metrics_ext.inputs.annotated import Uneven, annotated, notes_of
 from keras_metrics_ext.inputs.conventions import ignored_labels
+from keras_metrics_ext.inputs.inputs import channel_axis
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.inputs.shapes import without_unit_axis
 from keras_metrics_ext.wrappers.collection import Collection
@@ -77,11 +79,29 @@ class Sample:
         return true == pred and len(pred) > 1 and not self.are_flags
 
 
+class Baseline(NamedTuple):
+    """A constant prediction, which a model should beat."""
+
+    # What it always predicts, such as "the mean".
+    words: str
+    # Gives the predictions for a metric, which may take logits where another takes probabilities.
+    predictions_for: Callable[[Metric], Any]
+
+
+def constant_like(y_pred: Any, row: np.ndarray, axis: int | None = None) -> Any:
+    """Repeat one row of predictions in the shape of `y_pred`, with its mask and its notes."""
+    if isinstance(y_pred, Uneven):
+        return Uneven([constant_like(batch, row, axis) for batch in y_pred.batches])
+    after = y_pred.ndim - 1 - channel_axis(axis, y_pred.shape) % y_pred.ndim if row.size > 1 else 0
+    values = np.broadcast_to(row.reshape(-1, *[1] * after), y_pred.shape)
+    return annotated(values, **notes_of(y_pred)._asdict())
+
+
 class PageTask:
     """What the page shows of one task. A subclass gives the parts that it has."""
 
     name: ClassVar[str]
-    # How the page's summary calls it.
+    # It completes the summary's sentence "The task is ...".
     words: ClassVar[str] = ""
     # The public task that it is a form of, if any.
     shown_as: ClassVar[str | None] = None
@@ -127,9 +147,13 @@ class PageTask:
         own = [m for m in chosen if m.direction and not isinstance(m, Collection)]
         return [*own, *(own_copy(name, **review.shared) for name in self.metrics_of_one)]
 
-    def remarks(self, review: Any) -> tuple[str, str]:
-        """More for the summary: to end its first sentence, and to follow its last."""
-        return "", ""
+    def remarks(self, review: Any) -> Iterator[str]:
+        """Yield further sentences for the page's summary."""
+        return iter(())
+
+    def baseline(self, review: Any) -> Baseline | None:
+        """Return the best constant prediction, if the task has one."""
+        return None
 
     def group_counts(self, review: Any, ids: np.ndarray) -> dict[str, list[int]]:
         """What to count in each group, beside its examples."""
@@ -178,6 +202,6 @@ def first_leaf_of(metrics: Iterable[Metric], field: str) -> Any:
 
 
 @functools.singledispatch
-def pictures_of(metric: Metric) -> dict[str, Callable[[bool], "Figure"]]:
-    """How to draw each picture of a metric's state, its most telling one first."""
+def pictures_of(metric: Metric) -> dict[str, Callable[[], Picture]]:
+    """Return a function for each kind of picture of a metric's state, the default one first."""
     return {}

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from keras_metrics_ext.backend.types import Direction
+from keras_metrics_ext.core.keys import label_of
 
 Outcome: TypeAlias = Literal["better", "no_worse", "worse", "higher", "lower", "unclear"]
 
@@ -123,8 +124,8 @@ class Comparison:
     def __repr__(self) -> str:
         a, b = self.models
         sentence = (
-            f"{self.name} is {self.a:.4g} for {a} and {self.b:.4g} for {b}, a difference of "
-            f"{self.difference:+.3g}"
+            f"{label_of(self.name)} is {self.a:.4g} for {a} and {self.b:.4g} for {b}, "
+            f"a difference of {self.difference:+.3g}"
         )
         if not math.isnan(self.low):
             sentence += (

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from keras_metrics_ext.backend.types import NAN
-from keras_metrics_ext.core.keys import Key, Role
+from keras_metrics_ext.core.keys import Key, Role, label_of
 from keras_metrics_ext.evaluation.comparison import Comparison, p_value_text
 from keras_metrics_ext.evaluation.number_text import number_text, span_text
 from keras_metrics_ext.evaluation.scoring import Scores, warn_of_missing_intervals
@@ -24,7 +24,7 @@ def named_methods(methods: Mapping[str, str]) -> str:
     """Each method with the keys that it serves."""
     keys: dict[str, list[str]] = {}
     for key, method in methods.items():
-        keys.setdefault(method, []).append(key)
+        keys.setdefault(method, []).append(label_of(key))
     return "; ".join(f"{method} for {', '.join(own)}" for method, own in keys.items())
 
 
@@ -63,7 +63,7 @@ def table_of_values(scores: Scores, groups: Sequence[str] = ()) -> Table:
     shown = [key for keys in by_metric.values() for key in keys.values()]
     warn_of_missing_intervals(scores.models.values(), shown)
     records = []
-    lines = [list(map(Entry, [*["group"] * bool(groups), "model", *by_metric]))]
+    lines = [list(map(Entry, [*["group"] * bool(groups), "model", *map(label_of, by_metric)]))]
     for group in (ALL_ROWS, *groups):
         for name, model in scores.models.items():
             lines.append([*[Entry(group)] * bool(groups), Entry(str(name))])
@@ -112,7 +112,8 @@ def table_of_pairs(pairs: Sequence[Comparison]) -> Table:
     first = pairs[0]
     method = " or ".join(dict.fromkeys(pair.method for pair in pairs))
     caption = (
-        f"Differences in {first.name}, b minus a: {method}. The p-values have Holm's adjustment, "
-        f"and each {100 * first.confidence:g}% interval is widened to the level of its pair's test."
+        f"Differences in {label_of(first.name)}, b minus a: {method}. The p-values have Holm's "
+        f"adjustment, and each {100 * first.confidence:g}% interval is widened to the level of its "
+        "pair's test."
     )
     return Table(records, lines, caption, {first.name: method})

@@ -24,9 +24,10 @@ def _draw_images(panels: Sequence[Any], review: Review, images: list[np.ndarray]
 
 
 class _Images(PageTask):
-    name = words = "images"
+    name = "images"
+    words = "image restoration"
     turn = 55
-    caption = "Of a volume, the worst slice."
+    caption = "A volume shows its worst slice."
 
     def recognizes(self, sample: Sample) -> bool:
         is_image = sample.is_map and sample.y_pred.ndim > 3
@@ -42,4 +43,4 @@ class _Images(PageTask):
 
 class _Generated(PageTask):
     name = "generated"
-    words = "generated examples"
+    words = "generation"

@@ -41,6 +41,9 @@ class JoinsTensorBoard(keras.callbacks.Callback):
 
     boards: Sequence[Any] = ()
 
+    def finish(self) -> None:
+        """Write what is pending. `fit` calls this also if it raises, and skips `on_train_end`."""
+
     def writer_beside(self, log_dir: str, split: str) -> Any:
         """TensorFlow's or tensorboardX's writer for this folder; None if there is none."""
         for board in self.boards:

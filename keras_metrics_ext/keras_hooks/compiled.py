@@ -79,8 +79,13 @@ def is_ours(given: Any) -> bool:
     )
 
 
+def lists_given_to(container: Any) -> list[Any]:
+    """Return `metrics` and `weighted_metrics` as `compile` got them."""
+    return [container._user_metrics, container._user_weighted_metrics]
+
+
 def given_to(container: Any) -> list[Any]:
-    return keras.tree.flatten([container._user_metrics, container._user_weighted_metrics])
+    return keras.tree.flatten(lists_given_to(container))
 
 
 def objects_in(model: Any) -> list[Metric]:

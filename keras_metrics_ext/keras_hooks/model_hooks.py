@@ -17,10 +17,16 @@ from keras_metrics_ext.keras_hooks.adapter import (
     known_adapter,
     running_model,
 )
-from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
+from keras_metrics_ext.keras_hooks.callback_list import AddsLogs, JoinsTensorBoard
 from keras_metrics_ext.keras_hooks.epoch_data import EpochData
 
-_FIT = "x y batch_size epochs verbose callbacks validation_split validation_data"
+_FIT = (
+    "x y batch_size epochs verbose callbacks validation_split validation_data shuffle class_weight "
+    "sample_weight initial_epoch steps_per_epoch validation_steps validation_batch_size "
+    "validation_freq"
+)
+# The attribute under which a History is told which of its epochs had validation.
+VALIDATION_FREQ = "_validation_freq"
 _ON_BATCH = {
     True: "x y sample_weight class_weight return_dict",
     False: "x y sample_weight return_dict",
@@ -39,11 +45,25 @@ def _running(model: Any) -> Iterator[None]:
 def _fit(fit: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
     given = patching.named_arguments(_FIT, args, kwargs)
     adapter = attached_adapter(model)
-    if any(isinstance(each, AddsLogs) for each in keras.tree.flatten(given.get("callbacks"))):
+    listed = given.get("callbacks")
+    callbacks = keras.tree.flatten(
+        getattr(listed, "callbacks", listed)
+    )  # It may be a CallbackList.
+    if any(isinstance(each, AddsLogs) for each in callbacks):
         adapter = adapter_of(model)
     has_validation = bool(given.get("validation_split")) or given.get("validation_data") is not None
-    with _running(model), adapter.fitting(has_validation) if adapter else contextlib.nullcontext():
-        return fit(model, *args, **kwargs)
+    fitting = adapter.fitting(has_validation) if adapter else contextlib.nullcontext()
+    earlier = getattr(model, "history", None)
+    try:
+        with _running(model), fitting:
+            return fit(model, *args, **kwargs)
+    finally:
+        history = getattr(model, "history", None)
+        if history is not earlier and isinstance(history, keras.callbacks.History):
+            setattr(history, VALIDATION_FREQ, given.get("validation_freq", 1))
+        for callback in callbacks:
+            if isinstance(callback, JoinsTensorBoard):
+                callback.finish()
 
 
 def _evaluate(evaluate: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:

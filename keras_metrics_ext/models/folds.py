@@ -67,6 +67,7 @@ class Folds(Predictions):
         super().__init__(y_true, y_pred if is_named else y_pred["model"], weights, x, inputs)
         if all(part.index is not None for part in parts):
             self.index = parts[0].index.append([part.index for part in parts[1:]])
+        self._compiled = parts[0]._compiled
         bounds = np.cumsum([0, *map(len, parts)]).tolist()
         rows = tuple(itertools.starmap(slice, itertools.pairwise(bounds)))
         self._folds = Folding(rows, 1 / (len(parts) // repeats - 1))

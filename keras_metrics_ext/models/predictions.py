@@ -43,11 +43,12 @@ from keras_metrics_ext.inputs.side_columns import side_columns
 from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.keras_hooks.data_sets import sharding_sampler
 from keras_metrics_ext.models.batches import Batches
+from keras_metrics_ext.models.compiled_metrics import CompiledMetrics, compiled_metrics
 from keras_metrics_ext.models.forward import settled
 from keras_metrics_ext.models.gathering import gather
 from keras_metrics_ext.models.joining import joined_shares, meet_the_others
 from keras_metrics_ext.models.shares import OwnShare
-from keras_metrics_ext.reporting.report import FOLDS, INDEX, report
+from keras_metrics_ext.reporting.report import COMPILED, FOLDS, INDEX, report
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
 if TYPE_CHECKING:
@@ -87,6 +88,8 @@ class Predictions:
     """
 
     _folds: Folding | None = None
+    # By model, if `predictions` ran it.
+    _compiled: Mapping[str, CompiledMetrics] = {}
 
     def __init__(
         self, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None, inputs: Any = None
@@ -226,13 +229,22 @@ class Predictions:
     ) -> Page:
         """Make the page of `kme.report`, which takes the same options, such as `by=` or `task=`.
 
+        Without `metrics`, the page starts with our metrics that the first model was compiled with,
+        and uses their class names.
+
         The page shows no input and no side column unless you ask. `inputs=True` shows the texts,
         images or series that `predictions` kept, and `columns=` names the kept columns to show.
         """
         if options.get("inputs") is True:
             options["inputs"] = self.inputs
-        given: Any = {"sample_weight": self.sample_weight, "x": self.x} | options
-        hidden: Any = {FOLDS: self._folds, INDEX: self.index}
+        first = self._compiled.get(next(iter(self._models)), CompiledMetrics())
+        said = dict(first.options) if metrics is None else {}
+        flags = {name: own.options.get("from_logits") for name, own in self._compiled.items()}
+        said["from_logits"] = {
+            str(m): flag for m, flag in flags.items() if flag is not None
+        } or None
+        given: Any = {"sample_weight": self.sample_weight, "x": self.x} | said | options
+        hidden: Any = {FOLDS: self._folds, INDEX: self.index, COMPILED: first.metrics}
         return report(self.y_true, self._models, metrics, **given, **hidden)
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -383,5 +395,7 @@ def predictions(
         if found is None:
             raise ValueError("`data` is empty: it gave no batch.")
         made = by_output[own] = _as_predictions(model, own, found)
+        if predict is None:  # Otherwise the compiled metrics are for other predictions than these.
+            made._compiled = {name: compiled_metrics(each, own) for name, each in models.items()}
         made.index = None if processes or batches.index is None else batches.index[: len(made)]
     return by_output if isinstance(output, list | tuple) else made

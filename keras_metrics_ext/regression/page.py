@@ -11,7 +11,8 @@ from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.names import TITLES
 from keras_metrics_ext.drawing.overlays import overlay
 from keras_metrics_ext.drawing.review import Review
-from keras_metrics_ext.drawing.tasks import PageTask, Sample, first_leaf_of
+from keras_metrics_ext.drawing.tasks import Baseline, PageTask, Sample, constant_like, first_leaf_of
+from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.evaluation.number_text import number_text
 from keras_metrics_ext.inputs.pieces import sample_of
 from keras_metrics_ext.regression.errors import MeanAbsoluteError
@@ -65,8 +66,9 @@ def horizon_overlay(errors: Mapping[str, Sequence[Mapping[str, float]]]) -> "Fig
         name: (np.arange(len(own)) + 1, [x["value"] for x in own]) for name, own in errors.items()
     }
     bands = [([x["low"] for x in own], [x["high"] for x in own]) for own in errors.values()]
-    labels: Any = {"title": "Mean absolute error", "xlabel": "steps ahead", "ylim": (0, None)}
+    labels: Any = {"title": "Mean absolute error", "xlabel": "steps ahead"}
     figure = overlay(lines, {"marker": "."}, None, "best", bands=bands, **labels)
+    figure.axes[0].set_ylim(bottom=0)
     figure.axes[0].locator_params(axis="x", integer=True)
     return figure
 
@@ -134,6 +136,18 @@ def _quantiles(review: Review, metrics: list[Metric]) -> Iterator[str]:
         )
 
 
+def _mean_baseline(review: Review) -> Baseline | None:
+    """Predict each output's weighted mean, which is minus the bias of predicting zero."""
+    (y_pred,) = review.models.values()
+    axis = review.option_for(next(iter(review.models)), "axis")
+    bias = own_copy("bias", **review.shared | {"multioutput": "raw_values"})
+    found = evaluate(bias, review.y_true, constant_like(y_pred, np.zeros(1)), review.sample_weight)
+    means = -np.array(list(found.values()))
+    if not np.isfinite(means).all():
+        return None
+    return Baseline("the mean", lambda _: constant_like(y_pred, means, axis))
+
+
 class _Numbers(PageTask):
     def describe(self, review: Review, example: Any, model: str | None) -> str | None:
         if example.size > _MOST_DESCRIBED:
@@ -159,10 +173,13 @@ class _Regression(_Numbers):
     def sections(self, review: Review, metrics: list[Metric]) -> Iterator[str]:
         return _residuals(review, metrics)
 
+    def baseline(self, review: Review) -> Baseline | None:
+        return _mean_baseline(review)
+
 
 class _Forecast(PageTask):
     name = "forecast"
-    words = "forecasts"
+    words = "forecasting"
     refines = "regression"
     turn = 60
     usual_metrics = ("mae", "rmse", "bias")
@@ -176,6 +193,9 @@ class _Forecast(PageTask):
 
     def sections(self, review: Review, metrics: list[Metric]) -> Iterator[str]:
         return _horizons(review, metrics)
+
+    def baseline(self, review: Review) -> Baseline | None:
+        return _mean_baseline(review)
 
     def picture(self, review: Review, label: str, given: Any, sides: list[Any]) -> "Figure":
         names = ["truth", *(f"{name} " for name in review.models)]
@@ -195,7 +215,8 @@ class _Forecast(PageTask):
 
 
 class _Quantiles(_Numbers):
-    name = words = "quantiles"
+    name = "quantiles"
+    words = "quantile regression"
     usual_metrics = ("crps",)
 
     def sections(self, review: Review, metrics: list[Metric]) -> Iterator[str]:

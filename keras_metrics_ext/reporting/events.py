@@ -1,19 +1,27 @@
 """Images, tables and PR curves as TensorBoard events."""
 
-import io
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from keras_metrics_ext.classification.statistics.histogram import Curve
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 # TensorBoard's PR Curves tab takes thresholds that are evenly spaced from 0 to 1.
 _PR_THRESHOLDS = 501
+
+
+def pr_curve_rows(curve: Curve) -> np.ndarray:
+    """Sample a curve as TensorBoard's PR Curves tab takes it."""
+    # For each threshold, take the last point whose scores all reach it.
+    points = np.searchsorted(-curve.thresholds, -np.linspace(0, 1, _PR_THRESHOLDS), "right") - 1
+    if curve.thresholds[0] > 1 or curve.thresholds[-1] < 0:
+        # The tab knows no other scale, so its slider then goes by the share predicted negative.
+        called = curve.tp + curve.fp
+        points = np.searchsorted(called / called[-1], np.linspace(1, 0, _PR_THRESHOLDS))
+    rows = (curve.tp, curve.fp, curve.tn, curve.fn, curve.precision, curve.recall)
+    return np.stack([row[points] for row in rows]).astype("float32")
 
 
 class _Joined:
@@ -68,26 +76,14 @@ class EventFile:
         )
         self._writer.add_event(event)
 
-    def add_figure(self, step: int, tag: str, figure: "Figure") -> None:
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=100)
-        size = [b"%d" % (inches * 100) for inches in figure.get_size_inches()]
-        self._add(step, tag, "images", np.array([*size, png.getvalue()], object))
+    def add_image(self, step: int, tag: str, width: int, height: int, png: bytes) -> None:
+        self._add(step, tag, "images", np.array([b"%d" % width, b"%d" % height, png], object))
 
     def add_markdown(self, step: int, tag: str, markdown: str) -> None:
         self._add(step, tag, "text", np.array(markdown.encode(), object))
 
-    def add_pr_curve(self, step: int, tag: str, curve: Curve) -> None:
-        # For each threshold, the last point whose scores all reach it.
-        points = np.searchsorted(-curve.thresholds, -np.linspace(0, 1, _PR_THRESHOLDS), "right") - 1
-        if curve.thresholds[0] > 1 or curve.thresholds[-1] < 0:
-            # The tab knows no other scale, so its slider then goes by the share called negative.
-            called = curve.tp + curve.fp
-            points = np.searchsorted(called / called[-1], np.linspace(1, 0, _PR_THRESHOLDS))
-        rows = np.stack([curve.tp, curve.fp, curve.tn, curve.fn, curve.precision, curve.recall])
-        self._add(
-            step, tag, "pr_curves", rows[:, points].astype("float32"), num_thresholds=_PR_THRESHOLDS
-        )
+    def add_pr_curve(self, step: int, tag: str, rows: np.ndarray) -> None:
+        self._add(step, tag, "pr_curves", rows, num_thresholds=_PR_THRESHOLDS)
 
     def flush(self) -> None:
         self._writer.flush()

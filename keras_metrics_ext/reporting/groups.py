@@ -7,10 +7,11 @@ import numpy as np
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.family import root_of
 from keras_metrics_ext.core.functions import final_views
-from keras_metrics_ext.core.keys import Key, Role, keyed
+from keras_metrics_ext.core.keys import Key, Role, keyed, label_of
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import read_state
-from keras_metrics_ext.drawing.figures import drawing, short_names
+from keras_metrics_ext.drawing.figures import short_names
+from keras_metrics_ext.drawing.pictures import Picture
 from keras_metrics_ext.wrappers.by_group import ByGroup
 
 if TYPE_CHECKING:
@@ -50,43 +51,44 @@ def _key_of(logs: dict[str, float], name: str, group: str, groups: list[str]) ->
     return f"{name}/{group}_group" if is_respelled else f"{name}/{group}"
 
 
-def draw_groups(metric: Any, showable: bool) -> "Figure":
+def _frame(figure: "Figure", *panels: tuple[str, tuple[str, ...]]) -> None:
+    every = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, labels) in zip(every, panels, strict=True):
+        axes.set_yticks(range(len(labels)), labels, fontsize=9)
+        axes.set(title=title, ylim=(len(labels) - 0.5, -1), xlabel="dotted line: all groups")
+        axes.grid(axis="x", alpha=0.3)
+
+
+def groups_picture(metric: Any) -> Picture:
+    """Plot each group's value, with its interval if it has one."""
     logs, keys = _values(metric)
-    panels = list(keys)[:_MOST_PANELS]
     count = min(len(metric.group_names), _MOST_GROUPS)
-    with drawing(1.2 + 3.8 * len(panels), 1.6 + 0.28 * count, showable=showable) as figure:
-        for axes, name in zip(
-            figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
-        ):
-            groups = list(metric.group_names)
-            key_of = {group: _key_of(logs, name, group, groups) for group in groups}
-            title = f"{name} by group"
-            if len(groups) > count:
-                sign = -1 if keys[name].direction == "min" else 1
-                order = np.argsort([sign * logs[key_of[group]] for group in groups])
-                title = f"{name}: the {count} worst of {len(groups):,} groups"
-                groups = [groups[i] for i in order[:count]]
-            for place, group in enumerate(groups):
-                value, low, high = (
-                    logs.get(key_of[group] + end, np.nan) for end in ("", "/low", "/high")
-                )
-                axes.plot(
-                    [low, high],
-                    [place, place],
-                    color="C0",
-                    lw=2.5,
-                    alpha=0.45,
-                    solid_capstyle="butt",
-                )
-                axes.plot(value, place, "o", color="C0")
-            labels = [
-                label + ("" if np.isfinite(logs[key_of[g]]) else " (no value)")
-                for g, label in zip(groups, short_names(groups), strict=True)
-            ]
-            axes.axvline(logs[name], color="0.4", ls=":")
-            axes.set_yticks(range(count), labels, fontsize=9)
-            axes.set(
-                title=title, ylim=(count - 0.5, -0.5), xlabel=f"dotted: overall, {logs[name]:.3g}"
+    panels, shown = [], {}
+    for name in list(keys)[:_MOST_PANELS]:
+        groups = list(metric.group_names)
+        key_of = {group: _key_of(logs, name, group, groups) for group in groups}
+        title = f"{label_of(name)} by group"
+        if len(groups) > count:
+            sign = -1 if keys[name].direction == "min" else 1
+            order = np.argsort([sign * logs[key_of[group]] for group in groups])
+            title = f"{label_of(name)}: the {count} worst of {len(groups):,} groups"
+            groups = [groups[i] for i in order[:count]]
+        labels = tuple(
+            label + ("" if np.isfinite(logs[key_of[group]]) else " (no value)")
+            for group, label in zip(groups, short_names(groups), strict=True)
+        )
+        panels.append((title, labels))
+        shown[name] = [key_of[group] for group in groups]
+
+    def fill(*every: Any) -> None:
+        for axes, (name, own) in zip(every, shown.items(), strict=True):
+            values, lows, highs = (
+                [logs.get(key + end, np.nan) for key in own] for end in ("", "/low", "/high")
             )
-            axes.grid(axis="x", alpha=0.3)
-    return figure
+            axes.hlines(range(count), lows, highs, color="C0", lw=2.5, alpha=0.45)
+            axes.plot(values, range(count), "o", color="C0")
+            if np.isfinite(logs[name]):
+                axes.axvline(logs[name], color="0.4", ls=":")
+                axes.text(logs[name], -0.6, f" {logs[name]:.3g}", fontsize=8, color="0.3")
+
+    return Picture((1.2 + 3.8 * len(panels), 1.6 + 0.28 * count), _frame, tuple(panels), fill)

@@ -1,168 +1,177 @@
-"""Training against validation, epoch by epoch."""
+"""Reads the History of one or several `fit` calls into columns, with a row for each epoch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from keras_metrics_ext.core.arguments import refusal
-from keras_metrics_ext.core.keys import Key, Role, find_key, infer_direction, known_keys
-from keras_metrics_ext.drawing.figures import add_legend, colours, drawing, short_names
+from keras_metrics_ext.core.extras import extra
+from keras_metrics_ext.core.keys import Key
 from keras_metrics_ext.keras_hooks.compiled import ours_in
+from keras_metrics_ext.keras_hooks.model_hooks import VALIDATION_FREQ
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    import pandas
 
-_SPLITS = {"": "training", "val_": "validation"}
+# Set in the `attrs` of `history_table`'s result. A CSVLogger's epochs count from 0.
+_COUNTS_FROM_ONE = "epochs count from 1"
+_ALLOWED = (
+    "a History, its dict or a CSVLogger frame with at least one epoch; a list of them for "
+    "consecutive `fit` calls; or a dict of those for runs by name"
+)
 
 
 class Log(NamedTuple):
+    """One run, which may consist of several `fit` calls."""
+
     epochs: np.ndarray
+    # Each has a value for each epoch, which is NaN where nothing was logged.
     columns: dict[str, np.ndarray]
+    # The directions and roles that the model's metrics give their keys, if the model is at hand.
     keys: dict[str, Key]
-    # What `epochs` counts.
+    # The first epoch of each `fit` call after the first one.
+    starts: tuple[int, ...] = ()
+    # An `Evaluator`'s history counts steps.
     unit: str = "epoch"
 
-    def series(self, key: str) -> tuple[np.ndarray, np.ndarray]:
-        """Epochs and values, without the epochs that have none."""
-        values = self.columns.get(key, np.empty(0))
-        # With `validation_freq`, History has fewer values than epochs.
-        step = len(self.epochs) // max(len(values), 1)
-        epochs = self.epochs[step - 1 :: step][: len(values)]
-        return epochs[~np.isnan(values)], values[~np.isnan(values)]
+
+def _is_table(given: Any) -> bool:
+    return hasattr(getattr(given, "history", given), "keys")
 
 
-def _read(history: Any) -> Log:
-    table = getattr(history, "history", history)
-    if not hasattr(table, "keys") or not any(len(table[key]) for key in table if key != "epoch"):
-        raise refusal("history", "a History, its dict or a CSVLogger frame, with an epoch", history)
-    columns = {str(key): np.asarray(table[key], "float64") for key in table}
-    if "step" in columns and "loss" not in columns:  # An `Evaluator`'s.
-        steps = columns.pop("step")
-        log = Log(
-            steps, {key: values for key, values in columns.items() if key != "epoch"}, {}, "step"
-        )
-        return log._replace(keys=_roles(log, None))
-    count = max(map(len, columns.values()))
-    epochs = columns.pop("epoch", np.asarray(getattr(history, "epoch", range(count))))
-    # A log that was appended to starts counting again.
-    epochs = epochs if len(epochs) == count and (np.diff(epochs) > 0).all() else np.arange(count)
-    log = Log(epochs + 1, {key: values for key, values in columns.items() if values.ndim == 1}, {})
-    return log._replace(keys=_roles(log, getattr(history, "model", None)))
+def _blank(like: np.ndarray, count: int) -> np.ndarray:
+    return np.full((count, *like.shape[1:]), np.nan)
 
 
-def _roles(log: Log, model: Any) -> dict[str, Key]:
-    """What each key is, without `val_`: as its metric says, or else from its spelling."""
-    names = list(dict.fromkeys(key.removeprefix("val_") for key in log.columns))
-    known = {name: key for entry in ours_in(model) for name, key in entry.keys().items()}
-    return {
-        name: find_key(name, known) or Key(infer_direction(name), _spelt_role(name, names))
-        for name in names
-    }
-
-
-def _spelt_role(name: str, names: list[str]) -> Role:
-    roles = {key.role for key in known_keys.get(name, ())}
-    # Another model's interval says nothing of this log, where its value would stand beside it.
-    if len(roles) == 1 and Role.INTERVAL_END not in roles:
-        return roles.pop()
-    whole, slash, part = name.rpartition("/")
-    if not slash:
-        return Role.HEADLINE
-    # Classes have no headline beside them, so any called "low" and "high" are told apart.
-    if part in ("low", "high") and {whole, f"{whole}/low", f"{whole}/high"} <= set(names):
-        return Role.INTERVAL_END
-    if whole in names and part in ("threshold", "worst", "gap"):
-        return Role.THRESHOLD if part == "threshold" else Role.ACROSS_GROUPS
-    return Role.GROUP if f"{name.partition('/')[0]}/gap" in names else Role.PART
-
-
-def _panels(log: Log) -> dict[str, list[str]]:
-    """Each panel's title and lines, as keys without `val_`."""
-    panels: dict[str, list[str]] = {}
-    for name, key in log.keys.items():
-        whole = name.partition("/")[0]
-        titles = {
-            Role.PART: f"{whole} by {'part' if whole in log.keys else 'class'}",
-            Role.GROUP: f"{whole} by group",
-        }
-        if key.role is not Role.INTERVAL_END:
-            panels.setdefault(titles.get(key.role, name), []).append(name)
-    return panels
-
-
-def _line(axes: Any, log: Log, key: str, **style: Any) -> Any:
-    epochs, values = log.series(key)
-    (line,) = axes.plot(epochs, values, marker="." if len(epochs) < 30 else "", **style)
-    if (
-        f"{key}/low" in log.columns
-        and log.keys[f"{key.removeprefix('val_')}/low"].role is Role.INTERVAL_END
-    ):
-        at, low = log.series(f"{key}/low")
-        _, high = log.series(f"{key}/high")
-        axes.fill_between(at, low, high, color=style["color"], alpha=0.2, lw=4 * (len(at) == 1))
-    return line
-
-
-def _draw_single(axes: Any, log: Log, key: str) -> None:
-    present = [prefix for prefix in _SPLITS if prefix + key in log.columns]
-    entries = [
-        (_line(axes, log, prefix + key, color="C1" if prefix else "C0"), _SPLITS[prefix])
-        for prefix in present
-    ]
-    epochs, values = log.series(present[-1] + key)
-    if (direction := log.keys[key].direction) and len(values):
-        best = values.argmax() if direction == "max" else values.argmin()
-        (star,) = axes.plot(epochs[best], values[best], "k*", ms=11)
-        entries.append((star, f"best: {values[best]:.4g} at {log.unit} {epochs[best]:.0f}"))
-    add_legend(axes, entries)
-
-
-def _draw_classes(axes: Any, log: Log, keys: list[str]) -> None:
-    last = "val_" if f"val_{keys[0]}" in log.columns else ""
-    sign = -1 if log.keys[keys[0]].direction == "min" else 1
-    palette = colours([sign * log.columns[last + key][-1] for key in keys])
-    entries = []
-    names = short_names((key.partition("/")[2] for key in keys), 20)
-    for key, name, colour in zip(keys, names, palette, strict=True):
-        line = _line(
-            axes, log, last + key, color=colour or "0.85", lw=1.4, zorder=3 if colour else 1
-        )
-        if colour:
-            entries.append((line, name))
-            if last and key in log.columns:
-                axes.plot(*log.series(key), ":", color=colour, lw=1)
-    title = None if len(entries) == len(keys) else f"worst of {len(keys)}"
-    add_legend(axes, entries, title=title, ncols=1 + (len(entries) > 5))
-    if last and keys[0] in log.columns:
-        axes.set_xlabel("epoch (training dotted, validation solid)")
-
-
-def draw_history(history: Any, showable: bool) -> "Figure":
-    log = _read(history)
-    panels = _panels(log)
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = -(-len(panels) // columns)
-    with drawing(4.6 * columns, 3.4 * rows, showable=showable) as figure:
-        for index, (title, keys) in enumerate(panels.items()):
-            axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel=log.unit)
-            axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-            axes.grid(alpha=0.3)
-            if keys == [title]:
-                _draw_single(axes, log, title)
-            else:
-                _draw_classes(axes, log, keys)
-    return figure
-
-
-def plot_history(history: Mapping[str, Any] | Any) -> "Figure":
-    """One panel for each metric: training against validation, with the best epoch marked.
-
-    Classes share a panel, as do groups, and a `Bootstrap`'s interval is shaded.
-    Epochs count from 1.
+def _rows_of(key: str, count: int, numberings: list[np.ndarray], freq: Any) -> np.ndarray:
+    """Find the epochs that a key's `count` values belong to, where some epochs have none.
 
     Args:
-        history: What `fit` returned, its `.history`, an `Evaluator`'s, or a CSVLogger file read
-            by pandas.
+        key: For the message.
+        count: How many values the key has.
+        numberings: The numbers that `fit` may have given the epochs, counted from 1.
+        freq: The `validation_freq` of that `fit`, if it is known.
     """
-    return draw_history(history, showable=True)
+
+    def rows(epochs: np.ndarray, freq: Any) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(np.isin(epochs, freq) if np.ndim(freq) else epochs % freq == 0))
+
+    found: set[tuple[int, ...]] = set()
+    if key.startswith("val_"):
+        if freq is not None and len(known := rows(numberings[0], freq)) == count:
+            return np.array(known, int)
+        found = {rows(own, freq) for own in numberings for freq in range(2, own[-1] + 1)}
+        found = {own for own in found if len(own) == count}
+    if count and len(found) != 1:
+        raise ValueError(
+            f"`{key}` has {count} value(s) for {len(numberings[0])} epochs, and the log does not "
+            "say which epochs they belong to. Pass the History object that `fit` returned for a "
+            "model with one of our metrics, or a CSVLogger file, or fill the other epochs with NaN."
+        )
+    return np.array(found.pop() if count else (), int)
+
+
+def _read_fit(given: Any, last: int) -> Log:
+    """Read one History or table. `last` is the run's last epoch before it."""
+    table = getattr(given, "history", given)
+    is_frame = hasattr(table, "columns")
+    table = table.dropna(how="all") if is_frame else table
+    try:
+        columns = {str(key): np.asarray(table[key], "float64") for key in table.keys()}  # noqa: SIM118
+        count = max(len(values) for key, values in columns.items() if key != "epoch")
+    except (AttributeError, TypeError, ValueError):
+        count = 0
+    if not count:
+        raise refusal("history", _ALLOWED, given)
+    if "step" in columns and "loss" not in columns:
+        columns.pop("epoch", None)
+        return Log(columns.pop("step").astype(int), columns, {}, unit="step")
+    stated = np.asarray(columns.pop("epoch", getattr(given, "epoch", ())), int)
+    stated = stated + (not (is_frame and table.attrs.get(_COUNTS_FROM_ONE)))
+    epochs = stated if len(stated) == count else np.arange(count) + 1
+    # A plain dict does not say whether its `fit` had an `initial_epoch`.
+    numberings = [epochs] if len(stated) == count else [epochs, epochs + last]
+    for key, values in columns.items():
+        if len(values) < count:
+            rows = _rows_of(key, len(values), numberings, getattr(given, VALIDATION_FREQ, None))
+            columns[key] = _blank(values, count)
+            columns[key][rows] = values
+    entries = ours_in(getattr(given, "model", None))
+    return Log(epochs, columns, {name: key for e in entries for name, key in e.keys().items()})
+
+
+def _read_run(given: Any) -> Log:
+    """Join consecutive fits. Epochs whose numbers start again continue from the last one."""
+    fits: list[Log] = []
+    epochs: list[int] = []
+    starts: list[int] = []
+    for each in given if isinstance(given, list | tuple) and given else [given]:
+        fit = _read_fit(each, epochs[-1] if epochs else 0)
+        if fits and fit.unit != fits[0].unit:
+            raise refusal("history", "logs by epoch or logs by step, and not both", given)
+        fits.append(fit)
+        # A CSV file that was appended to holds several fits.
+        for own in np.split(fit.epochs, np.flatnonzero(np.diff(fit.epochs) <= 0) + 1):
+            if epochs and own[0] <= epochs[-1]:
+                own = own + epochs[-1] + (fit.unit == "epoch") * (1 - own[0])
+            starts.append(int(own[0]))
+            epochs += own.tolist()
+    examples = {key: values for fit in fits for key, values in fit.columns.items()}
+    columns = {
+        key: np.concatenate([fit.columns.get(key, _blank(like, len(fit.epochs))) for fit in fits])
+        for key, like in examples.items()
+    }
+    keys = {name: key for fit in fits for name, key in fit.keys.items()}
+    return Log(np.array(epochs), columns, keys, tuple(starts[1:]), fits[0].unit)
+
+
+def read_runs(history: Any) -> dict[Any, Log]:
+    """Read anything that `history_table` takes. A single run has the name None."""
+    if "run" in getattr(history, "columns", ()):
+        by_run = history.groupby("run", sort=False)
+        history = {name: rows.drop(columns="run") for name, rows in by_run}
+        for rows in history.values():
+            rows.attrs = by_run.obj.attrs
+
+    def is_run(given: Any) -> bool:
+        first = given[0] if isinstance(given, list | tuple) and given else given
+        return _is_table(first) and not hasattr(first, "dtype")  # A pandas column has keys too.
+
+    if isinstance(history, Mapping) and any(map(is_run, history.values())):
+        return {name: _read_run(run) for name, run in history.items()}
+    return {None: _read_run(history)}
+
+
+def history_table(history: Mapping[Any, Any] | Sequence[Any] | Any) -> "pandas.DataFrame":
+    """Put the History of one or several `fit` calls into a table with a row for each epoch.
+
+    Args:
+        history: What `fit` returned, its `.history`, an `Evaluator`'s `history`, or a CSVLogger
+            file read by pandas. A list of those is consecutive `fit` calls, whose epochs continue.
+            A dict of those, or of such lists, is several runs by name.
+
+    Returns:
+        A pandas table with the column `epoch`, counted from 1, and a column for each key. A key is
+        NaN in an epoch that did not log it, such as one without validation. Several runs add the
+        column `run`. An `Evaluator`'s history has `step` in place of `epoch`.
+
+    Example:
+
+    >>> frozen, tuned = {"loss": [0.9, 0.7]}, {"loss": [0.4], "f1": [0.8]}
+    >>> history_table([frozen, tuned])
+       epoch  loss   f1
+    0      1   0.9  NaN
+    1      2   0.7  NaN
+    2      3   0.4  0.8
+    """
+    pandas = extra("pandas")
+    runs = read_runs(history)
+    tables = []
+    for name, log in runs.items():
+        columns = {key: x if x.ndim == 1 else list(x) for key, x in log.columns.items()}
+        named = {} if list(runs) == [None] else {"run": [name] * len(log.epochs)}
+        tables.append(pandas.DataFrame(named | {log.unit: log.epochs} | columns))
+    table = pandas.concat(tables, ignore_index=True)
+    table.attrs[_COUNTS_FROM_ONE] = True
+    return table

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from keras_metrics_ext.core.arguments import refusal
 from keras_metrics_ext.core.family import leaves_of
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.drawing.pictures import Picture
 from keras_metrics_ext.drawing.tasks import pictures_of
-from keras_metrics_ext.reporting.groups import draw_groups, grouped_in
+from keras_metrics_ext.reporting.groups import grouped_in, groups_picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,9 +23,9 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
         kind: "confusion_matrix", "per_class", "roc", "precision_recall", "net_benefit", "lift",
             "reliability" or "groups". By default, the one that suits the metric.
     """
-    found: dict[str, Callable[[bool], Figure]] = {}
+    found: dict[str, Callable[[], Picture]] = {}
     for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:
-        found["groups"] = functools.partial(draw_groups, grouped)
+        found["groups"] = functools.partial(groups_picture, grouped)
     for leaf in leaves_of(metric) if isinstance(metric, Metric) else []:
         found |= {name: draw for name, draw in pictures_of(leaf).items() if name not in found}
     if not found:
@@ -33,4 +34,4 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
         )
     if kind is not None and kind not in found:
         raise refusal("kind", f"one of {list(found)} for `{metric.name}`", kind)
-    return found[kind or next(iter(found))](True)
+    return found[kind or next(iter(found))]().figure(showable=True)

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack, cast
 
 import keras
@@ -29,6 +29,7 @@ from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
 from keras_metrics_ext.inputs.tables import row_names
 from keras_metrics_ext.reporting.banding import groups_of
+from keras_metrics_ext.reporting.choice import chosen_metrics
 from keras_metrics_ext.reporting.sections.conclusion import conclusion
 from keras_metrics_ext.reporting.sections.examples import examples_section
 from keras_metrics_ext.reporting.sections.groups import groups_section
@@ -42,6 +43,8 @@ _MOST_MODELS = 10
 FOLDS = "_folds"
 # The keyword under which `Predictions` passes the pandas index that its arrays have lost.
 INDEX = "_index"
+# The keyword under which `Predictions` passes the metrics that the first model was compiled with.
+COMPILED = "_compiled"
 # By default, resamples times scores stay under this, but there are never fewer or more than these.
 _WORK = 10**8
 _REPLICATES = (40, 1000)
@@ -71,27 +74,35 @@ def _replicates_for(y_pred: Any, class_count: int) -> int:
     return int(np.clip(min(_WORK // max(size, 1), 10**5 // max(class_count, 1)), *_REPLICATES))
 
 
-def _summary(review: Review) -> str:
-    of_the_data, closing = review.task.remarks(review)
+def _summary(review: Review) -> list[str]:
+    """Describe the data and the task, and fold away what the intervals mean."""
     design = review.design
-    summary = f"{length_of(review.y_true):,} examples, {review.task.words}{of_the_data}. "
-    interval = f"{100 * design.confidence:g}% interval"
+    level = f"{100 * design.confidence:g}%"
+    sentences = [
+        f"The task is {review.task.words}." if review.task.words else "",
+        f"The data has {length_of(review.y_true):,} examples.",
+        *review.task.remarks(review),
+        f"Each value is a mean over {len(design.folds.rows)} folds." if design.folds else "",
+        f"The numbers in parentheses are {level} confidence intervals.",
+    ]
+    recipes = ", ".join(name for name, runs in review.further_runs.items() if runs)
     if design.folds:
-        return (
-            f"{summary}Each value is a mean over {len(design.folds.rows)} folds, and its "
-            f"{interval} allows for their shared training data. Pictures are of all folds together."
-            + closing
-        )
-    summary += f"Beside each value is its {interval}, which covers the luck of the data"
-    if recipes := ", ".join(name for name, runs in review.further_runs.items() if runs):
-        summary += f", and for {recipes} that of training too. Pictures are of the first run."
+        covers = "The intervals allow for the training data that the folds share. The plots show "
+        covers += "all folds together."
+    elif recipes:
+        covers = f"The intervals cover the sampling error of this data, and for {recipes} also the "
+        covers += "variation between training runs. The plots show the first run."
     else:
-        summary += " and not that of training."
+        covers = "The intervals cover the sampling error of this data. They do not cover the "
+        covers += "variation between training runs."
     if design.cluster is not None:
-        summary += f" Rows with the same {design.cluster} are taken to depend on each other."
+        covers += f" Rows with the same {design.cluster} are treated as dependent."
     elif design.block:
-        summary += f" Each {design.block:,} consecutive rows are taken to depend on each other."
-    return summary + closing
+        covers += f" Blocks of {design.block:,} consecutive rows are treated as dependent."
+    return [
+        page.paragraph(" ".join(filter(None, sentences))),
+        page.folded("What the intervals cover", covers),
+    ]
 
 
 def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
@@ -126,9 +137,14 @@ def _said_by_all(models: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _reviewed(
-    data: Data, models: dict[str, Any], metrics: Any, name: str | None, shared: dict[str, Any]
+    data: Data,
+    models: dict[str, Any],
+    metrics: Any,
+    compiled: Sequence[Metric],
+    name: str | None,
+    shared: dict[str, Any],
 ) -> tuple[Review, list[Metric]]:
-    """With the task settled, and the data and the metrics made fit for it."""
+    """Decide on the task, and prepare the data and the metrics for it."""
     thresholds = _thresholds(shared.pop("threshold", None), models)
     models, shared = told_by_model(models, shared)
     runs = {
@@ -154,12 +170,18 @@ def _reviewed(
         shared = found.options | shared
     models = {model: runs[model, 0] for model in models}
     shared = _said_by_all(models) | shared
-    task = task or task_of(Sample(y_true, next(iter(models.values())), shared), field)
+    sample = Sample(y_true, next(iter(models.values())), shared)
+    try:
+        task = task or task_of(sample, field)
+    except ValueError:  # The data does not show its task, but the compiled metrics may.
+        if field or not (field := field_of(compiled)):
+            raise
+        task = task_before_encoding(None, field, y_true, first) or task_of(sample, field)
     review = Review(y_true, models, as_array(data.sample_weight), data.x, task, shared, thresholds)
     for (model, place), y_pred in runs.items():
         review.further_runs.setdefault(model, []).extend([y_pred] if place else [])
     task.settle(review)
-    chosen = given.members if given else task.metrics(review)
+    chosen = given.members if given else chosen_metrics(review, compiled)
     return review, [own_copy(metric, **review.shared) for metric in chosen]
 
 
@@ -239,6 +261,7 @@ def report(
     """
     folds = cast(dict[str, Any], shared).pop(FOLDS, None)
     index = cast(dict[str, Any], shared).pop(INDEX, row_names(y_true, x))
+    compiled = cast(dict[str, Any], shared).pop(COMPILED, ())
     refuse_unknown("report", shared, SharedOptions.__annotations__)
     options = {name: value for name, value in shared.items() if value is not None}
     with warnings.catch_warnings(record=True, action="always") as caught, on_host():
@@ -246,6 +269,7 @@ def report(
             Data(y_true, sample_weight, x),
             _by_model(predictions),
             metrics,
+            compiled,
             task,
             options | {"threshold": threshold},
         )
@@ -266,7 +290,7 @@ def report(
     sentences = conclusion(review.findings)
     parts = [
         *(page.paragraph(sentence, "conclusion") for sentence in sentences),
-        page.paragraph(_summary(review)),
+        *_summary(review),
         *(page.paragraph(message, "warning") for message in notes),
         *sections,
     ]

@@ -13,7 +13,6 @@ from keras_metrics_ext.drawing.tasks import TASKS, PageTask, Sample, are_whole
 
 class _Other(PageTask):
     name = "other"
-    words = "by the metrics given"
 
 
 def _in_turn() -> list[PageTask]:

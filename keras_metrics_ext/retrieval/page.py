@@ -26,9 +26,9 @@ TITLES.update(
     dict.fromkeys(("ndcg", "mrr", "mean_ap", "precision_at_k", "recall_at_k", "hit_rate"), _title)
 )
 WRAPPER_TITLES.update(
-    catalog="{}, among all items",
-    neighbors="{}, among neighbours",
-    per_query="{}, mean over queries",
+    catalog="{} among all items",
+    neighbors="{} among neighbours",
+    per_query="{} per query",
 )
 
 
@@ -66,4 +66,5 @@ class _Retrieval(_Ranking):
 
 
 class _Embeddings(_Ranking):
-    name = words = "embeddings"
+    name = "embeddings"
+    words = "nearest-neighbour search"

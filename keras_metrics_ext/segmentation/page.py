@@ -17,7 +17,7 @@ from keras_metrics_ext.drawing.tasks import PageTask, Sample, are_whole
 from keras_metrics_ext.wrappers.per_example import PerExample
 
 TITLES.update(hausdorff="Hausdorff distance")
-ALIAS_TITLES.update(hd95="Hausdorff distance, 95th percentile")
+ALIAS_TITLES.update(hd95="95th-percentile Hausdorff distance")
 PART_TITLES.update(
     pq={
         "f1": "F1 of the objects",
@@ -53,12 +53,14 @@ def _is_one_hot(truth: np.ndarray, review: Review) -> bool:
 
 class _Masks(ClassesPage):
     name = "masks"
-    words = "segmentation masks"
+    words = "semantic segmentation"
     turn = 80
     counted = "pixels"
     metrics_of_one = ("dice",)
     shows_spread = True
-    caption = "Each class has a colour, and what is left out is grey. Of a volume, the worst slice."
+    caption = (
+        "Each class has a colour, and ignored pixels are grey. A volume shows its worst slice."
+    )
 
     def recognizes(self, sample: Sample) -> bool:
         if not sample.are_alike_numbers:
@@ -78,6 +80,9 @@ class _Masks(ClassesPage):
     def example_metrics(self, review: Review, chosen: Sequence[Metric]) -> list[Metric]:
         return PageTask.example_metrics(self, review, chosen)
 
+    def baseline(self, review: Review) -> None:
+        """Give none, since an empty mask has no overlap and no surface."""
+
     def describe(self, review: Review, example: Any, model: str | None) -> str | None:
         return None
 
@@ -89,7 +94,7 @@ class _Masks(ClassesPage):
 
 class _Instances(PageTask):
     name = "instances"
-    words = "instance masks"
+    words = "instance segmentation"
     usual_metrics = ("pq",)
     caption = "Colours only tell objects apart."
 

@@ -51,7 +51,7 @@ def _survival(review: Review, metrics: list[Metric]) -> Iterator[str]:
 
 class _Survival(PageTask):
     name = "survival"
-    words = "survival times"
+    words = "survival analysis"
     turn = 10
     usual_metrics = ("c_index",)
 

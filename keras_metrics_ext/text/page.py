@@ -48,7 +48,7 @@ def _as_sequence(review: Review, example: np.ndarray) -> str:
 
 class _Sequences(PageTask):
     name = "sequences"
-    words = "generated sequences"
+    words = "sequence generation"
     turn = 75
 
     def recognizes_raw(self, y_true: Any, y_pred: Any) -> bool:
@@ -84,7 +84,7 @@ def _are_classes_at_positions(sample: Sample) -> bool:
 
 class _Tags(PageTask):
     name = "tags"
-    words = "tagged sequences"
+    words = "sequence tagging"
     turn = 74
 
     def recognizes(self, sample: Sample) -> bool:
@@ -117,7 +117,7 @@ class _LanguageModel(ClassesPage):
     """Scores over so many classes at each position are taken for a vocabulary's."""
 
     name = "language model"
-    words = "next tokens"
+    words = "language modelling"
     turn = 76
 
     def recognizes(self, sample: Sample) -> bool:

@@ -19,6 +19,7 @@ def run(mode, only):
         large_epochs,
         long_runs,
         machines,
+        pictures,
         speed,
         steps,
         waiting,
@@ -33,6 +34,7 @@ def run(mode, only):
         *footprint.BENCHMARKS,
         *large_epochs.BENCHMARKS,
         *long_runs.BENCHMARKS,
+        *pictures.BENCHMARKS,
         *machines.BENCHMARKS,
     ):
         for case, figures in benchmark(mode) if not only or benchmark.__name__ in only else ():

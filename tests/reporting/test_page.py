@@ -293,7 +293,7 @@ class TestWithoutPictures:
             == "copy is higher at these thresholds"
         )
         assert re.match(
-            "copy is worse than model on ROC AUC.* worse in site south", found["conclusion"]
+            "copy is worse than model on ROC AUC.* is worse in site south", found["conclusion"]
         )
         assert "north" not in found["conclusion"] and "better" not in found["conclusion"]
 
@@ -366,7 +366,7 @@ def test_the_worst_examples_show_their_inputs():
     for data in ((images, LABELS), [(images[:50], LABELS[:50]), (images[50:], LABELS[50:])]):
         found = kme.predictions(model, data, verbose=0)
         assert (found.inputs == images).all()
-    assert found.report("brier").html.count('alt="row ') == 6
+    assert found.report("brier", inputs=True).html.count('alt="row ') == 6
 
 
 @pytest.mark.any_backend

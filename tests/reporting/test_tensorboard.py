@@ -1,5 +1,6 @@
 """What TensorBoardPlots writes, read back from event files."""
 
+import contextlib
 import html
 import io
 import warnings
@@ -11,6 +12,8 @@ from matplotlib import image
 from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
+from keras_metrics_ext.drawing.pictures import Renderer
+from keras_metrics_ext.drawing.tasks import pictures_of
 from tests.support.data import DATA
 from tests.support.events import read_events
 from tests.support.helpers import assert_close, echo_model, feed
@@ -92,3 +95,57 @@ def test_a_live_loader_sees_scalars_and_pictures_of_every_epoch(tmp_path):
     for loader in loaders:
         for tag in ("epoch_ece", "ece/reliability"):
             assert [event.step for event in loader.Reload().Tensors(tag)] == [0, 1, 2]
+
+
+def steps_of(folder):
+    return {tag: sorted(steps) for tag, steps in read_events(folder, "images").items()}
+
+
+def test_a_picture_that_several_metrics_share_is_written_once(tmp_path):
+    named = kme.ConfusionMatrix(class_names=["ham", "spam"])
+    fit(tmp_path, ["f1", "mcc", named, kme.Recall(threshold=0.2), "roc_auc", "average_precision"])
+    kinds = ("confusion_matrix", "per_class")
+    expected = {f"{key}/{kind}" for key in ("confusion_matrix", "recall") for kind in kinds}
+    assert steps_of(tmp_path / "train").keys() == expected | {
+        "roc_auc/roc",
+        "roc_auc/precision_recall",
+    }
+
+
+@pytest.mark.parametrize("ending", ["returns", "stops early", "raises"])
+def test_every_few_epochs_and_the_last_one(ending, tmp_path):
+    model = echo_model((1,), ["f1", "roc_auc"])
+
+    def end(epoch, logs):
+        model.stop_training = ending == "stops early" and epoch == 4
+        if ending == "raises" and epoch == 4:
+            raise KeyboardInterrupt
+
+    plots = kme.TensorBoardPlots(tmp_path, 2, ["confusion_matrix", "lift"], splits="train")
+    callbacks = [plots, keras.callbacks.LambdaCallback(on_epoch_end=end)]
+    options = {"validation_data": SPLITS["validation"][::-1], "callbacks": callbacks, "verbose": 0}
+    with pytest.raises(KeyboardInterrupt) if ending == "raises" else contextlib.nullcontext():
+        model.fit(SCORES, LABELS, epochs=5 if ending == "returns" else 9, **options)
+    tags = ("f1/confusion_matrix", "roc_auc/lift")
+    assert steps_of(tmp_path / "train") == dict.fromkeys(tags, [1, 3, 4])
+    assert not (tmp_path / "validation").exists() and not read_events(tmp_path / "train", "text")
+    # The metrics now hold the validation data, and the last picture must not.
+    written = read_events(tmp_path / "train", "images")[tags[0]]
+    assert written[4][2] == written[3][2]
+
+
+@pytest.mark.parametrize("options", [{"every": 0}, {"plots": ["rock"]}, {"splits": ["val"]}])
+def test_a_wrong_setting_is_refused(options):
+    with pytest.raises(ValueError, match=f"`{next(iter(options))}`"):
+        kme.TensorBoardPlots(**options)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("key", ["confusion_matrix", "roc_auc", "ece"])
+def test_a_reused_frame_keeps_nothing_of_the_picture_before(key):
+    y_true, y_pred = DATA["multiclass"]
+    reused = Renderer()
+    for scores in (y_pred, np.roll(y_pred, 1, axis=0), y_pred):
+        metric = feed(getattr(kme, key).metric_class(), y_true, scores)
+        for picture in pictures_of(metric).values():
+            assert reused.png(picture()) == Renderer().png(picture())

@@ -29,13 +29,12 @@ def _of_groups(findings: Mapping[str, Any], model: str) -> str:
             own = found["differences"][model]
             judged.append((f"{group} ({name} {number_text(own['difference'], '+')})", own))
     if worse := [words for words, own in judged if own["outcome"] == "worse"]:
-        return f" It is worse in {_listed(worse)}."
+        return f" By group, {model} is worse in {_listed(worse)}."
     if not judged:
         return ""
     is_unsure = any(math.isnan(own["low"]) for _, own in judged)
-    return " No group is clearly worse" + (
-        ", though some are too small to tell." if is_unsure else "."
-    )
+    ending = ", though some groups are too small to tell." if is_unsure else "."
+    return f" There is no group in which {model} is clearly worse{ending}"
 
 
 def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model: str) -> str:
@@ -43,28 +42,40 @@ def _against_the_first(findings: Mapping[str, Any], key: str, first: str, model:
     own = judgements[key]
     name = in_a_sentence(findings["names"][key])
     if own["outcome"] == "no_worse":
-        opening = f"Against {first} on {name}, {own['verdict']}"
+        opening = f"Compared with {first} on {name}, {own['verdict']}"
     elif own["outcome"] != "unclear":
         note = ", at these thresholds" if own["verdict"].endswith("thresholds") else ""
         opening = f"{model} is {own['outcome']} than {first} on {name}{note}"
     elif math.isnan(own["low"]):
         opening = f"There is no verdict on {model} against {first} on {name}"
     else:
-        opening = f"This data cannot tell {model} from {first} on {name}"
+        opening = f"This data does not show whether {model} or {first} is better on {name}"
     new, old = (number_text(findings["values"][side][key]["value"]) for side in (model, first))
     difference = number_text(own["difference"], "+") + _interval(findings, own, "+")
     sentence = f"{opening}: {new} against {old}, a difference of {difference}."
     for outcome in sorted({"better", "worse"} - {own["outcome"]}):
         others = (other for other, found in judgements.items() if found["outcome"] == outcome)
         if names := [in_a_sentence(findings["names"][other]) for other in others]:
-            sentence += f" It is {outcome} on {_listed([*dict.fromkeys(names)])}."
+            listed = _listed([*dict.fromkeys(names)])
+            sentence += f" On {listed}, {model} is {outcome} than {first}."
     return sentence + _of_groups(findings, model)
+
+
+def _subject(model: str) -> str:
+    """Name a model at the start of a sentence. One that was given no name is called "model"."""
+    return "The model" if model == "model" else model
 
 
 def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
     own = findings["values"][model][key]
     name = in_a_sentence(findings["names"][key])
-    sentence = f"On {name}, {model} scores {number_text(own['value'])}{_interval(findings, own)}."
+    if math.isnan(own["value"]):
+        return f"{_subject(model)} has no {name} on this data. The warning below says why."
+    value = number_text(own["value"]) + _interval(findings, own)
+    sentence = f"{_subject(model)}'s {name} is {value}."
+    baseline = findings.get("baseline")
+    if baseline and math.isfinite(constant := baseline["values"].get(key, math.nan)):
+        sentence += f" Always predicting {baseline['predicts']} would give {number_text(constant)}."
     by_group = findings.get("groups", {}).get(key, {})
     values = {group: found["values"][model]["value"] for group, found in by_group.items()}
     groups = sorted(
@@ -73,12 +84,12 @@ def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
     )
     if len(groups) > 1:
         least, greatest = (f"{number_text(values[g])} in {g}" for g in (groups[0], groups[-1]))
-        sentence += f" By group it runs from {least} to {greatest}."
+        sentence += f" By group, the model's {name} ranges from {least} to {greatest}."
     return sentence
 
 
 def _winner(findings: Mapping[str, Any], key: str) -> list[str]:
-    """Of three models or more."""
+    """Name the best of three or more models."""
     values = {
         m: x for m, own in findings["values"].items() if not math.isnan(x := own[key]["value"])
     }
@@ -98,13 +109,20 @@ def _winner(findings: Mapping[str, Any], key: str) -> list[str]:
     sentence = f"{best} has the best {name}, {number_text(values[best])}."
     sentence += f" It is better than {_listed(beaten)}." if beaten else ""
     if close:
-        sentence += f" Allowing for all pairs, this data cannot tell it from {_listed(close)}."
+        sentence += f" Its lead over {_listed(close)} could be chance, given the number of pairs."
     return [sentence]
 
 
+def _one_class(model: str, name: str | None) -> str:
+    if name is None:
+        return f"{_subject(model)} predicts no label for any example."
+    return f"{_subject(model)} predicts only one class: it assigns every example to class {name}."
+
+
 def conclusion(findings: Mapping[str, Any]) -> list[str]:
-    """It rests on the first metric, so that no metric is picked for having come out well."""
+    """Conclude from the first metric, so that none is picked for having come out well."""
     first, *others = findings["values"]
     key = next(iter(findings["names"]))
     against = [_against_the_first(findings, key, first, model) for model in others]
-    return [*_winner(findings, key), *against] or [_alone(findings, key, first)]
+    sentences = [*_winner(findings, key), *against] or [_alone(findings, key, first)]
+    return sentences + [_one_class(*each) for each in findings.get("only_class", {}).items()]

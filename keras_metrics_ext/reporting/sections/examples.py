@@ -69,7 +69,10 @@ def _text_columns(review: Review, rows: list[int]) -> Iterator[tuple[str, list[s
     guesses = [task.describe(review, guess, last) for _, guess in pairs]
     if None not in (*truths, *guesses):
         yield "truth", list(map(_text, truths))
-        yield f"{last} says", list(map(_text, guesses))
+        yield (
+            "prediction" if len(review.models) == 1 else f"{last} predicts",
+            list(map(_text, guesses)),
+        )
 
 
 def _table(review: Review, rows: list[int], values: dict[str, np.ndarray], name: str) -> str:
@@ -134,9 +137,13 @@ def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
     for title, texts in _requested_texts(review, rows).items():
         for entry, text in zip(review.findings["worst"], texts, strict=True):
             entry.setdefault("columns", {})[title] = text
-    name = in_a_sentence(plain_name(metric).removesuffix(", mean over examples"))
+    name = in_a_sentence(plain_name(metric).removesuffix(" per example"))
     yield page.heading("Worst examples")
-    yield page.paragraph(f"By the {name} of {last}. Rows count from 0. {review.task.caption or ''}")
+    whose = f" for {last}" if len(review.models) > 1 else ""
+    yield page.paragraph(
+        f"These examples have the worst {name}{whose}. Rows count from 0. "
+        f"{review.task.caption or ''}"
+    )
     if pictures := list(_pictures(review, rows, values)):
         yield page.figures(pictures)
     yield _table(review, rows, values, name)

@@ -48,8 +48,8 @@ def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) ->
     yield page.heading(f"By {groups.title}")
     if others:
         yield page.paragraph(
-            f"Each difference is from {first}, on the same examples. Its interval is widened for "
-            f"there being {verdicts} verdicts on groups (Bonferroni)."
+            f"Each difference is from {first}, on the same examples. Its interval has Bonferroni's "
+            f"correction for the {verdicts} comparisons in this section."
         )
     review.findings["groups"] = {}
     for metric in shown:

@@ -1,8 +1,11 @@
 """Each model's values, and its differences from the first model."""
 
+import contextlib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.core.keys import find_key
 from keras_metrics_ext.core.metric import Metric
 from keras_metrics_ext.core.reading import keys_of
@@ -11,6 +14,8 @@ from keras_metrics_ext.drawing.names import in_a_sentence, plain_names
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.evaluation.compare import Pairing, all_pairs
 from keras_metrics_ext.evaluation.comparison import Comparison, p_value_text
+from keras_metrics_ext.evaluation.evaluate import evaluate
+from keras_metrics_ext.evaluation.number_text import number_text
 from keras_metrics_ext.evaluation.scoring import Scores, warn_of_missing_intervals
 from keras_metrics_ext.evaluation.tables import methods_of, named_methods
 from keras_metrics_ext.reporting.sections.verdicts import difference_cell, judged, verdict_cell
@@ -49,25 +54,45 @@ def _differences(review: Review, metrics: list[Metric], parts: list[Scores]) -> 
         judgements = review.findings["differences"][name] = {
             key: judged(review, _owner(metrics, key), own, name) for key, own in found.items()
         }
-        words = f"Each difference is {name} minus {first}, on the same examples."
-        if among > 1:
-            words += (
-                f" The first row stands alone. The others' intervals and p-values are widened for "
-                f"there being {among} such verdicts (Bonferroni), to "
-                f"{100 * (1 - 2 * review.design.tail / among):.4g}% each."
-            )
+        adjustment = (
+            "The first row is not adjusted. The other intervals and p-values have Bonferroni's "
+            f"correction for {among} comparisons, so those intervals are at "
+            f"{100 * (1 - 2 * review.design.tail / among):.4g}% each."
+            if among > 1
+            else ""
+        )
         yield page.heading(f"{name} against {first}")
-        yield page.paragraph(words)
+        wider = " All rows but the first are adjusted for multiple comparisons." * (among > 1)
+        yield page.paragraph(
+            f"Each difference is {name} minus {first}, on the same examples.{wider}"
+        )
         yield _verdict_table("metric", ((names[k], found[k], judgements[k]) for k in found))
         methods = {
             in_a_sentence(names[k]): own.method for k, own in found.items() if not own.reason
         }
-        yield from _methods(methods)
+        yield from _methods(methods, adjustment)
 
 
-def _methods(methods: Mapping[str, str]) -> Iterator[str]:
+def _methods(methods: Mapping[str, str], remark: str = "") -> Iterator[str]:
     if methods:
-        yield page.paragraph(f"Methods: {named_methods(methods)}.", "methods")
+        named = named_methods(methods)
+        yield page.folded("Methods", f"{named[0].upper()}{named[1:]}.", remark)
+
+
+def _baseline(review: Review, metrics: list[Metric]) -> dict[str, Any] | None:
+    """Score a constant prediction, for a page that has no other model to compare with."""
+    if len(review.models) > 1:
+        return None
+    values: dict[str, float] = {}
+    # A constant leaves some metrics undefined, which is no fault of the user's data.
+    with warnings.catch_warnings(action="ignore"):
+        if (baseline := review.task.baseline(review)) is None:
+            return None
+        for metric in metrics:
+            with contextlib.suppress(ValueError):
+                y_pred = baseline.predictions_for(metric)
+                values |= evaluate(metric, review.y_true, y_pred, review.sample_weight, review.x)
+    return {"predicts": baseline.words, "values": values}
 
 
 def _pairs(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[str]:
@@ -81,7 +106,7 @@ def _pairs(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[st
         rows.append((f"{b} minus {a}", pair, judgement))
     yield page.heading("All pairs")
     name = in_a_sentence(review.findings["names"][key])
-    yield page.paragraph(f"On {name}, with Holm's adjustment for there being {len(rows)} pairs.")
+    yield page.paragraph(f"The {len(rows)} pairs are compared on {name}, with Holm's adjustment.")
     yield _verdict_table("pair", rows)
 
 
@@ -104,12 +129,18 @@ def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
     review.findings["direction"] = next(iter(keys.values())).direction
     methods = {key: methods_of(own[key] for own in estimates.values()) for key in keys}
     review.findings["methods"] = methods
+    if baseline := _baseline(review, metrics):
+        review.findings["baseline"] = baseline
     rows = []
     for name, key in keys.items():
-        cells = (review.with_interval(own[name]) for own in estimates.values())
+        cells = [review.with_interval(own[name]) for own in estimates.values()]
+        if baseline:
+            cells.append(page.Cell(number_text(baseline["values"].get(name, NAN))))
         rows.append([page.Cell(names[name], name + _DIRECTIONS[key.direction]), *cells])
     yield page.heading("Values")
-    yield page.table(["metric", *estimates], rows)
+    if baseline:
+        yield page.paragraph(f"The baseline always predicts {baseline['predicts']} of this data.")
+    yield page.table(["metric", *estimates, *["baseline"] * bool(baseline)], rows)
     yield from _methods({in_a_sentence(names[key]): method for key, method in methods.items()})
     yield from _differences(review, metrics, parts)
     if len(review.models) > 2:

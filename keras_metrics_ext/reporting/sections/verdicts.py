@@ -37,4 +37,4 @@ def verdict_cell(judgement: Mapping[str, Any]) -> page.Cell:
 
 def difference_cell(comparison: Comparison) -> page.Cell:
     interval = span_text(comparison.low, comparison.high, "+")
-    return page.Cell(number_text(comparison.difference, "+"), interval)
+    return page.interval_cell(number_text(comparison.difference, "+"), interval)
