@@ -179,8 +179,8 @@ def _base_rates(review: Review) -> Baseline | None:
         takes_logits = any(said) if said else are_logits(review, model)
         return constant_like(y_pred, logits if takes_logits else rates, axis)
 
-    words = "each label's base rate" if is_multilabel else "the majority class and the base rate"
-    return Baseline(words, predictions_for)
+    words = "the majority class, with the base rates as its probabilities"
+    return Baseline("each label's base rate" if is_multilabel else words, predictions_for)
 
 
 def _class_name(review: Review, index: Any) -> str:
@@ -282,7 +282,7 @@ class ClassesPage(PageTask):
             quantiles = CalibrationError(num_bins=10, strategy="quantile")
             views = review.views(quantiles) if _has_probabilities(review) else ()
             if curves := {name: metric.bins(rows).curve() for name, metric, (rows,) in views}:
-                drawn.append(reliability_picture(curves, "Calibration, in ten equal bins").figure())
+                drawn.append(reliability_picture(curves, "Calibration, by deciles").figure())
             yield from page.figures_section("Curves and calibration", drawn)
         if review.shared["task"] != "multilabel" and review.class_count <= MAX_CLASSES:
             names = dict(zip(review.models, short_names(review.models), strict=True))

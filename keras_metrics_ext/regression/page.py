@@ -145,7 +145,7 @@ def _mean_baseline(review: Review) -> Baseline | None:
     means = -np.array(list(found.values()))
     if not np.isfinite(means).all():
         return None
-    return Baseline("the mean", lambda _: constant_like(y_pred, means, axis))
+    return Baseline("the mean of these targets", lambda _: constant_like(y_pred, means, axis))
 
 
 class _Numbers(PageTask):

@@ -55,7 +55,9 @@ def _of_column(column: Any) -> tuple[list[str], np.ndarray]:
     known = values[is_known]
     if values.dtype.kind in "fiu" and categories is None:
         distinct, places = np.unique(known, return_inverse=True)
-        names = [f"{value:.15g}" for value in distinct.tolist()]
+        names = [f"{value:.{15 if value % 1 == 0 else 6}g}" for value in distinct.tolist()]
+        if len(set(names)) < len(names):
+            names = list(map(repr, distinct.tolist()))
         if len(distinct) > (_MOST_CODES if (distinct % 1 == 0).all() else 2 * _BANDS):
             names, places = _bands(known)
     else:
@@ -89,4 +91,5 @@ def groups_of(x: Any, by: Any, count: int) -> PageGroups:
     places = np.where(is_kept, np.cumsum(is_kept) - 1, len(names))
     if not is_kept.all():
         names.append(f"({np.sum(~is_kept):,} groups of under {_TINY})")
-    return PageGroups(" / ".join(map(str, columns)), names, places[ids.reshape(-1)])
+    title = " / ".join(f"column {c}" if isinstance(c, int) else str(c) for c in columns)
+    return PageGroups(title, names, places[ids.reshape(-1)])

@@ -112,6 +112,7 @@ def _draw_compared(axes: Any, lines: list[tuple[str, Log, str]], palette: list[s
     has_both = False
     names = short_names((name for name, _, _ in lines), 20)
     are_runs = len({id(log) for _, log, _ in lines}) == len(lines)
+    has_same_fits = len({log.starts for _, log, _ in lines}) == 1
     for name, (_, log, key), colour in zip(names, lines, palette, strict=True):
         split = _last_split(log, key)
         style = {"color": colour or "0.85", "lw": 1.4, "zorder": 3 if colour else 1}
@@ -122,10 +123,10 @@ def _draw_compared(axes: Any, lines: list[tuple[str, Log, str]], palette: list[s
             has_both = bool(axes.plot(*_series(log, key), ":", color=colour, lw=1))
         best = _mark_best(axes, log, key, colour) if are_runs else None
         entries.append((line, f"{name}: {best[1]}" if best else name))
-        if are_runs:
+        if not has_same_fits:
             _mark_fits(axes, log, colour)
     title = None if len(entries) == len(lines) else f"worst of {len(lines)}"
-    entries += [] if are_runs else _mark_fits(axes, lines[0][1])
+    entries += _mark_fits(axes, lines[0][1]) if has_same_fits else []
     add_legend(axes, entries, title=title, ncols=1 + (len(entries) > 5))
     if has_both:
         axes.set_xlabel(f"{lines[0][1].unit} (training dotted, validation solid)")

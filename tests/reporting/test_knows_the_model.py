@@ -92,7 +92,7 @@ def test_the_baseline_is_scikit_learns_dummy_classifier(data, from_logits, weigh
     ]
     found = page.to_dict()
     assert_close(list(found["baseline"]["values"].values()), expected)
-    assert f"would give {expected[0]:.3f}." in found["conclusion"] and not found["warnings"]
+    assert f"baseline gets {expected[0]:.3f}." in found["conclusion"] and not found["warnings"]
 
 
 def test_the_baselines_of_labels_and_of_numbers():

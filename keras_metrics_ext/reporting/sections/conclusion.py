@@ -75,7 +75,7 @@ def _alone(findings: Mapping[str, Any], key: str, model: str) -> str:
     sentence = f"{_subject(model)}'s {name} is {value}."
     baseline = findings.get("baseline")
     if baseline and math.isfinite(constant := baseline["values"].get(key, math.nan)):
-        sentence += f" Always predicting {baseline['predicts']} would give {number_text(constant)}."
+        sentence += f" A constant baseline gets {number_text(constant)}."
     by_group = findings.get("groups", {}).get(key, {})
     values = {group: found["values"][model]["value"] for group, found in by_group.items()}
     groups = sorted(

@@ -92,6 +92,9 @@ def _baseline(review: Review, metrics: list[Metric]) -> dict[str, Any] | None:
             with contextlib.suppress(ValueError):
                 y_pred = baseline.predictions_for(metric)
                 values |= evaluate(metric, review.y_true, y_pred, review.sample_weight, review.x)
+    # The bias of the mean is zero, apart from rounding.
+    (own,) = review.findings["values"].values()
+    values = {k: 0.0 if abs(x) < 1e-9 * abs(own[k]["value"]) else x for k, x in values.items()}
     return {"predicts": baseline.words, "values": values}
 
 
@@ -139,7 +142,7 @@ def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
         rows.append([page.Cell(names[name], name + _DIRECTIONS[key.direction]), *cells])
     yield page.heading("Values")
     if baseline:
-        yield page.paragraph(f"The baseline always predicts {baseline['predicts']} of this data.")
+        yield page.paragraph(f"The baseline always predicts {baseline['predicts']}.")
     yield page.table(["metric", *estimates, *["baseline"] * bool(baseline)], rows)
     yield from _methods({in_a_sentence(names[key]): method for key, method in methods.items()})
     yield from _differences(review, metrics, parts)
