@@ -106,11 +106,17 @@ class _HoldsOurs:
         keras_own: Any = super()
         try:
             with patching.shadowed(self, "built", True):  # type: ignore[arg-type]
-                return keras_own.result()
+                found = keras_own.result()
         finally:
             self.built = False
             for group, metrics in zip(groups, own, strict=True):
                 vars(group)["metrics"] = metrics
+        keys: dict[str, tuple[int, int]] = {}
+        for key, (i, j) in found.items():
+            # `get_metrics_result` shows a dict under its metric's name, where that is free.
+            plain = key.removesuffix(f" {i} {j}")
+            keys[key if plain in keys or plain in found else plain] = i, j
+        return keys
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         step = current_step()

@@ -143,6 +143,9 @@ class ModelStep(Step):
             said = outputs[0].output.said
             said = said.without_axis() if said.axis == -1 else said
             call.convention = outputs[0].output._replace(said=said).convention(shape)
+        elif scored and self.phase.feeds_loss_and_metrics_alike:
+            # A custom loss says nothing, but the last activation still does.
+            call.convention = scored[0].output.convention(shape)
         elif alike:
             call.convention = alike[0].output.convention(shape).of_task()
         if not (known and labelled and labelled[0] is known[0]):

@@ -219,3 +219,19 @@ def test_a_rounded_probability_in_a_model():
     scores = np.float32([[np.nextafter(np.float32(1), 2)], [0.2], [0.7], [0.4]])
     logs = logs_of(frozen(echo(1), "binary_crossentropy", ["f1", "brier"]), scores, Y[:4] * 0 + 1)
     assert_close([logs["f1"], logs["brier"]], [2 / 3, np.mean([0, 0.64, 0.09, 0.36])])
+
+
+def test_from_logits_after_a_softmax_is_refused_under_a_custom_loss_too():
+    model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(3, "softmax")])
+    x, y = np.random.default_rng(0).normal(size=(12, 6)), np.arange(12) % 3
+
+    def loss(y_true, y_pred):
+        return keras.losses.sparse_categorical_crossentropy(y_true, y_pred)
+
+    model.compile(loss=loss, metrics=[kme.LogLoss(from_logits=True)])
+    with pytest.raises(ValueError, match="ends in a softmax"):
+        model.evaluate(x, y, verbose=0)
+    model.compile(loss=loss, metrics=[kme.Collection(["log_loss"])])
+    loss, value = model.evaluate(x, y, verbose=0)
+    assert_close(value, loss)
+    assert list(model.get_metrics_result()) == ["loss", "collection"]

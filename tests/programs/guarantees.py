@@ -131,6 +131,8 @@ class Run:
         self._compile(model, program)
         with contextlib.suppress(ValueError):  # Our metrics may refuse this head.
             self._score_another_kind(model)
+        # An evaluation that ended in that refusal has drawn fewer of torch's random numbers.
+        keras.utils.set_random_seed(program.seed % 2**31 + 1)
         model.pop()
         model.add(keras.layers.Dense(units, activation))
 
