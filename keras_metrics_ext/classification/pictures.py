@@ -105,7 +105,9 @@ def confusion_picture(
     def fill(axes: Any, _colour_bar: Any) -> None:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
         style = {"ha": "center", "va": "center", "fontsize": 11 if count < 6 else 7}
-        for (row, column), value in np.ndenumerate(matrix if count <= 20 else np.empty((0, 0))):
+        # A large matrix is easier to read without its zeros, and each text takes time to draw.
+        for row, column in np.argwhere((matrix > 0) | (count < 6)) if count <= 20 else ():
+            value = matrix[row, column]
             colour = "white" if shares[row, column] > 0.55 else "black" if value else "0.7"
             axes.text(column, row, _count_text(value), color=colour, **style)
 

@@ -29,9 +29,10 @@ def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"
 
 def keep_text_literal(artist: Any) -> None:
     """Show the texts in a figure or an artist as they are, with dollar signs and in any script."""
-    for text in text_artists(artist):
+    texts = text_artists(artist)
+    for text in texts:
         text.set_parse_math(False)
-    find_fonts(artist)
+    find_fonts([text for text in texts if not text.get_text().isascii()])
 
 
 def shortened(name: str, most: int = 32) -> str:

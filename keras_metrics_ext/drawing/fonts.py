@@ -24,17 +24,19 @@ def _lacking(text: Any) -> set[str]:
     return letters
 
 
-def text_artists(figure: Any) -> list[Any]:
-    return figure.findobj(lambda artist: hasattr(artist, "set_parse_math"))
+def text_artists(artist: Any) -> list[Any]:
+    """List the texts in a figure or in any part of one."""
+    if hasattr(artist, "set_parse_math"):
+        return [artist]
+    return [text for child in artist.get_children() for text in text_artists(child)]
 
 
 def lacks_a_font(figure: Any) -> bool:
     return any(map(_lacking, text_artists(figure)))
 
 
-def find_fonts(figure: Any) -> None:
+def find_fonts(texts: list[Any]) -> None:
     """Let each text fall back on the installed fonts that have its letters."""
-    texts = text_artists(figure)
     lacking = set().union(*map(_lacking, texts))
     families = []
     for font in extra("matplotlib.font_manager").fontManager.ttflist if lacking else ():

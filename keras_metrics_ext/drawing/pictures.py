@@ -109,5 +109,5 @@ class Renderer:
         self._frames[key] = frame
         if len(self._frames) > _MOST_FRAMES:
             self._frames.popitem(last=False)
-        image.save(file := io.BytesIO(), "png", compress_level=3)
+        image.save(file := io.BytesIO(), "png", compress_level=1)
         return image.width, image.height, file.getvalue()
