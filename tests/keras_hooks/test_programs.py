@@ -3,7 +3,7 @@
 import pytest
 
 from tests.programs.choices import program_for
-from tests.programs.guarantees import KerasCannotRunIt, broken_guarantees
+from tests.programs.guarantees import ShowsNothing, broken_guarantees
 from tests.support.helpers import BACKEND
 
 # TensorFlow and JAX compile five steps for each program.
@@ -16,5 +16,5 @@ QUICK, IN_ALL = (10, 40) if BACKEND == "torch" else (2, 8)
 def test_a_generated_program_keeps_the_four_guarantees(seed):
     try:
         assert broken_guarantees(program_for(seed)) == []
-    except KerasCannotRunIt as error:
+    except ShowsNothing as error:
         pytest.skip(f"It fails without our metrics too: {error}")

@@ -20,14 +20,14 @@ def main():
     import keras
 
     from tests.programs.choices import program_for
-    from tests.programs.guarantees import KerasCannotRunIt, broken_guarantees
+    from tests.programs.guarantees import ShowsNothing, broken_guarantees
 
     ran = failed = skipped = 0
     for program in map(program_for, itertools.count(arguments.seed)):
         try:
             broken = broken_guarantees(program)
-        except KerasCannotRunIt as error:
-            print(f"Skipped, as Keras cannot run it: {program}\n    {error!s:.200}", flush=True)
+        except ShowsNothing as error:
+            print(f"Skipped: {program}\n    {error!s:.200}", flush=True)
             skipped += 1
             continue
         finally:

@@ -321,8 +321,8 @@ def _precision(policy):
         keras.mixed_precision.set_global_policy("float32")
 
 
-class KerasCannotRunIt(Exception):
-    """The program fails without our metrics too, so it shows nothing about them."""
+class ShowsNothing(Exception):
+    """The program fails without our metrics too, or its data is not the kind that it tests."""
 
 
 def broken_guarantees(program):
@@ -332,7 +332,10 @@ def broken_guarantees(program):
             with warnings.catch_warnings(action="ignore"):
                 plain = Run(program, has_ours=False)
         except Exception as error:
-            raise KerasCannotRunIt(f"{type(error).__name__}: {error}") from error
+            raise ShowsNothing(f"{type(error).__name__}: {error}") from error
+        epochs = (each for own in plain.watcher.recorded.values() for each in own)
+        if program.task == "signed outputs" and any(y[w != 0].min() >= 0 for _, y, w in epochs):
+            raise ShowsNothing("In one epoch no output is negative, so we can read them.")
         try:
             with warnings.catch_warnings(record=True, action="always") as caught:
                 checks = _Checks(plain, Run(program, has_ours=True))
