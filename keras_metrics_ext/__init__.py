@@ -290,7 +290,7 @@ from keras_metrics_ext.wrappers.prepared import Transformed, ValidationOnly
 from keras_metrics_ext.wrappers.recent import Recent
 from keras_metrics_ext.wrappers.sum_metric import SumMetric
 
-__version__ = "0.2.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Accuracy",

@@ -1,7 +1,6 @@
 """Metrics as arguments of other metrics."""
 
 import abc
-import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -14,6 +13,7 @@ from keras_metrics_ext.core.metric import DataMetric, Metric
 from keras_metrics_ext.core.resamples import Estimates, Resamples
 from keras_metrics_ext.core.strings import meaning_of, nearest_names
 from keras_metrics_ext.core.types import Argument, MetricLike
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
 
@@ -52,10 +52,9 @@ def warn_if_unlike_keras(given: Any) -> None:
     """Where a string stands in for one in `compile`, its user may expect Keras's number."""
     function = registry.strings.get(given) if isinstance(given, str) else None
     if function and (meaning := getattr(function.metric_class, "unlike_keras", None)):
-        warnings.warn(
+        warn(
             f'Here "{given}" is ours: {meaning}. Pass `kme.{given}` if you mean that, or '
-            f"`keras.metrics.{function.metric_class.__name__}()` where Keras's metrics are taken.",
-            stacklevel=3,
+            f"`keras.metrics.{function.metric_class.__name__}()` where Keras's metrics are taken."
         )
 
 

@@ -1,7 +1,6 @@
 """The one label encoder: words, categories and named columns become class ids."""
 
 import re
-import warnings
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from keras_metrics_ext.backend.types import NAN
 from keras_metrics_ext.core.arguments import NAMES, checked
 from keras_metrics_ext.inputs.annotated import in_column_order, notes_of
 from keras_metrics_ext.inputs.gate import holds_names, is_missing_value
+from keras_metrics_ext.inputs.user_warnings import warn
 
 _ORDER = "Pass `class_names=[...]` in the order of the outputs; of two, the second is the positive."
 
@@ -134,10 +134,9 @@ def _names_of_words(
     needs_order = has_scores or order_matters(len(found))
     for _, categories, is_ordered in (notes_of(data).heading for data in (y_true, *predictions)):
         if categories and needs_order and not is_ordered:
-            warnings.warn(
+            warn(
                 f"The classes are taken in the order of their categories, {list(categories[:10])}, "
-                f"which may be just the alphabet's. {_ORDER}",
-                stacklevel=5,
+                f"which may be just the alphabet's. {_ORDER}"
             )
         if categories:
             return list(categories)

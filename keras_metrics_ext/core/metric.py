@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import functools
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
@@ -51,6 +50,7 @@ from keras_metrics_ext.core.types import IgnoreClass
 from keras_metrics_ext.inputs.batch import Layout, Reader
 from keras_metrics_ext.inputs.containers import is_tensor
 from keras_metrics_ext.inputs.gate import as_array, holds_names, lined_up
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.metric_state import MetricState
 from keras_metrics_ext.state.step import call_of, current_step
 from keras_metrics_ext.state.view import StateView
@@ -129,11 +129,10 @@ class Metric(AbstractMetric):
                 setattr(self, field.name, value)
         self.check()
         if self.dtype == "float64":
-            warnings.warn(
+            warn(
                 f'{type(self).__name__} cannot honour dtype="float64": its state is pairs of '
                 "float32, and its results are float32. Inputs in float64 are used as they come, "
-                "and `kme.evaluate` is float64 throughout.",
-                stacklevel=5,
+                "and `kme.evaluate` is float64 throughout."
             )
         self.dtype = "float32"
 

@@ -1,6 +1,5 @@
 """What a metric tells its user. Each thing is said once."""
 
-import warnings
 from collections.abc import Hashable
 
 import numpy as np
@@ -14,6 +13,7 @@ from keras_metrics_ext.inputs.faults import (
     InvalidInputWarning,
     UndefinedMetricWarning,
 )
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.readings import Readings
 from keras_metrics_ext.state.view import StateView
 
@@ -29,7 +29,7 @@ def warn_once(
 ) -> None:
     if cause not in metric._warned:
         metric._warned.add(cause)
-        warnings.warn(message, category, stacklevel=2)
+        warn(message, category)
 
 
 def explain_nan(metric: AbstractMetric, cause: Hashable, message: str) -> None:

@@ -1,12 +1,12 @@
 """Refuses one of our metrics inside a plain function, which Keras would average over batches."""
 
 import sys
-import warnings
 from types import FrameType
 
 import keras
 
 from keras_metrics_ext.core.protocol import AbstractMetric
+from keras_metrics_ext.inputs.user_warnings import warn
 
 
 def _is_inside_a_plain_metric() -> bool:
@@ -41,4 +41,4 @@ def check_not_averaged(metric: AbstractMetric, sees_one_batch: bool) -> None:
         raise ValueError(f"{cause}, and nothing resets it between epochs. {advice}")
     if not metric._is_mean:
         raise ValueError(f"{cause}, which is not its value for the epoch. {advice}")
-    warnings.warn(f"{cause}, so a smaller last batch weighs too much. {advice}", stacklevel=5)
+    warn(f"{cause}, so a smaller last batch weighs too much. {advice}")

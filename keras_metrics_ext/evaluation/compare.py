@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
@@ -25,6 +24,7 @@ from keras_metrics_ext.evaluation.options import (
 from keras_metrics_ext.evaluation.scoring import Scores, scored_as_given, with_runs
 from keras_metrics_ext.evaluation.values import named_key
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.intervals.estimates import Estimate
 from keras_metrics_ext.intervals.explanations import explain_missing
 from keras_metrics_ext.intervals.textbook import holm
@@ -74,7 +74,7 @@ class Pairing:
         """By key, allowing for there being `among` verdicts in all: by default just these."""
         differences = {name: self.difference(name) for name in names}
         for sentence in explain_missing(differences, "The difference in "):
-            warnings.warn(sentence, UndefinedMetricWarning, stacklevel=3)
+            warn(sentence, UndefinedMetricWarning)
         return {name: self.comparison(name, among or len(names)) for name in names}
 
     def replicates(self, name: str) -> np.ndarray:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from keras_metrics_ext.backend.types import Direction
 from keras_metrics_ext.core.keys import label_of
+from keras_metrics_ext.inputs.user_warnings import warn
 
 Outcome: TypeAlias = Literal["better", "no_worse", "worse", "higher", "lower", "unclear"]
 
@@ -135,10 +135,9 @@ class Comparison:
         return f"{sentence}: {self.verdict(a, b)}."
 
     def __bool__(self) -> bool:
-        warnings.warn(
+        warn(
             "A Comparison is always true, whichever model is better. Test its `outcome`, as in "
-            '`if result.outcome in ("better", "no_worse")`.',
-            stacklevel=2,
+            '`if result.outcome in ("better", "no_worse")`.'
         )
         return True
 

@@ -29,6 +29,7 @@ from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.pieces import length_of, rows_of
 from keras_metrics_ext.inputs.units import Units
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.intervals.estimates import ANY_NUMBER, AcrossRuns, Estimate, Limits
 from keras_metrics_ext.intervals.explanations import explain_missing
 from keras_metrics_ext.intervals.textbook import AcrossFolds
@@ -278,4 +279,4 @@ def warn_of_missing_intervals(models: Iterable[Scored], keys: Iterable[str]) -> 
     keys = list(keys)
     for model in models:
         for sentence in explain_missing({key: model.estimates[key] for key in keys}):
-            warnings.warn(sentence, UndefinedMetricWarning, stacklevel=2)
+            warn(sentence, UndefinedMetricWarning)

@@ -5,7 +5,6 @@ One `fit` calls the methods of `ModelAdapter` in the order in which they stand h
 
 import contextlib
 import contextvars
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ import keras
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.core.family import state_of
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks import compiled, logs, patching, step_function, watchers
 from keras_metrics_ext.keras_hooks.epoch_data import EpochData
 from keras_metrics_ext.keras_hooks.model_step import ModelStep
@@ -187,11 +187,10 @@ class ModelAdapter:
         has_warned = any(len(seen) > 1 for seen in self._readings.values())
         self._readings.setdefault(output, set()).add(are_multi_label)
         if len(self._readings[output]) > 1 and not has_warned:
-            warnings.warn(
+            warn(
                 "This model was scored as multi-label on some data, and as one-vs-rest on data "
                 "whose label rows are all one-hot, so those values cannot be compared. Give its "
-                'metrics `task="multilabel"` to score both alike.',
-                stacklevel=2,
+                'metrics `task="multilabel"` to score both alike.'
             )
 
     @contextlib.contextmanager

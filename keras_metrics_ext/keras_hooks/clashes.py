@@ -1,7 +1,6 @@
 """Refuses compiled metrics that would overwrite each other's keys or mix their counts."""
 
 import itertools
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ from keras_metrics_ext.core.family import leaves_of, state_of
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.keys import UNNAMED
 from keras_metrics_ext.core.metric import Metric
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks.compiled import Compiled
 from keras_metrics_ext.wrappers.foreign import Foreign
 from keras_metrics_ext.wrappers.prepared import Transformed
@@ -69,8 +69,7 @@ def refuse(entries: list[Compiled]) -> None:
             _refuse_clash(entry, other, keys & other_keys)
     for entry, _ in ours:
         if not entry.key.endswith(entry.metric.name) and not entry.logs_dict:
-            warnings.warn(
+            warn(
                 f"Two metrics are called `{entry.metric.name}`, so Keras logs the later one as "
-                f"`{entry.key}`. Give each its own `name=`.",
-                stacklevel=2,
+                f"`{entry.key}`. Give each its own `name=`."
             )

@@ -1,13 +1,13 @@
 """Which hooks there are, and when each is installed. One installs whole or not at all."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import keras
 
 from keras_metrics_ext.core import events, registry
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks import (
     callback_list,
     compiled,
@@ -120,10 +120,9 @@ def _install(hooks: dict[str, Hook]) -> None:
 
 def _warn_of(losses: Iterable[str]) -> None:
     if text := "; ".join(losses):
-        warnings.warn(
+        warn(
             f"keras_metrics_ext does not know Keras {keras.__version__}: {text}. A model whose "
-            "numbers this would change is told so at its first batch.",
-            stacklevel=3,
+            "numbers this would change is told so at its first batch."
         )
 
 

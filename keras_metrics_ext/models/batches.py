@@ -2,7 +2,6 @@
 
 import itertools
 import numbers
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, cast
 
@@ -15,6 +14,7 @@ from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.inputs.gate import as_array, first_leaf
 from keras_metrics_ext.inputs.pieces import in_batches, length_of
 from keras_metrics_ext.inputs.tables import column_names, row_names
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks.data_sets import batches_of
 
 _ENDLESS = "Pass `steps=`, or data that ends"
@@ -181,7 +181,7 @@ def _refusing_no_end(batches: Iterable[ModelBatch]) -> Iterator[ModelBatch]:
             )
         if index == _MANY_BATCHES:
             message = f"`data` has given {index:,} batches so far. If it has no end, pass `steps=`."
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         yield batch
 
 

@@ -1,6 +1,5 @@
 """A callback that validates on any predictions, after epochs or after so many steps."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
@@ -10,6 +9,7 @@ from keras_metrics_ext.backend.processes import PATIENCE, other_processes
 from keras_metrics_ext.core.arguments import FLAG, checked, integer, optional, refusal
 from keras_metrics_ext.core.fingerprints import fingerprint
 from keras_metrics_ext.core.types import MetricLike
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks import status
 from keras_metrics_ext.keras_hooks.adapter import adapter_of
 from keras_metrics_ext.keras_hooks.callback_list import AddsLogs
@@ -95,10 +95,10 @@ class Evaluator(AddsLogs):
                 f"As {reason}, callbacks that stand before `Evaluator` do not see its keys, and it "
                 "does not see the weights of `SwapEMAWeights`."
             )
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         if self.every > 1 and (reason := status.missing.get("monitors")):
             message = f"As {reason}, callbacks count the epochs that `Evaluator` skips as bad ones."
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         known = adapter_of(self.model).run.logged_by_callbacks
         known.update({each: prefix_of(name) for name, each in self._scorer.collections.items()})
         for callback in self.callbacks:

@@ -1,7 +1,6 @@
 """A layer that makes probabilities as sure as they deserve to be."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -20,6 +19,7 @@ from keras_metrics_ext.evaluation.evaluate import evaluate
 from keras_metrics_ext.inputs.annotated import annotated, notes_of
 from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.models import platt
 from keras_metrics_ext.models.adaptation import (
     Adaptation,
@@ -182,7 +182,7 @@ class Temperature(AdaptedLayer):
                 "no prediction is wrong" if is_perfect else "the scores are no better than chance"
             )
             message = f"No temperature is best, as {cause}. `adapt` stopped at {temperature:.3g}."
-            warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
+            warn(message, UndefinedMetricWarning)
         if not self.built:
             self.build((None, *given.shape[1:]))
         self._temperature.assign(temperature)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any, Self, cast
 
@@ -34,6 +33,7 @@ from keras_metrics_ext.inputs.batch import Batch
 from keras_metrics_ext.inputs.containers import as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.inputs import channel_axis
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.models.adaptation import (
     Adaptation,
     AdaptedLayer,
@@ -215,7 +215,7 @@ class Threshold(AdaptedLayer):
         ):
             if flags.any():
                 message = f"The labels {np.flatnonzero(flags).tolist()} {remark}."
-                warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+                warn(message, UndefinedMetricWarning)
         return cuts
 
     def adapt(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Adaptation:

@@ -25,8 +25,8 @@ from keras_metrics_ext.intervals.methods import (
 )
 from keras_metrics_ext.regression.errors import TWEEDIE_POWER, TweedieDeviance, pinball
 from keras_metrics_ext.regression.outputs import CONSTANT, RegressionMetric
+from keras_metrics_ext.regression.statistics.pairs import inversions, ties
 from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic
-from keras_metrics_ext.state.pairs import inversions, ties
 from keras_metrics_ext.state.statistic import Statistic
 
 

@@ -28,6 +28,7 @@ from keras_metrics_ext.inputs.conventions import ignored_labels
 from keras_metrics_ext.inputs.gate import as_array, lined_up
 from keras_metrics_ext.inputs.pieces import length_of, numbers_in
 from keras_metrics_ext.inputs.tables import row_names
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.reporting.banding import groups_of
 from keras_metrics_ext.reporting.choice import chosen_metrics
 from keras_metrics_ext.reporting.sections.conclusion import conclusion
@@ -118,7 +119,7 @@ def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
         own.update(dict.fromkeys(re.findall("`[^`]*`", named)))
     notes = {opening + ", ".join(own) + rest: kind for (opening, rest, kind), own in keys.items()}
     for message, category in notes.items():
-        warnings.warn(message, category, stacklevel=3)
+        warn(message, category)
     return [message for message, category in notes.items() if issubclass(category, UserWarning)]
 
 

@@ -1,6 +1,5 @@
 """Which task some predictions are for: as the user or the metrics tell, or as the data shows."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -9,6 +8,7 @@ import numpy as np
 from keras_metrics_ext.core.arguments import checked, one_of
 from keras_metrics_ext.core.types import ReportTask
 from keras_metrics_ext.drawing.tasks import TASKS, PageTask, Sample, are_whole
+from keras_metrics_ext.inputs.user_warnings import warn
 
 
 class _Other(PageTask):
@@ -55,5 +55,5 @@ def task_of(sample: Sample, field: str | None) -> PageTask:
     may_be_grades = np.isin(sample.known, range(6)).all()
     if task.name == "regression" and sample.are_alike_numbers and (sample.is_map or may_be_grades):
         message = _in_doubt(sample, "regression", "images" if sample.is_map else "ranking")
-        warnings.warn(f"{message}. It is taken for the first.", stacklevel=4)
+        warn(f"{message}. It is taken for the first.")
     return task

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
@@ -22,6 +21,7 @@ from keras_metrics_ext.core.reading import read_state
 from keras_metrics_ext.core.sums import SumStatistic
 from keras_metrics_ext.drawing.pictures import Picture, Renderer
 from keras_metrics_ext.drawing.tasks import pictures_of
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.keras_hooks import compiled, install
 from keras_metrics_ext.keras_hooks.callback_list import JoinsTensorBoard
 from keras_metrics_ext.reporting.events import EventFile, pr_curve_rows
@@ -243,7 +243,7 @@ class TensorBoardPlots(JoinsTensorBoard):
     def _warn_once(self, message: str) -> None:
         if not self._has_advised:
             self._has_advised = True
-            warnings.warn(message, stacklevel=2)
+            warn(message)
 
     def _read_state(self, split: str) -> None:
         if split not in self.splits or not is_first_process():  # All hold the same state.

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 import zlib
 from typing import Any
 
@@ -14,6 +13,7 @@ from keras_metrics_ext.backend.portable import in_stateless_scope
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core import references
 from keras_metrics_ext.inputs.containers import as_tensor, is_tensor
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
 
 
@@ -85,10 +85,9 @@ class ItemTable:
         is_layer = isinstance(source, keras.layers.Layer)
         if self._is_loaded and not is_layer:
             self._is_loaded = False
-            warnings.warn(
+            warn(
                 f"A loaded `Catalog` calls `{source.__name__}` for its items, which may read "
-                "another model than the loaded one. To be sure, compile again.",
-                stacklevel=2,
+                "another model than the loaded one. To be sure, compile again."
             )
         with on_host(False), models_weights():
             return as_tensor(_served_by(source) if is_layer else source())

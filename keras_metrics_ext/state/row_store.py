@@ -1,7 +1,6 @@
 """Routes a metric's kept rows to the host, or into a buffer where a compiled loop holds them."""
 
 import secrets
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import cast
@@ -15,6 +14,7 @@ from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.call import Courier
 from keras_metrics_ext.inputs.faults import InvalidInputWarning
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.row_archive import Overflow, RowArchive
 from keras_metrics_ext.state.row_buffers import MAX_BYTES, BufferSpec, RowBuffers
 from keras_metrics_ext.state.rows import Rows, joined
@@ -114,11 +114,10 @@ class RowStore:
         self._archive.keep(rows, stamp)
         if self._is_in_a_model and self._archive.is_past_limit and not self._has_warned:
             self._has_warned = True
-            warnings.warn(
+            warn(
                 f"A metric that keeps rows will be NaN: it can keep {self._overflow.limit:,}, and "
                 "this epoch has more. Score fewer, or raise its `max_samples` if you gave one.",
                 InvalidInputWarning,
-                stacklevel=2,
             )
 
     # The buffers of a compiled loop

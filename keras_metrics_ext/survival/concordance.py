@@ -13,8 +13,8 @@ from keras_metrics_ext.core.row_metric import RowMetric
 from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.intervals.estimates import UNIT_RANGE
 from keras_metrics_ext.intervals.methods import EffectiveWilson, Method
+from keras_metrics_ext.regression.statistics.pairs import inversions, ties
 from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic
-from keras_metrics_ext.state.pairs import inversions, ties
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.survival.readers import SurvivalReader
 

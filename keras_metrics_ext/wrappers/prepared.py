@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import inspect
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +23,7 @@ from keras_metrics_ext.core.types import (
 )
 from keras_metrics_ext.inputs.call import Call
 from keras_metrics_ext.inputs.containers import is_tensor, spread_mask
+from keras_metrics_ext.inputs.user_warnings import warn
 from keras_metrics_ext.state.along import Prepared
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.step import current_step, layers_named, models_weights
@@ -39,10 +39,9 @@ def _warn_if_stale(transform: Any) -> None:
     if not (step and step.training and references.is_loaded_copy(transform)):
         return
     if any(layer.trainable_weights for layer in layers_named(step.model, transform.name)):
-        warnings.warn(
+        warn(
             f"`Transformed` holds the layer `{transform.name}` as it was saved, while the model's "
-            "own goes on learning. To follow that, compile again with `model.get_layer(...)`.",
-            stacklevel=2,
+            "own goes on learning. To follow that, compile again with `model.get_layer(...)`."
         )
 
 

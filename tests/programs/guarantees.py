@@ -295,7 +295,7 @@ class _Checks:
         """Good input gets none, and a string that falls back on Keras's number says so."""
         program = self.program
         messages = {str(w.message) for w in caught if "keras_metrics_ext" in w.category.__module__}
-        messages |= {str(w.message) for w in caught if "keras_metrics_ext" in w.filename}
+        messages |= {str(w.message) for w in caught if w.filename == __file__}
         messages |= {str(w.message) for w in caught if "`task=" in str(w.message)}
         if program.task in UNREADABLE:
             if not any("accuracy" in text and "Keras's own" in text for text in messages):

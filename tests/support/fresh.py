@@ -71,7 +71,7 @@ def switched_off():
         import keras_metrics_ext as kme
 
         history = identity([kme.ROCAUC()]).fit(SCORES, LABELS, verbose=0).history
-    ours = [str(w.message) for w in caught if "keras_metrics_ext" in w.filename]
+    ours = [str(w.message) for w in caught if w.filename == __file__]
     return {"after fit": replaced_since(before), "value": history["roc_auc"][0], "warnings": ours}
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cases import ONE_EACH
 from tests.support.data import COUNTS_EMPTY_EXAMPLES
-from tests.support.helpers import number, on_device
+from tests.support.helpers import ROOT, number, on_device
 
 # A function on arrays, a class on arrays, and a class on the framework's own kernels.
 WAYS = {
@@ -26,7 +26,7 @@ def assert_right_or_refused(compute, expected, must_be_right, tolerance=1e-4):
     """Where float32 may not hold the sums, NaN with that reason will do; no other number will."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         value = number(compute())
-    told = [str(w.message) for w in caught if "keras_metrics_ext" in w.filename]
+    told = [str(w.message) for w in caught if w.filename.startswith(str(ROOT))]
     if told:
         assert not must_be_right and not np.isfinite(value).any(), (value, told)
         assert all("float32" in message or "overflows" in message for message in told), told
