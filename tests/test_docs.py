@@ -78,7 +78,7 @@ def test_shown_output_is_real(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    [n for n in kme.__all__ if ">>>" in (vars(kme)[n].__doc__ or "") and n not in registry.strings],
+    [n for n in kme.__all__ if ">>>" in (vars(kme)[n].__doc__ or "")],
 )
 @pytest.mark.any_backend
 def test_docstring_examples(name):
@@ -90,7 +90,9 @@ def test_docstring_examples(name):
 @pytest.mark.parametrize("cls", registry.classes.values())
 def test_help_shows_an_example_the_shapes_and_the_functions_options(cls):
     function = getattr(kme, cls.key)
-    assert ">>>" in cls.__doc__ and "Shapes:" in cls.__doc__ and cls.__doc__ in function.__doc__
+    assert all(
+        part in x.__doc__ for x in (cls, function) for part in (">>>", "Shapes:", "Returns:")
+    )
     options = set(inspect.signature(function).parameters) - {"y_true", "y_pred", "sample_weight"}
     assert options == set(inspect.signature(cls).parameters)
 

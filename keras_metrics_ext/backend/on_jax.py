@@ -90,7 +90,7 @@ class OnJax(Portable):
 
     def origin_of(self, x: Tensor) -> Any:
         x = self.primal_of(x)
-        frame = getattr(getattr(x, "_trace", None), "frame", None)
+        frame: Any = getattr(getattr(x, "_trace", None), "frame", None)
         if hasattr(frame, "tracer_to_var"):  # Older releases keep the history in the trace.
             variable = frame.tracer_to_var.get(id(x), x)
             for equation in reversed(frame.eqns):

@@ -49,7 +49,9 @@ class Accuracy(DecisionMetric):
     Formula: right / all.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(accuracy(y_true, y_pred)), 3)
+    >>> metric = Accuracy()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.714
     """
 
@@ -77,7 +79,9 @@ class TopKAccuracy(DataMetric):
     Formula: the mean of [rank of the true class <= k].
 
     >>> y_true, y_pred = [0, 1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1], [0.6, 0.3, 0.1]]
-    >>> round(float(top_k_accuracy(y_true, y_pred, k=2)), 3)
+    >>> metric = TopKAccuracy(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -115,7 +119,9 @@ class BalancedAccuracy(OverallMetric):
     Formula: the mean over classes of tp / (tp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(balanced_accuracy(y_true, y_pred)), 3)
+    >>> metric = BalancedAccuracy()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.708
 
     References:
@@ -160,7 +166,9 @@ class HammingLoss(OverallMetric):
     Formula: (fp + fn) / (tp + fp + fn + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(hamming_loss(y_true, y_pred)), 3)
+    >>> metric = HammingLoss()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.286
     """
 
@@ -201,8 +209,11 @@ class ConfusionMatrix(DecisionMetric):
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = ConfusionMatrix()
-    >>> round(float(metric(y_true, y_pred)), 3), metric.matrix().tolist()
-    (0.714, [[3.0, 1.0], [1.0, 2.0]])
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
+    0.714
+    >>> metric.matrix().tolist()
+    [[3.0, 1.0], [1.0, 2.0]]
     """
 
     key = "confusion_matrix"

@@ -42,7 +42,9 @@ class MatthewsCorrelation(OverallMetric):
     Formula: (tp tn - fp fn) / sqrt((tp + fp) (tp + fn) (tn + fp) (tn + fn)).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(mcc(y_true, y_pred)), 3)
+    >>> metric = MatthewsCorrelation()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.417
 
     References:
@@ -81,7 +83,9 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     Formula: 1 - the observed disagreement / that expected by chance.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(kappa(y_true, y_pred)), 3)
+    >>> metric = CohenKappa()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.417
 
     References:
@@ -149,7 +153,12 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
     def formula(self, view: Counts | Sums, distance: Tensor | None = None) -> Tensor | Parts:
         is_whole = self.subset or not self.picks_classes
         if self._has_no_ordered_classes(view.layout):
-            return super().formula(view) + NAN
+            value = super().formula(view)
+            return (
+                value._replace(values=value.values + NAN)
+                if isinstance(value, Parts)
+                else value + NAN
+            )
         if isinstance(view, Sums) or view.layout.kind != "multiclass" or not is_whole:
             return super().formula(view)
         self.check_classes(view.layout.width)
@@ -180,4 +189,10 @@ def _quadratic_chance(true: Tensor, predicted: Tensor) -> Tensor:
 
 mcc = register(MatthewsCorrelation)
 kappa = register(CohenKappa)
-qwk = alias(CohenKappa, "qwk", averages=(), weights="quadratic")
+qwk = alias(
+    CohenKappa,
+    "qwk",
+    averages=(),
+    example=">>> round(float(qwk([0, 1, 2, 2], [0, 2, 2, 1], num_classes=3)), 3)\n0.636",
+    weights="quadratic",
+)

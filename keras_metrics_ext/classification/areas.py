@@ -57,7 +57,9 @@ class ROCAUC(CurveMetric):
     Formula: P(positive's score > negative's) + P(equal) / 2.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(roc_auc(y_true, y_pred)), 3)
+    >>> metric = ROCAUC()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.917
 
     References:
@@ -172,7 +174,9 @@ class AveragePrecision(CurveMetric):
     Formula: the sum over thresholds of (the rise in recall) times precision.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(average_precision(y_true, y_pred)), 3)
+    >>> metric = AveragePrecision()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.917
     """
 
@@ -223,7 +227,9 @@ class EqualErrorRate(CurveMetric):
     """The false positive rate where the ROC curve makes it equal the false negative rate.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(eer(y_true, y_pred)), 3)
+    >>> metric = EqualErrorRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
     """
 
@@ -243,7 +249,9 @@ class KolmogorovSmirnov(CurveMetric):
     Formula: the maximum over thresholds of |recall - fpr|.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(ks(y_true, y_pred)), 3)
+    >>> metric = KolmogorovSmirnov()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
 
     References:

@@ -86,8 +86,15 @@ class Averaged(HasClasses, DataMetric):
     _: KW_ONLY
     average: Average = argument(
         one_of("auto", "binary", "macro", "micro", "weighted", "samples", None),
-        'How classes combine, as in scikit-learn; None logs one key each. "auto" is the positive '
-        "class if there are two.",
+        "How the classes' values are combined, as in scikit-learn.\n"
+        '"auto": the positive class if there are two classes, and otherwise the usual form of this '
+        'metric, which for most is "macro".\n'
+        '"binary": only the positive class, which is class 1.\n'
+        '"macro": the plain mean over classes, in which a rare class counts as much as any.\n'
+        '"micro": one value, from the pooled counts or scores of all classes.\n'
+        '"weighted": the mean over classes, weighted by their numbers of true examples.\n'
+        '"samples": for multi-label data, the mean of a value for each example.\n'
+        "None: a value for each class, logged as `key/class`.",
         default="auto",
     )
     class_id: int | None = argument(integer(0), "Score this class alone.", default=None)

@@ -45,7 +45,9 @@ class CalibrationError(RowMetric, ScoreMetric):
     nearly all rows into one, where any model with the right mean looks calibrated.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(ece(y_true, y_pred, num_bins=2)), 3)
+    >>> metric = CalibrationError(num_bins=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.043
 
     References:
@@ -137,7 +139,9 @@ class ObservedExpectedRatio(RiskMetric):
     """The number of events over the sum of their predicted probabilities. It should be 1.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(observed_expected_ratio(y_true, y_pred)), 3)
+    >>> metric = ObservedExpectedRatio()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.909
     """
 
@@ -162,7 +166,9 @@ class CalibrationSlope(RowMetric, RiskMetric):
     It should be 1. Below that, the predictions are too extreme.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(calibration_slope(y_true, y_pred)), 3)
+    >>> metric = CalibrationSlope()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.625
 
     References:

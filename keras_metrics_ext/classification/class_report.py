@@ -139,6 +139,9 @@ def classification_report(
         digits: Decimals to print.
         sample_weight: With predictions, as in `update_state`.
         **options: With predictions, `F1Score`'s arguments, or scikit-learn's `target_names`.
+
+    Returns:
+        A `ClassificationReport`, which prints as scikit-learn's table does.
     """
     if isinstance(metric, Metric):
         refuse_unknown("classification_report", options, ["digits"])

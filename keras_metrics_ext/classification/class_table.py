@@ -67,7 +67,13 @@ def _mean(scores: np.ndarray, weights: np.ndarray) -> list[float]:
 
 
 class ClassificationReport:
-    """A table that prints as text, renders in a notebook, and converts with `to_dict`."""
+    """Each class's precision, recall, F1 and support, as `classification_report` returns them.
+
+    It prints as text, renders in a notebook, and converts with `to_dict` and `to_markdown`.
+
+    >>> classification_report([0, 1, 1], [0, 1, 0]).to_dict()["1"]["recall"]
+    0.5
+    """
 
     def __init__(self, metric: Metric, view: Any, digits: int) -> None:
         cells, is_single_label = _cells(metric, view)

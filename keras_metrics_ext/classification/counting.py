@@ -214,7 +214,7 @@ class CountMetric(DecisionMetric, Averaged):
         if average == "binary":
             return not np.isfinite(self.score(perfect.select(classes))).all()
         # A mean over classes needs more than one of them to be what it is on larger data.
-        return counts.layout.kind == "multiclass" and np.count_nonzero(counts.support) < 2
+        return counts.layout.kind == "multiclass" and int(np.count_nonzero(counts.support)) < 2
 
     def _decided(self, counts: Counts) -> np.ndarray:
         """The decisions for each class, weighed so that no two classes stand for each other."""

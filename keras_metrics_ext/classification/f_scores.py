@@ -39,7 +39,9 @@ class Precision(_SpelledAsInKeras):
     """The share of predicted positives that are right: tp / (tp + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(precision(y_true, y_pred)), 3)
+    >>> metric = Precision()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -57,7 +59,9 @@ class Recall(_SpelledAsInKeras):
     """The share of true positives that are found: tp / (tp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(recall(y_true, y_pred)), 3)
+    >>> metric = Recall()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -74,9 +78,10 @@ class Recall(_SpelledAsInKeras):
 class F1Score(CountMetric):
     """The harmonic mean of precision and recall: 2 tp / (2 tp + fp + fn).
 
+    >>> y_true, y_pred = [0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6]
     >>> metric = F1Score()
-    >>> metric.update_state([0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6])
-    >>> float(metric.result())
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
     """
 
@@ -94,7 +99,9 @@ class FBetaScore(CountMetric):
     Formula: (1 + beta²) tp / ((1 + beta²) tp + beta² fn + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(fbeta(y_true, y_pred)), 3)
+    >>> metric = FBetaScore()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -122,7 +129,9 @@ class FowlkesMallows(CountMetric):
     Formula: tp / sqrt((tp + fp) (tp + fn)).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(fowlkes_mallows(y_true, y_pred)), 3)
+    >>> metric = FowlkesMallows()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -140,7 +149,9 @@ class Jaccard(CountMetric):
     """Intersection over union, over all pixels of the epoch: tp / (tp + fp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(jaccard(y_true, y_pred)), 3)
+    >>> metric = Jaccard()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
 
     References:
@@ -161,7 +172,9 @@ class Dice(F1Score):
     Formula: 2 tp / (2 tp + fp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(dice(y_true, y_pred)), 3)
+    >>> metric = Dice()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -176,7 +189,9 @@ class Tversky(CountMetric):
     """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(tversky(y_true, y_pred)), 3)
+    >>> metric = Tversky()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:

@@ -63,5 +63,8 @@ def from_counts(
         formula: Gets each count as a tensor with an entry for each class.
         direction: "max" if higher is better, "min" if lower is, None if neither.
         name: The key in History; by default the formula's name.
+
+    Returns:
+        A metric function, or a decorator that makes one if `formula` is left out.
     """
     return as_decorator(_UserCounts, formula, direction, name)

@@ -92,7 +92,9 @@ class RecallAtPrecision(OperatingPoint):
     """The highest recall at which precision is at least `precision`; 0 if there is none.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(recall_at_precision(y_true, y_pred)), 3)
+    >>> metric = RecallAtPrecision()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -118,7 +120,9 @@ class PrecisionAtRecall(OperatingPoint):
     """The highest precision at which recall is at least `recall`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(precision_at_recall(y_true, y_pred)), 3)
+    >>> metric = PrecisionAtRecall()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
     """
 
@@ -135,7 +139,9 @@ class RecallAtFPR(OperatingPoint):
     """The highest recall at which the false positive rate is at most `fpr`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(recall_at_fpr(y_true, y_pred)), 3)
+    >>> metric = RecallAtFPR()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -151,7 +157,9 @@ class SpecificityAtSensitivity(OperatingPoint):
     """The highest specificity at which recall is at least `sensitivity`.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(specificity_at_sensitivity(y_true, y_pred)), 3)
+    >>> metric = SpecificityAtSensitivity()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
     """
 

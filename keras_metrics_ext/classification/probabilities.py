@@ -62,7 +62,9 @@ class BrierScore(_MeanLoss):
     Formula: the mean of (probability - label)².
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(brier(y_true, y_pred)), 3)
+    >>> metric = BrierScore()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.13
 
     References:
@@ -118,7 +120,9 @@ class LogLoss(_MeanLoss):
     Formula: the mean of -log(the probability of the true class).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(log_loss(y_true, y_pred)), 3)
+    >>> metric = LogLoss()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.407
     """
 
@@ -134,7 +138,9 @@ class Perplexity(_MeanLoss):
     """The exponential of the mean cross-entropy over all tokens of the epoch, unclipped.
 
     >>> y_true, y_pred = [0, 1, 2], [[0.5, 0.3, 0.2], [0.6, 0.3, 0.1], [0.6, 0.3, 0.1]]
-    >>> round(float(perplexity(y_true, y_pred)), 3)
+    >>> metric = Perplexity()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     4.055
 
     References:
@@ -196,7 +202,9 @@ class D2LogLoss(_Skill, LogLoss):
     Formula: 1 - log loss / the log loss of the classes' shares.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(d2_log_loss(y_true, y_pred)), 3)
+    >>> metric = D2LogLoss()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.405
     """
 
@@ -213,7 +221,9 @@ class D2Brier(_Skill, BrierScore):
     Formula: 1 - Brier score / the Brier score of the classes' shares.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(d2_brier(y_true, y_pred)), 3)
+    >>> metric = D2Brier()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.469
     """
 

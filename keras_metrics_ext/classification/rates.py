@@ -19,7 +19,9 @@ class Specificity(RateMetric):
     """The share of true negatives that are found: tn / (tn + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(specificity(y_true, y_pred)), 3)
+    >>> metric = Specificity()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
     """
 
@@ -36,7 +38,9 @@ class NegativePredictiveValue(RateMetric):
     """The share of predicted negatives that are right: tn / (tn + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(npv(y_true, y_pred)), 3)
+    >>> metric = NegativePredictiveValue()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
     """
 
@@ -53,7 +57,9 @@ class FalsePositiveRate(RateMetric):
     """The share of negatives that raise an alarm: fp / (fp + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(fpr(y_true, y_pred)), 3)
+    >>> metric = FalsePositiveRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
     """
 
@@ -71,7 +77,9 @@ class FalseNegativeRate(RateMetric):
     """The share of positives that are missed: fn / (fn + tp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(fnr(y_true, y_pred)), 3)
+    >>> metric = FalseNegativeRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.333
     """
 
@@ -89,7 +97,9 @@ class FalseDiscoveryRate(RateMetric):
     """The share of predicted positives that are wrong: fp / (fp + tp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(fdr(y_true, y_pred)), 3)
+    >>> metric = FalseDiscoveryRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.333
     """
 
@@ -107,7 +117,9 @@ class FalseOmissionRate(RateMetric):
     """The share of predicted negatives that are wrong: fn / (fn + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(false_omission_rate(y_true, y_pred)), 3)
+    >>> metric = FalseOmissionRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
     """
 
@@ -125,7 +137,9 @@ class Informedness(CountMetric):
     """Youden's J: recall + specificity - 1.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(informedness(y_true, y_pred)), 3)
+    >>> metric = Informedness()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.417
 
     References:
@@ -143,7 +157,9 @@ class Markedness(CountMetric):
     """Precision + negative predictive value - 1.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(markedness(y_true, y_pred)), 3)
+    >>> metric = Markedness()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.417
 
     References:
@@ -162,7 +178,9 @@ class GeometricMean(CountMetric):
     """The square root of recall times specificity, for each class against the rest.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(geometric_mean(y_true, y_pred)), 3)
+    >>> metric = GeometricMean()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.707
 
     References:
@@ -180,7 +198,9 @@ class PositiveLikelihoodRatio(UndefinedAsNaN):
     """Recall over the false positive rate.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(positive_likelihood_ratio(y_true, y_pred)), 3)
+    >>> metric = PositiveLikelihoodRatio()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.667
     """
 
@@ -195,7 +215,9 @@ class NegativeLikelihoodRatio(UndefinedAsNaN):
     """The false negative rate over specificity.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(negative_likelihood_ratio(y_true, y_pred)), 3)
+    >>> metric = NegativeLikelihoodRatio()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.444
     """
 
@@ -211,7 +233,9 @@ class DiagnosticOddsRatio(UndefinedAsNaN):
     """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(diagnostic_odds_ratio(y_true, y_pred)), 3)
+    >>> metric = DiagnosticOddsRatio()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     6.0
 
     References:
@@ -231,7 +255,9 @@ class Prevalence(RateMetric):
     Formula: (tp + fn) / (tp + fp + fn + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(prevalence(y_true, y_pred)), 3)
+    >>> metric = Prevalence()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.429
     """
 
@@ -249,7 +275,9 @@ class PrevalenceThreshold(UndefinedAsNaN):
     """The prevalence below which precision drops: sqrt(fpr) / (sqrt(recall) + sqrt(fpr)).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(prevalence_threshold(y_true, y_pred)), 3)
+    >>> metric = PrevalenceThreshold()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.38
 
     References:
@@ -269,7 +297,9 @@ class PredictedPositiveRate(RateMetric):
     Formula: (tp + fp) / (tp + fp + fn + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(predicted_positive_rate(y_true, y_pred)), 3)
+    >>> metric = PredictedPositiveRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.429
     """
 

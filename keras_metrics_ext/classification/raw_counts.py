@@ -21,7 +21,9 @@ class TruePositives(_Count):
     """The number, or weight, of positives that are found.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(true_positives(y_true, y_pred)), 3)
+    >>> metric = TruePositives()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.0
     """
 
@@ -35,7 +37,9 @@ class FalsePositives(_Count):
     """The number, or weight, of negatives that raise an alarm.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(false_positives(y_true, y_pred)), 3)
+    >>> metric = FalsePositives()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.0
     """
 
@@ -50,7 +54,9 @@ class FalseNegatives(_Count):
     """The number, or weight, of positives that are missed.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(false_negatives(y_true, y_pred)), 3)
+    >>> metric = FalseNegatives()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.0
     """
 
@@ -65,7 +71,9 @@ class TrueNegatives(_Count):
     """The number, or weight, of negatives that are left alone.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
-    >>> round(float(true_negatives(y_true, y_pred)), 3)
+    >>> metric = TrueNegatives()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     3.0
     """
 

@@ -4,13 +4,13 @@ import dataclasses
 import difflib
 import functools
 import inspect
-import textwrap
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast, dataclass_transform
+from typing import Any, ClassVar, Self, cast, dataclass_transform
 
 import keras
 
 from keras_metrics_ext.core.arguments import argument
+from keras_metrics_ext.core.docstrings import complete_class_docstring
 from keras_metrics_ext.core.formats import FORMAT_KEY
 from keras_metrics_ext.core.other_names import our_argument_for
 from keras_metrics_ext.core.types import as_given
@@ -45,23 +45,14 @@ def _checking_names(init: Callable[..., None], names: list[str]) -> Callable[...
     return checking
 
 
-def _document_arguments(cls: Any) -> None:
-    """End the docstring with the shapes and an `Args` list, the class's own arguments first."""
-    order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
-    lines = [
-        f"{field.name}: {field.metadata['about']}"
-        for field in sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
-        if field.metadata
-    ]
-    summary = inspect.cleandoc(cls.__doc__ or "")
-    if cls._shapes:
-        summary += "\n\n" + textwrap.fill(f"Shapes: {cls._shapes}", 96)
-    cls.__doc__ = f"{summary}\n\nArgs:\n" + textwrap.indent("\n".join(lines), "    ")
-
+# Type checkers take this name as true, and Jedi takes its value. So Jedi shows the constructors in
+# `__init__.pyi`, and not its own reading of `dataclass_transform`, which lacks inherited fields.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     # Keras has no types, and under an unknown base a checker lets any argument pass.
 
+    @dataclass_transform(eq_default=False, field_specifiers=(argument,))
     class _KerasMetric:
         __dataclass_fields__: ClassVar[dict[str, Any]]
         _tracker = cast(Any, None)
@@ -94,12 +85,15 @@ else:
     _KerasMetric = keras.metrics.Metric
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(argument,))
 class Declared(_KerasMetric):
     # Whether a user wrote the constructor, which may then take more than the declared arguments.
     _has_users_init = False
     # What `y_true` and `y_pred` must be, for the docstring.
     _shapes = ""
+    # The docstring as it was written, before the arguments were added.
+    _description = ""
+    # Whether Keras can pass its inputs to a compiled metric, for the docstring.
+    _can_be_compiled = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -112,8 +106,9 @@ class Declared(_KerasMetric):
             dataclasses.dataclass(cls, eq=False, repr=False, init=makes_init)
             if makes_init:
                 names = [field.name for field in dataclasses.fields(cls)]
-                cls.__init__ = _checking_names(cls.__init__, names)  # type: ignore[method-assign]
-        _document_arguments(cls)
+                # Jedi would take a plain assignment for the constructor of every metric.
+                setattr(cls, "__init__", _checking_names(cls.__init__, names))  # noqa: B010
+        complete_class_docstring(cls)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)

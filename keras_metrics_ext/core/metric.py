@@ -6,7 +6,7 @@ import functools
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import keras
 import numpy as np
@@ -82,10 +82,17 @@ class Metric(AbstractMetric):
     """The base of all our metrics: statistics of the epoch's batches, and a formula of them.
 
     It is for `isinstance` and annotations. To write a metric, subclass `SumMetric`.
+
+    >>> isinstance(F1Score(), Metric)
+    True
     """
 
     # Whether every batch that it gets is validation data, even outside a model's step.
     _is_for_validation = False
+
+    if TYPE_CHECKING:  # For editors, which do not run the code that makes the constructor.
+
+        def __init__(self, *, name: str | None = None, dtype: Any = None) -> None: ...
 
     def __post_init__(self) -> None:
         for listener in events.on_new_metric:

@@ -64,7 +64,8 @@ class AbstractMetric(Declared):
     @property
     def _holder(self) -> "AbstractMetric | None":
         """Return the metric that holds this one. The link is weak, so that it makes no cycle."""
-        return self._held_by() if self._held_by else None
+        link = vars(self).get("_held_by")
+        return link() if link else None
 
     @property
     def _is_mean(self) -> bool:

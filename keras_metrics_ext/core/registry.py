@@ -10,6 +10,7 @@ import keras
 from keras_metrics_ext.backend import device
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.declared import PACKAGE
+from keras_metrics_ext.core.docstrings import add_usage, function_docstring
 from keras_metrics_ext.core.functions import value_of
 from keras_metrics_ext.core.keys import Key, built_in_directions, note_keys
 from keras_metrics_ext.core.metric import Metric
@@ -19,7 +20,14 @@ Options = ParamSpec("Options")
 
 
 class MetricFunction(Protocol[Options]):
-    """A pure function of `y_true` and `y_pred`, which `compile` takes as its class."""
+    """The type of a metric's function, such as `f1` or what `from_counts` returns.
+
+    It can be called on `y_true` and `y_pred`. In `compile` it stands for its `metric_class`.
+
+    >>> function: MetricFunction = from_counts(lambda tp, fp, fn, tn: tp, name="hits")
+    >>> float(function([1, 1], [0.9, 0.2]))
+    1.0
+    """
 
     __name__: str
     metric_class: Any
@@ -69,7 +77,11 @@ keras_spellings: dict[str, MetricFunction] = {}
 _presets: dict[Callable[..., Any], dict[str, Any]] = {}
 
 
-def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
+def make_function(
+    cls: type[Metric], key: str, example: str | None = None, **preset: Any
+) -> MetricFunction:
+    """Make a class's function, in which the `preset` arguments have other defaults."""
+
     def evaluate(y_true: Any, y_pred: Any, sample_weight: Any, options: dict[str, Any]) -> Tensor:
         x = options.pop("x", None)
         return value_of(cls(**preset | options), y_true, y_pred, sample_weight, x)
@@ -79,10 +91,7 @@ def make_function(cls: type[Metric], key: str, **preset: Any) -> MetricFunction:
 
     function.__name__ = function.__qualname__ = key
     function.__module__ = PACKAGE
-    settings = ", ".join(f"{name}={value!r}" for name, value in preset.items())
-    function.__doc__ = (
-        f"`{cls.__name__}{f'({settings})' * bool(preset)}` as a function.\n\n{cls.__doc__}"
-    )
+    function.__doc__ = function_docstring(cls, key, preset, example)
     vars(function).update(metric_class=cls, __signature__=_signature(function, cls, preset))
     _presets[function] = preset
     note_keys({key: Key(cls.direction)})
@@ -106,11 +115,12 @@ def alias(
     metric: Callable[Options, Metric],
     key: str,
     averages: tuple[str, ...] | None = None,
+    example: str | None = None,
     **preset: Any,
 ) -> MetricFunction[Options]:
     """Offer a class with some arguments set, under another key and its averaged forms."""
     cls = cast(type[Metric], metric)
-    made = {key: saveable(make_function(cls, key, **preset))}
+    made = {key: saveable(make_function(cls, key, example, **preset))}
     for average in getattr(cls, "averages", ()) if averages is None else averages:
         averaged = f"{average}_{key}"
         made[averaged] = saveable(make_function(cls, averaged, **preset, average=average))
@@ -128,4 +138,5 @@ def register(metric: Callable[Options, Metric]) -> MetricFunction[Options]:
     """Publish a metric's class, and return its function."""
     cls = saveable(metric)
     classes[cls.key] = cls
+    add_usage(cls)
     return alias(metric, cls.key)

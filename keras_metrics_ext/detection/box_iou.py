@@ -20,7 +20,10 @@ class BoxIoU(DataMetric):
 
     A predicted box whose corners are the wrong way round is empty.
 
-    >>> round(float(box_iou([[0, 0, 4, 4]], [[0, 0, 4, 3]])), 3)
+    >>> y_true, y_pred = [[0, 0, 4, 4]], [[0, 0, 4, 3]]
+    >>> metric = BoxIoU()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.75
     """
 

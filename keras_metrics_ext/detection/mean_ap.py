@@ -90,7 +90,13 @@ def _mean(values: np.ndarray) -> float:
 
 
 class PrecisionRecall(NamedTuple):
-    """COCO's curve: at each of 101 recalls, the best precision at that recall or a higher one."""
+    """COCO's curve: at each of 101 recalls, the best precision at that recall or a higher one.
+
+    >>> metric = BoxMAP()
+    >>> metric.update_state([[[0, 0, 50, 50, 0]]], [[[0, 0, 50, 41, 0, 0.9]]])
+    >>> float(metric.curve(iou=0.5).precision.mean().round(3))
+    1.0
+    """
 
     recall: np.ndarray
     precision: np.ndarray
@@ -260,7 +266,9 @@ class BoxMAP(DetectionMetric):
     96², and more. The function gives the headline.
 
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
-    >>> round(float(box_map(y_true, y_pred)), 3)
+    >>> metric = BoxMAP()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()["box_map"]), 3)
     0.7
 
     References:
@@ -296,7 +304,9 @@ class MaskMAP(DetectionMetric):
 
     >>> y_true = {"masks": [[[[1, 1, 1, 1, 1]]]], "labels": [[0]]}
     >>> y_pred = {"masks": [[[[1, 1, 1, 0, 0]]]], "labels": [[0]], "confidence": [[0.9]]}
-    >>> round(float(mask_map(y_true, y_pred)), 3)
+    >>> metric = MaskMAP()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()["mask_map"]), 3)
     0.3
 
     References:
@@ -304,6 +314,7 @@ class MaskMAP(DetectionMetric):
     """
 
     key = "mask_map"
+    _can_be_compiled = False
     _shapes = (
         "Both are dicts of `masks` as `(images, objects, height, width)`, flags or probabilities, "
         "and `labels` as `(images, objects)`, where -1 pads. `y_pred` also has `confidence`, and "

@@ -119,7 +119,12 @@ def figures(drawn: Iterable["Figure"]) -> str:
 
 
 class Page:
-    """A report, which renders in a notebook. `html` is its text."""
+    """The HTML page that `report` returns. It renders in a notebook, and `html` is its text.
+
+    >>> page = report([0, 1, 1, 0] * 9, [0.1, 0.9, 0.4, 0.6] * 9, "recall")
+    >>> page.to_dict()["values"]["model"]["recall"]["value"]
+    0.5
+    """
 
     def __init__(
         self, title: str, parts: Iterable[str], findings: Mapping[str, Any] | None = None

@@ -52,7 +52,7 @@ class _Frame:
         with drawing(*picture.size, showable=False) as figure:
             picture.frame(figure, *picture.labels)
         figure.set_dpi(_DOTS_PER_INCH)
-        self.figure = figure
+        self.figure: Any = figure
         self.canvas = extra("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
         self.own = {artist for axes in figure.axes for artist in axes.get_children()}
         self.background = self.limits = self.tick_widths = None

@@ -191,6 +191,10 @@ def compare(
         method: That textbook method, in place of the one that suits the metric.
         **shared: Arguments for the metric, or those inside it, such as `from_logits=True`;
             that one may be a dict with the keys "a" and "b".
+
+    Returns:
+        A `Comparison`, with both values, the difference b - a, its interval, a p-value and an
+        `outcome`. It prints as a sentence.
     """
     design = Design(confidence, replicates, seed, cluster, block, method)
     return compared(metric, Data(y_true, sample_weight, x), a, b, design, margin, key=key, **shared)

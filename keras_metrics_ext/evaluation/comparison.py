@@ -35,6 +35,12 @@ class Comparison:
         reason: Why there is no interval; None if there is one.
         models: What the sentence calls the two models.
         method: The name of the test, as a paper would give it.
+
+    Example:
+
+    >>> result = compare("recall", [1] * 40, [1] * 28 + [0] * 12, [1] * 38 + [0] * 2)
+    >>> result.a, result.b, result.outcome
+    (0.7, 0.95, 'better')
     """
 
     name: str

@@ -49,6 +49,9 @@ def evaluate(
         x: A dict or table of side columns, for `by=`.
         by: A column of `x`, or a list of them. Each metric is then a `ByGroup` of its values.
         **shared: Arguments for each metric that takes them, such as `from_logits=True`.
+
+    Returns:
+        A dict of Python floats, under the keys that the metrics have in History.
     """
     names, options = split_names(shared)
     collection = in_groups(as_collection(metrics, **options), by, x)

@@ -22,6 +22,7 @@ from keras_metrics_ext.core.notices import warn_of_ambiguities
 from keras_metrics_ext.inputs.gate import as_array
 from keras_metrics_ext.inputs.partitions import distinct_values, is_lazy, partitions_of
 from keras_metrics_ext.state.readings import Readings
+from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
 
 
@@ -32,7 +33,7 @@ class Summary(NamedTuple):
     said: dict[str, Any]
     # For each model, a snapshot for each of the metric's distinct statistics.
     snapshots: list[list[Snapshot | None]]
-    ambiguities: set[str]
+    ambiguities: dict[Statistic, str]
     # As in `Encoded`.
     are_names: tuple[bool, ...] | None = None
 

@@ -6,12 +6,16 @@ from typing import Any
 
 
 class Runs:
-    """The predictions of several training runs of a recipe, as one model to compare.
+    """The predictions of several training runs of one recipe, to compare as one model.
 
-    The verdict is then about the recipe: it covers the luck of training as well as of the data.
+    An interval then covers the variation between training runs as well as the sampling error.
+
+    >>> runs = Runs([[0.2, 0.9, 0.4], [0.2, 0.9, 0.7]])
+    >>> Predictions([0, 1, 1], runs).evaluate("recall")
+    {'recall': 0.75}
 
     Args:
-        predictions: Those of two or more runs, each of the same examples in the same order.
+        predictions: The predictions of two or more runs, of the same examples in the same order.
     """
 
     def __init__(self, predictions: Iterable[Any]) -> None:

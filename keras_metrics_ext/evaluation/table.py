@@ -29,6 +29,11 @@ class Table:
     Attributes:
         caption: What the numbers are, and the name of each method.
         methods: By key, the name of its method.
+
+    Example:
+
+    >>> Predictions([0, 1, 1], [0.2, 0.9, 0.4]).table("recall").to_frame()["value"].tolist()
+    [0.5]
     """
 
     def __init__(

@@ -85,8 +85,10 @@ class FrechetDistance(_DistributionMetric):
 
     Formula: |m1 - m2|² + trace(C1 + C2 - 2 sqrt(C1 C2)).
 
-    >>> real, generated = [[0.0], [2.0], [4.0]], [[2.0], [3.0], [4.0]]
-    >>> round(float(fid(real, generated)), 3)
+    >>> y_true, y_pred = [[0.0], [2.0], [4.0]], [[2.0], [3.0], [4.0]]
+    >>> metric = FrechetDistance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.0
 
     References:
@@ -168,8 +170,10 @@ class KernelDistance(RowMetric, _DistributionMetric):
     Formula: mean k(real, real) + mean k(generated, generated) - 2 mean k(real, generated), where
     k(x, y) = (x·y / width + 1)³ and no example is paired with itself.
 
-    >>> real, generated = [[0.0], [1.0]], [[1.0], [2.0]]
-    >>> round(float(kid(real, generated)), 3)
+    >>> y_true, y_pred = [[0.0], [1.0]], [[1.0], [2.0]]
+    >>> metric = KernelDistance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     9.5
 
     References:

@@ -64,7 +64,9 @@ class PSNR(_ImageMetric):
     """The peak signal-to-noise ratio of each image in decibels: 10 log10(max_value² / MSE).
 
     >>> y_true, y_pred = np.full((1, 11, 11, 1), 0.5), np.full((1, 11, 11, 1), 0.4)
-    >>> round(float(psnr(y_true, y_pred)), 3)
+    >>> metric = PSNR()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     20.0
     """
 
@@ -92,7 +94,9 @@ class SSIM(_ImageMetric):
     where c1 is (0.01 max_value)² and c2 is (0.03 max_value)². Windows on masked pixels are skipped.
 
     >>> y_true, y_pred = np.full((1, 11, 11, 1), 0.5), np.full((1, 11, 11, 1), 0.4)
-    >>> round(float(ssim(y_true, y_pred)), 3)
+    >>> metric = SSIM()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.976
 
     References:

@@ -12,11 +12,25 @@ from keras_metrics_ext.inputs.shapes import as_float
 
 
 class InvalidInputWarning(UserWarning):
-    """A metric is NaN because of what it was fed. Training goes on."""
+    """Warns that a metric is NaN because its input is invalid. Training goes on.
+
+    To stop the run instead:
+
+    ```python
+    warnings.simplefilter("error", kme.InvalidInputWarning)
+    ```
+    """
 
 
 class UndefinedMetricWarning(UserWarning):
-    """A metric has no finite value on data that is valid, such as an AUC of one class."""
+    """Warns that a metric has no finite value on valid data, such as ROC AUC on one class.
+
+    To silence it:
+
+    ```python
+    warnings.simplefilter("ignore", kme.UndefinedMetricWarning)
+    ```
+    """
 
 
 class InvalidInput(NamedTuple):

@@ -15,7 +15,9 @@ def widest(inputs: Inputs) -> list[Tensor]:
     pair = inputs.y_true, inputs.y_pred
     is_wide = any(backend.dtype_of(x) == "float64" for x in pair)
     dtype = "float64" if is_wide else backend.float_dtype
-    return [ops.cast(x, dtype) for x in (inputs.raw_true, inputs.raw_pred)]
+    # Integers are cast from their own dtype, which float32 might blur.
+    y_pred = inputs.raw_pred if inputs.predictions_are_integers else inputs.y_pred
+    return [ops.cast(x, dtype) for x in (inputs.raw_true, y_pred)]
 
 
 @dataclasses.dataclass(frozen=True)

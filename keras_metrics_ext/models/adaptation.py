@@ -23,14 +23,17 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 @dataclasses.dataclass(frozen=True)
 class Adaptation:
-    """Some metrics on the data that a layer was adapted to. It prints as a sentence.
+    """What `Threshold.adapt` or `Temperature.adapt` changed. It prints as a sentence.
 
-    The gain is optimistic, since it is measured on the data that it was chosen for.
+    The gain is optimistic, since it is measured on the data that the layer was fitted to.
+
+    >>> Threshold("f1").adapt([0, 1, 1, 0], [0.1, 0.3, 0.4, 0.2]).after
+    {'f1': 1.0}
 
     Attributes:
-        before: By key, the values without the layer; for decisions, at a probability of 0.5.
-        after: Those with it.
-        examples: How many there were.
+        before: The metrics without the layer, by key. Decisions are made at a probability of 0.5.
+        after: The same metrics with the layer.
+        examples: The number of examples.
     """
 
     before: dict[str, float]

@@ -113,7 +113,7 @@ class Batches:
         if isinstance(data, tuple):
             batches = in_batches(self._batch_size, _first_array(data[1]), *data)
             return (
-                ModelBatch(*(*batch[1:], None)[:3])._replace(has_labels=self._has_labels)
+                ModelBatch(*cast(Any, (*batch[1:], None)[:3]))._replace(has_labels=self._has_labels)
                 for batch in batches
                 if self.count
             )

@@ -79,7 +79,7 @@ def compiled_metrics(model: Any, output: str | int | None) -> CompiledMetrics:
         return CompiledMetrics()
     names = list(getattr(model, "output_names", None) or ())
     lists = [_of_output(given, names, output) for given in compiled.lists_given_to(held)]
-    metrics = []
+    metrics: list[Metric] = []
     for given in filter(compiled.is_ours, keras.tree.flatten(lists)):
         try:
             metrics += _unwrapped(own_copy(given))

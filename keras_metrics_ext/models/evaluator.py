@@ -27,12 +27,17 @@ _ALONE = (
 
 
 class Evaluator(AddsLogs):
-    """Scores predictions on `data` after each epoch, or so many steps, and logs `val_` keys.
+    """A callback that scores `data` after each epoch or every N steps, and logs `val_` keys.
 
-    It is for long epochs, for predictions that are not the training outputs, such as decoded boxes
-    or generated text, and for further validation sets. It sees what validation would: the model's
-    mask, and the weights that `SwapEMAWeights` puts in. Its keys reach History and every other
-    callback, wherever it stands among them. Training goes on as it would without it.
+    Use it for long epochs, for further validation sets, and for predictions that are not the
+    training outputs, such as decoded boxes or generated text. It sees what validation would: the
+    model's mask, and the weights that `SwapEMAWeights` swaps in. Its keys reach History and every
+    other callback, wherever it stands in the list. It does not change the training.
+
+    ```python
+    evaluator = kme.Evaluator(["f1"], {"clean": (x_clean, y_clean), "noisy": (x_noisy, y_noisy)})
+    model.fit(x, y, epochs=9, callbacks=[evaluator, keras.callbacks.EarlyStopping("val_noisy_f1")])
+    ```
 
     Args:
         metrics: Our metrics or Keras's, as objects, functions or strings. It works on copies of
@@ -40,19 +45,19 @@ class Evaluator(AddsLogs):
             `evaluator.metrics["clean"]["f1"]`.
         data: `(x, y)` or `(x, y, sample_weight)` as arrays, or a `tf.data.Dataset`, a `PyDataset`,
             a `DataLoader` or a list of such batches. A dict of them by name logs `val_clean_f1`.
-        predict: `predict(x)` or `predict(model, x)` gives a batch's predictions; by default the
-            model does.
-        every: Score every so many epochs. The others log NaN, which callbacks pass over.
-        batch_size: For `data` that is arrays.
-        output: Which of a model's several outputs to score, by name or place.
-        steps: How many batches to take of each data set; by default all.
-        every_steps: Also score after every so many training steps, counted across epochs.
+        predict: `predict(x)` or `predict(model, x)` returns a batch's predictions. By default the
+            model predicts them.
+        every: Score every N epochs. The other epochs log NaN, which callbacks skip.
+        batch_size: The batch size, if `data` is arrays.
+        output: The name or the index of the output to score, in a multi-output model.
+        steps: How many batches to take from each data set. The default is all.
+        every_steps: Also score after every N training steps, counted across epochs.
         at_start: Whether to score before the first step too.
-        callbacks: Keras callbacks to which each scoring is an epoch, with `step` in its logs. They
-            see the weights that were scored.
+        callbacks: Keras callbacks that treat each scoring as an epoch, with `step` in its logs.
+            They see the weights that were scored.
 
     Attributes:
-        history: A list for "step" and for each key, with an entry for each scoring.
+        history: A dict with a list for "step" and for each key, with an entry for each scoring.
     """
 
     def __init__(

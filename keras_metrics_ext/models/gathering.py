@@ -12,7 +12,7 @@ from keras_metrics_ext.drawing.inputs import first_to_show
 from keras_metrics_ext.inputs.annotated import annotated, joined_batches, notes_of
 from keras_metrics_ext.inputs.pieces import length_of
 from keras_metrics_ext.inputs.side_columns import side_column
-from keras_metrics_ext.models.batches import Batches
+from keras_metrics_ext.models.batches import Batches, ModelBatch
 from keras_metrics_ext.models.forward import Forward, one_output
 from keras_metrics_ext.models.shares import OwnShare
 
@@ -105,7 +105,7 @@ class _ShownInputs:
 
 
 def _of_one_output(
-    models: Mapping[str, Any], ran: Mapping[str, Any], output: Any
+    models: Mapping[str, Any], ran: Mapping[str, tuple[ModelBatch, Any]], output: Any
 ) -> dict[str, Any]:
     scored = {name: one_output(*ran[name], output, model) for name, model in models.items()}
     y_true, _, weights = first = next(iter(scored.values()))

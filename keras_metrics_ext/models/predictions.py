@@ -370,6 +370,17 @@ def predictions(
         across_processes: Whether to join every process's share, in which rows that a sampler
             repeats, and data that several were given, count once. By default it does if a sampler
             shards `data`. It waits a minute for the others to start, or with True ten.
+
+    Returns:
+        A `Predictions`, or a dict of them by output if `output` is a list.
+
+    Example:
+
+    ```python
+    found = kme.predictions({"old": old_model, "new": new_model}, test_data)
+    print(found.compare("f1"))
+    found.report().save("report.html")
+    ```
     """
     models = model if isinstance(model, Mapping) else {"model": model}
     predict = checked("predict", optional(CALLABLE), predict)

@@ -170,10 +170,8 @@ class Temperature(AdaptedLayer):
         if self.bias:
             temperature, offsets = self._platt(logits, batch)
         else:
-            temperature, offsets = (
-                _best_temperature(lambda t: scored(["log_loss"], t)["log_loss"]),
-                0.0,
-            )
+            temperature = _best_temperature(lambda t: scored(["log_loss"], t)["log_loss"])
+            offsets = np.zeros(())
         before, after = (scored(["log_loss", "ece"], *x) for x in ((1.0,), (temperature, offsets)))
         is_at_an_end = not 1.005 / _WIDEST < temperature < 0.995 * _WIDEST
         if is_at_an_end or after["log_loss"] < 1e-9:

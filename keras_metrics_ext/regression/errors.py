@@ -55,7 +55,9 @@ class MeanAbsoluteError(MeanOfTerms):
     """The mean of |y_pred - y_true|.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(mae(y_true, y_pred)), 3)
+    >>> metric = MeanAbsoluteError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.25
     """
 
@@ -69,7 +71,9 @@ class MeanSquaredError(MeanOfTerms):
     """The mean of (y_pred - y_true) squared.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(mse(y_true, y_pred)), 3)
+    >>> metric = MeanSquaredError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.75
     """
 
@@ -85,7 +89,9 @@ class RootMeanSquaredError(MeanSquaredError):
     Formula: sqrt(mean((y_pred - y_true)²)).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(rmse(y_true, y_pred)), 3)
+    >>> metric = RootMeanSquaredError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.323
     """
 
@@ -120,7 +126,9 @@ class RootMeanSquaredLogError(RootMeanSquaredError):
     Formula: sqrt(mean((log(1 + y_pred) - log(1 + y_true))²)).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(rmsle(y_true, y_pred)), 3)
+    >>> metric = RootMeanSquaredLogError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.326
     """
 
@@ -139,7 +147,9 @@ class NormalizedRMSE(RegressionMetric):
     Formula: RMSE / scale.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(nrmse(y_true, y_pred)), 3)
+    >>> metric = NormalizedRMSE()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.353
     """
 
@@ -174,7 +184,9 @@ class MeanError(MeanOfTerms):
     """The mean of y_pred - y_true: above 0 if the model predicts too much.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(bias(y_true, y_pred)), 3)
+    >>> metric = MeanError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     -0.25
     """
 
@@ -192,7 +204,9 @@ class MaxError(RegressionMetric):
     Formula: max |y_pred - y_true|.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(max_error(y_true, y_pred)), 3)
+    >>> metric = MaxError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.0
     """
 
@@ -220,7 +234,9 @@ class WAPE(MeanOfTerms):
     Formula: sum |y_pred - y_true| / sum |y_true|.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(wape(y_true, y_pred)), 3)
+    >>> metric = WAPE()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.333
     """
 
@@ -239,7 +255,9 @@ class SMAPE(MeanOfTerms):
     """The mean of 2 |error| / (|y_true| + |y_pred|), from 0 to 2. Two zeros are no error.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(smape(y_true, y_pred)), 3)
+    >>> metric = SMAPE()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.46
     """
 
@@ -270,7 +288,9 @@ class TweedieDeviance(MeanOfTerms):
     target y, the prediction m and the power p.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(tweedie_deviance(y_true, y_pred)), 3)
+    >>> metric = TweedieDeviance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.75
 
     References:
@@ -322,7 +342,9 @@ class PositiveMeanSquaredError(TargetMetric):
     """The mean squared error over the targets that are above 0, with all outputs pooled.
 
     >>> y_true, y_pred = [0, 2, 4], [9, 1, 6]
-    >>> round(float(positive_mse(y_true, y_pred)), 3)
+    >>> metric = PositiveMeanSquaredError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.5
     """
 

@@ -46,7 +46,9 @@ class PinballLoss(MeanOfTerms):
     quantile, and `y_true` one target for them all.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(pinball_loss(y_true, y_pred)), 3)
+    >>> metric = PinballLoss()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.625
 
     References:
@@ -109,7 +111,9 @@ class CRPS(_OfQuantiles):
     neighbours, so that levels which crowd into a tail do not count for more.
 
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
-    >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
+    >>> metric = CRPS(alpha=[0.1, 0.5, 0.9])
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.833
 
     References:
@@ -150,7 +154,9 @@ class IntervalCoverage(_OfQuantiles):
     """The share of targets for which lower <= y_true <= upper. It should be what was promised.
 
     >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
-    >>> round(float(interval_coverage(y_true, y_pred)), 3)
+    >>> metric = IntervalCoverage()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
     """
 
@@ -175,7 +181,9 @@ class IntervalWidth(_OfQuantiles):
     """The mean of |upper - lower|.
 
     >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
-    >>> round(float(interval_width(y_true, y_pred)), 3)
+    >>> metric = IntervalWidth()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.5
     """
 
@@ -194,7 +202,9 @@ class MASE(MeanOfTerms):
     warning.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(mase(y_true, y_pred, scale=2)), 3)
+    >>> metric = MASE(scale=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.625
 
     References:
@@ -258,7 +268,9 @@ class MeanAbsolutePercentageError(MeanOfTerms):
     """The mean of |y_pred - y_true| / |y_true|, as a fraction. No target may be 0.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(mape(y_true, y_pred)), 3)
+    >>> metric = MeanAbsolutePercentageError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
     """
 

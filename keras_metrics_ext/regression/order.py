@@ -75,7 +75,9 @@ class SpearmanCorrelation(_OrderMetric):
     """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(spearman(y_true, y_pred)), 3)
+    >>> metric = SpearmanCorrelation()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.8
 
     References:
@@ -97,7 +99,9 @@ class KendallTau(_OrderMetric):
     Formula: (concordant - discordant) / sqrt(pairs untied in y_true times pairs untied in y_pred).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(kendall_tau(y_true, y_pred)), 3)
+    >>> metric = KendallTau()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -128,7 +132,9 @@ class MedianAbsoluteError(_OrderMetric):
     """The median of |y_pred - y_true|.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(median_absolute_error(y_true, y_pred)), 3)
+    >>> metric = MedianAbsoluteError()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.0
     """
 
@@ -173,7 +179,9 @@ class D2Pinball(_Skill):
     Formula: 1 - pinball loss / the pinball loss of the targets' quantile.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(d2_pinball(y_true, y_pred)), 3)
+    >>> metric = D2Pinball()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.444
 
     References:
@@ -203,7 +211,9 @@ class D2Tweedie(_Skill):
     Formula: 1 - deviance / the deviance of the targets' mean.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(d2_tweedie(y_true, y_pred)), 3)
+    >>> metric = D2Tweedie()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.757
 
     References:

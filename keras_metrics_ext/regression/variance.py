@@ -46,7 +46,9 @@ class R2Score(_Explained):
     Formula: 1 - sum((y_pred - y_true)²) / sum((y_true - its mean)²).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(r2(y_true, y_pred)), 3)
+    >>> metric = R2Score()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.757
     """
 
@@ -80,7 +82,9 @@ class ExplainedVariance(_Explained):
     Formula: 1 - var(y_pred - y_true) / var(y_true).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(explained_variance(y_true, y_pred)), 3)
+    >>> metric = ExplainedVariance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.765
     """
 
@@ -96,7 +100,9 @@ class PearsonCorrelation(_MomentMetric):
     Formula: cov(y_true, y_pred) / (std(y_true) std(y_pred)).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(pearson(y_true, y_pred)), 3)
+    >>> metric = PearsonCorrelation()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.882
     """
 
@@ -117,7 +123,9 @@ class ConcordanceCorrelation(_MomentMetric):
     Formula: 2 cov / (var(y_true) + var(y_pred) + bias²).
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
-    >>> round(float(concordance(y_true, y_pred)), 3)
+    >>> metric = ConcordanceCorrelation()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.848
 
     References:

@@ -22,6 +22,16 @@ def plot_metric(metric: Any, kind: str | None = None) -> "Figure":
         metric: A count, curve, calibration or detection metric, a wrapper of one, or any `ByGroup`.
         kind: "confusion_matrix", "per_class", "roc", "precision_recall", "net_benefit", "lift",
             "reliability" or "groups". By default, the one that suits the metric.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+
+    >>> metric = ROCAUC()
+    >>> metric.update_state([0, 1, 1, 0], [0.1, 0.9, 0.4, 0.6])
+    >>> plot_metric(metric, "precision_recall").axes[0].get_title()
+    'Precision-recall curve'
     """
     found: dict[str, Callable[[], Picture]] = {}
     for grouped in grouped_in(metric)[:1] if isinstance(metric, Metric) else []:

@@ -259,6 +259,9 @@ def report(
         block: So many consecutive rows are resampled together, for a series in order.
         verbose: Whether to show progress; by default for large data.
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
+
+    Returns:
+        A `Page`, with `save(path)` and `to_dict()`.
     """
     folds = cast(dict[str, Any], shared).pop(FOLDS, None)
     index = cast(dict[str, Any], shared).pop(INDEX, row_names(y_true, x))

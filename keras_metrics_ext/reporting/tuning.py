@@ -14,6 +14,15 @@ def objective(key: str, direction: Direction = None) -> Any:
     Args:
         key: A key in History, such as "val_f1", "val_macro_f1" or "val_f1/low".
         direction: "max" or "min", for a key that has none, or a `name=` that no metric has yet.
+
+    Returns:
+        A `keras_tuner.Objective`.
+
+    Example:
+
+    ```python
+    tuner = keras_tuner.RandomSearch(build_model, kme.objective("val_f1"))
+    ```
     """
     direction = checked("direction", DIRECTION, direction) or infer_direction(
         checked("key", TEXT, key)

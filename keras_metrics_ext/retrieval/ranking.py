@@ -97,7 +97,9 @@ class NDCG(RankingMetric):
     Formula: the sum of gain / log2(1 + rank), over that of the best order.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(ndcg(y_true, y_pred, k=2)), 3)
+    >>> metric = NDCG(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.24
 
     References:
@@ -135,7 +137,9 @@ class MeanReciprocalRank(RankingMetric):
     """One over the rank of the first relevant item; in a tie, relevant items rank last.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(mrr(y_true, y_pred, k=2)), 3)
+    >>> metric = MeanReciprocalRank(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
 
     References:
@@ -155,7 +159,9 @@ class MeanAveragePrecision(RankingMetric):
     As in scikit-learn, tied items all take the precision at the end of their tie.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(mean_ap(y_true, y_pred, k=2)), 3)
+    >>> metric = MeanAveragePrecision(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.125
     """
 
@@ -181,7 +187,9 @@ class PrecisionAtK(_AtK):
     """Relevant items in the top `k`, over `k`; in a tie, relevant items rank last.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(precision_at_k(y_true, y_pred, k=2)), 3)
+    >>> metric = PrecisionAtK(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
     """
 
@@ -196,7 +204,9 @@ class RecallAtK(_AtK):
     """The share of relevant items that are in the top `k`; in a tie, they rank last.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(recall_at_k(y_true, y_pred, k=2)), 3)
+    >>> metric = RecallAtK(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.25
     """
 
@@ -210,7 +220,9 @@ class HitRate(_AtK):
     """The share of queries with a relevant item in the top `k`; in a tie, those rank last.
 
     >>> y_true, y_pred = [[0, 2, 1], [0, 0, 1]], [[0.9, 0.8, 0.1], [0.5, 0.4, 0.3]]
-    >>> round(float(hit_rate(y_true, y_pred, k=2)), 3)
+    >>> metric = HitRate(k=2)
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
     """
 

@@ -40,7 +40,9 @@ class PanopticQuality(DataMetric):
     Formula: the sum of the matches' IoU / (tp + fp / 2 + fn / 2).
 
     >>> y_true, y_pred = [[[1, 1, 1, 0, 2, 2]]], [[[7, 7, 7, 7, 0, 0]]]
-    >>> round(float(pq(y_true, y_pred)), 3)
+    >>> metric = PanopticQuality()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()["pq"]), 3)
     0.5
 
     References:

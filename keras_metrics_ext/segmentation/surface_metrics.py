@@ -192,7 +192,9 @@ class HausdorffDistance(SurfaceMetric):
     to the nearest on the other boundary. A class in only one mask scores the image's diagonal.
 
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
-    >>> round(float(hausdorff(y_true, y_pred)), 3)
+    >>> metric = HausdorffDistance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     2.0
 
     References:
@@ -216,7 +218,9 @@ class AverageSurfaceDistance(SurfaceMetric):
     A class in only one mask scores the image's diagonal.
 
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
-    >>> round(float(assd(y_true, y_pred)), 3)
+    >>> metric = AverageSurfaceDistance()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.736
 
     References:
@@ -234,7 +238,9 @@ class SurfaceDice(SurfaceMetric):
     A class in only one mask scores 0.
 
     >>> y_true, y_pred = np.tri(4, dtype=int)[None], np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]
-    >>> round(float(surface_dice(y_true, y_pred)), 3)
+    >>> metric = SurfaceDice()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -251,6 +257,15 @@ class SurfaceDice(SurfaceMetric):
 
 
 hausdorff = register(HausdorffDistance)
-hd95 = alias(HausdorffDistance, "hd95", percentile=95)
+hd95 = alias(
+    HausdorffDistance,
+    "hd95",
+    example=(
+        ">>> y_true = np.tri(4, dtype=int)[None]\n"
+        ">>> y_pred = np.eye(2)[np.tri(4, k=-2, dtype=int)[None]]\n"
+        ">>> round(float(hd95(y_true, y_pred)), 3)\n2.0"
+    ),
+    percentile=95,
+)
 assd = register(AverageSurfaceDistance)
 surface_dice = register(SurfaceDice)

@@ -50,7 +50,7 @@ class State:
     def read(self, statistic: Statistic, running: bool) -> Snapshot | None:
         """Return the statistic as tensors, or None before its first batch."""
         accumulator = self.accumulators.get(statistic)
-        return accumulator and accumulator.read(running)
+        return accumulator.read(running) if accumulator else None
 
     def export(self, statistic: Statistic) -> Snapshot | None:
         """Return the statistic on the host and in full precision, or None before any batch."""

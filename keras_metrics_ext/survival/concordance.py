@@ -36,7 +36,9 @@ class ConcordanceIndex(RowMetric, DataMetric):
     concordance of two measurements, see `ConcordanceCorrelation` (`concordance`).
 
     >>> y_true, y_pred = [[5, 1], [8, 1], [9, 0]], [0.9, 0.2, 0.4]
-    >>> round(float(c_index(y_true, y_pred)), 3)
+    >>> metric = ConcordanceIndex()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:

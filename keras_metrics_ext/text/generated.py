@@ -194,7 +194,9 @@ class ErrorRate(_SplitsAtSpaces):
     If every reference is empty, it is the number of insertions.
 
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
-    >>> round(float(error_rate(y_true, y_pred)), 3)
+    >>> metric = ErrorRate()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.167
 
     References:
@@ -253,7 +255,9 @@ class BLEU(_SplitsAtSpaces):
     a list of references.
 
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
-    >>> round(float(bleu(y_true, y_pred)), 3)
+    >>> metric = BLEU()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.579
 
     References:
@@ -336,7 +340,9 @@ class RougeN(_Rouge):
     """The mean over pairs of 2 shared n-grams / (true + predicted n-grams), as in rouge-score.
 
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
-    >>> round(float(rouge_n(y_true, y_pred)), 3)
+    >>> metric = RougeN()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
 
     References:
@@ -357,7 +363,9 @@ class RougeL(_Rouge):
     """The mean over pairs of 2 longest common subsequence / (both lengths), as in rouge-score.
 
     >>> y_true, y_pred = [[1, 2, 3, 4, 5, 6]], [[1, 2, 3, 4, 6]]
-    >>> round(float(rouge_l(y_true, y_pred)), 3)
+    >>> metric = RougeL()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.909
 
     References:
@@ -375,8 +383,8 @@ class RougeL(_Rouge):
 
 
 error_rate = register(ErrorRate)
-wer = alias(ErrorRate, "wer")
-cer = alias(ErrorRate, "cer", unit="character")
+wer = alias(ErrorRate, "wer", example='>>> float(wer(["the cat sat down"], ["the cat sat"]))\n0.25')
+cer = alias(ErrorRate, "cer", example='>>> float(cer(["cats"], ["cuts"]))\n0.25', unit="character")
 bleu = register(BLEU)
 rouge_n = register(RougeN)
 rouge_l = register(RougeL)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class EntityMetric(Averaged):
                 "with `tags=`. Received: tags=None"
             )
         super().check()
-        types = parse_tags(self.tags, self.ignore_class).types
+        types = parse_tags(self.tags, cast(Any, self.ignore_class)).types
         self.class_names = self.class_names or types
         self.check_classes(len(types))
 
@@ -106,7 +106,9 @@ class EntityF1(EntityMetric):
     Formula: 2 tp / (2 tp + fp + fn), counted in entities.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
-    >>> round(float(entity_f1(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    >>> metric = EntityF1(tags=["O", "B-X", "I-X"])
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.8
 
     References:
@@ -125,7 +127,9 @@ class EntityPrecision(EntityMetric):
     Formula: tp / (tp + fp), counted in entities.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
-    >>> round(float(entity_precision(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    >>> metric = EntityPrecision(tags=["O", "B-X", "I-X"])
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.667
     """
 
@@ -141,7 +145,9 @@ class EntityRecall(EntityMetric):
     Formula: tp / (tp + fn), counted in entities.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
-    >>> round(float(entity_recall(y_true, y_pred, tags=["O", "B-X", "I-X"])), 3)
+    >>> metric = EntityRecall(tags=["O", "B-X", "I-X"])
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     1.0
     """
 
@@ -157,7 +163,9 @@ class SequenceAccuracy(DecisionMetric):
     With weights for each position, a sequence weighs what its heaviest position does.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
-    >>> round(float(sequence_accuracy(y_true, y_pred)), 3)
+    >>> metric = SequenceAccuracy()
+    >>> metric.update_state(y_true, y_pred)
+    >>> round(float(metric.result()), 3)
     0.5
     """
 

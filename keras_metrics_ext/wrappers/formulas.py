@@ -122,5 +122,8 @@ def from_ratio(
             of the numerator and of the denominator, which may be a plain number.
         direction: "max" if higher is better, "min" if lower is, None if neither.
         name: The key in History; by default the formula's name.
+
+    Returns:
+        A metric function, or a decorator that makes one if `formula` is left out.
     """
     return as_decorator(_UserRatio, formula, direction, name)

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import pytest
 
 import keras_metrics_ext as kme
 from keras_metrics_ext.inputs.faults import (
@@ -12,6 +13,7 @@ from keras_metrics_ext.inputs.faults import (
     BAD_TERM,
     BAD_WEIGHT,
     INEXACT_ID,
+    MISSING_ROWS,
     NOT_ONE_HOT,
     OVERFLOW,
     PARTLY_IGNORED,
@@ -86,4 +88,6 @@ ROWS = {
 
 @every_finding_of("inputs")
 def test_following_the_advice_gives_the_right_number_quietly(kind):
+    if kind is MISSING_ROWS:
+        pytest.skip("It needs a model. tests/state/test_any_size.py follows its advice.")
     assert_that_the_advice_works(kind, *ROWS[kind])

@@ -17,7 +17,13 @@ from keras_metrics_ext.state.stores import Summed
 
 
 class ReliabilityCurve(NamedTuple):
-    """For each bin in use: its mean confidence, how often that came true, its weight."""
+    """The mean predicted probability, the observed frequency and the weight of each non-empty bin.
+
+    >>> metric = CalibrationError(num_bins=2)
+    >>> metric.update_state([0, 1, 1, 0], [0.1, 0.9, 0.8, 0.7])
+    >>> metric.curve().frequency.round(2).tolist()
+    [0.0, 0.67]
+    """
 
     confidence: np.ndarray
     frequency: np.ndarray

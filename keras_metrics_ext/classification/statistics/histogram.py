@@ -23,8 +23,13 @@ def take_classes(x: Tensor, classes: tuple[int, ...]) -> Tensor:
 class Curve:
     """One class's ROC and precision-recall curve, from the highest threshold down.
 
-    The first point calls nothing positive. Thresholds are probabilities, unless the scores were
-    on another scale and not logits.
+    At the first point nothing is predicted positive. Thresholds are probabilities, unless the
+    scores were neither probabilities nor logits.
+
+    >>> metric = ROCAUC()
+    >>> metric.update_state([0, 1, 1], [0.2, 0.9, 0.4])
+    >>> metric.curve().recall.tolist()
+    [0.0, 0.5, 1.0, 1.0]
     """
 
     thresholds: np.ndarray

@@ -141,7 +141,7 @@ def _with_signs(pieces: Sequence[Sequence[np.ndarray]]) -> tuple[Any, int, float
         if own + others < len(signed) or not scores.min() >= 0:
             return None
         _copy_signs(scores, signed, both[start : start + len(scores)])
-        negatives, start = negatives + own, start + len(scores)
+        negatives, start = negatives + int(own), start + len(scores)
     return both, negatives, least, most
 
 
