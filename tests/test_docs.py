@@ -4,7 +4,9 @@ import contextlib
 import doctest
 import inspect
 import re
+import runpy
 import tomllib
+import warnings
 
 import keras
 import numpy as np
@@ -15,7 +17,9 @@ from keras_metrics_ext.core import registry
 from tests.support.cases import cases_of
 from tests.support.helpers import BACKEND, ROOT, only_on, problem
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = sorted((ROOT / "docs" / "recipes").glob("*.md"))
+PAGES = GUIDES + RECIPES
 IMPORTED_BACKEND = re.compile(r"^import (tensorflow|jax|torch)\b", re.MULTILINE)
 
 
@@ -30,7 +34,7 @@ def given_names():
 
 
 @only_on("tensorflow")
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in GUIDES if blocks(p, "python")], ids=lambda p: p.name)
 def test_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = given_names()
@@ -38,6 +42,23 @@ def test_code_runs(page, tmp_path, monkeypatch):
         if not IMPORTED_BACKEND.search(block):
             exec(block, names)
     assert "kme" in names
+
+
+@only_on("tensorflow")
+@pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.name)
+def test_a_recipe_is_a_whole_program(page, tmp_path, monkeypatch):
+    (program,) = blocks(page, "python")
+    if "keras_hub" in program:
+        pytest.skip("tests/models/test_keras_hub.py runs it, with a tiny model.")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "recipe.py").write_text(program, "utf-8")
+    with warnings.catch_warnings(action="error", category=kme.UndefinedMetricWarning):
+        runpy.run_path("recipe.py")
+
+
+def test_the_readme_lists_every_page():
+    links = re.findall(r"\]\((docs/[^)#]*)", PAGES[0].read_text("utf-8").partition("## Manual")[2])
+    assert sorted(ROOT / link for link in links) == sorted(PAGES[1:])
 
 
 @contextlib.contextmanager
@@ -56,7 +77,7 @@ def as_in_a_process_of_its_own(monkeypatch):
 
 
 def test_code_for_this_backend_runs(monkeypatch):
-    everything = (block for page in PAGES for block in blocks(page, "python"))
+    everything = (block for page in GUIDES for block in blocks(page, "python"))
     (block,) = (block for block in everything if IMPORTED_BACKEND.findall(block) == [BACKEND])
     names = given_names()
     with as_in_a_process_of_its_own(monkeypatch):

@@ -1,6 +1,7 @@
 """The constants of our intervals that follow from no published result.
 
-Each was set by the calibration study, and docs/intervals.md lists them. tests/support/study/
+Each was set by the calibration study, and docs/interval-methods.md lists them.
+tests/support/study/
 tuned.py has, for each, data on which it shows its effect. Read them through this
 module, as `constants.OPTIMISM`, so that the study can change them.
 """

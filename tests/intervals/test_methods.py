@@ -308,7 +308,7 @@ def test_a_gain_over_a_baseline_with_no_positive_is_about_as_sure_as_the_new_val
 def test_each_tuned_constant_is_listed_and_earns_its_place(name):
     assert set(tuned.CASES) == {name for name in vars(constants) if name.isupper()}
     listed = f"| `{name}` | {getattr(constants, name):g} |"
-    assert listed in (ROOT / "docs" / "intervals.md").read_text()
+    assert listed in (ROOT / "docs" / "interval-methods.md").read_text()
     tuned.CASES[name].check(name)
 
 

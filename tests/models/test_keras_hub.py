@@ -13,6 +13,7 @@ from sklearn import metrics as sk
 
 import keras_metrics_ext as kme
 from tests.support.helpers import ROOT, assert_close
+from tests.test_docs import blocks
 
 keras_hub = pytest.importorskip("keras_hub", exc_type=ImportError)
 hub = keras_hub.models
@@ -186,3 +187,13 @@ def test_the_example(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "fine_tuning.py"))
     in_history, reference, _ = re.findall(r"[yd n] (\d\.\d{5})$", capsys.readouterr().out, re.M)
     assert in_history == reference and (tmp_path / "report.html").exists()
+
+
+def test_the_recipe(tmp_path, monkeypatch):
+    text_classifier().save_to_preset(str(tmp_path / "preset"))
+    monkeypatch.chdir(tmp_path)
+    (program,) = blocks(ROOT / "docs" / "recipes" / "fine-tuning.md", "python")
+    names = {}
+    exec(program.replace("hf://distilbert/distilbert-base-uncased", "preset"), names)
+    assert kme.history_table([names["frozen"], names["tuned"]]).val_f1.count() == 2
+    assert (tmp_path / "report.html").exists()
