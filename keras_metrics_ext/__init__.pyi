@@ -161,7 +161,7 @@ from keras_metrics_ext.wrappers.sum_metric import SumMetric as _SumMetric
 __version__: str
 
 class Accuracy(_Accuracy):
-    """The share of samples that are right; with several labels, right in all of them.
+    """The share of samples that are right; a multi-label sample needs all its labels right.
 
     Formula: right / all.
 
@@ -183,7 +183,7 @@ class Accuracy(_Accuracy):
     Args:
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -191,9 +191,9 @@ class Accuracy(_Accuracy):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -231,7 +231,7 @@ class AveragePrecision(_AveragePrecision):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -251,9 +251,9 @@ class AveragePrecision(_AveragePrecision):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -297,11 +297,11 @@ class AverageSurfaceDistance(_AverageSurfaceDistance):
     and is left out unless `labels` names it.
 
     Args:
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -321,9 +321,9 @@ class AverageSurfaceDistance(_AverageSurfaceDistance):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -389,9 +389,9 @@ class BLEU(_BLEU):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -434,7 +434,7 @@ class BalancedAccuracy(_BalancedAccuracy):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -454,9 +454,9 @@ class BalancedAccuracy(_BalancedAccuracy):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -476,10 +476,10 @@ class BalancedAccuracy(_BalancedAccuracy):
     ) -> None: ...
 
 class BestThreshold(_BestThreshold):
-    """Logs a binary count metric's best value over thresholds, and as `name/threshold` where.
+    """Logs a binary count metric's best value over thresholds, and that threshold.
 
     The value is optimistic, because the threshold is chosen on the data that it is scored on. Of
-    equally good thresholds, one near 0.5 wins. Several labels share one threshold.
+    equally good thresholds, one near 0.5 wins. Multi-label data shares one threshold.
 
     >>> float(BestThreshold("f1")([0, 1, 1, 0], [0.1, 0.3, 0.4, 0.2])["best_f1"])
     1.0
@@ -490,7 +490,7 @@ class BestThreshold(_BestThreshold):
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, *, name: str | None = None, dtype: Any = None,
@@ -513,13 +513,13 @@ class Bootstrap(_Bootstrap):
         metric: Any of our metrics.
         confidence: How often the interval should hold the true value.
         replicates: How many resamples to take. The state is kept as many times, up to 2,000.
-        seed: Picks the resamples; None is 0.
+        seed: The seed of the resampling. None means 0.
         cluster: A side column of ids, such as patients. Rows with one id are resampled together.
-        block: So many consecutive rows are resampled together, for a series in order.
-        method: That textbook method, as pROC or SciPy gives it, in place of the one that suits each
+        block: This many consecutive rows are resampled together, for a series in order.
+        method: A textbook method, as pROC or SciPy gives it, in place of the one that suits each
             key.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, confidence: float = 0.95, replicates: int = 200,
@@ -554,9 +554,9 @@ class BoxIoU(_BoxIoU):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -575,7 +575,7 @@ class BoxMAP(_BoxMAP):
     Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
     `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
     that no true box has is NaN, where pycocotools gives -1. Sizes are in pixels: under 32², up to
-    96², and more. The function gives the headline.
+    96², and more. The function returns only the main value.
 
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
     >>> metric = BoxMAP()
@@ -604,16 +604,16 @@ class BoxMAP(_BoxMAP):
         class_names: A name for each class, for keys.
         max_detections: How many detections of each class count in an image, from the highest score
             down. Above 100 it adds a recall, such as `ar300`.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -653,7 +653,7 @@ class BrierScore(_BrierScore):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -661,9 +661,9 @@ class BrierScore(_BrierScore):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -679,7 +679,7 @@ class BrierScore(_BrierScore):
 class ByGroup(_ByGroup):
     """Logs a metric overall, in each group, for the worst group, and the gap between groups.
 
-    `name/gap` is the largest value less the smallest, and lower is better. A group with no value,
+    `name/gap` is the largest value minus the smallest, and lower is better. A group with no value,
     as it is empty or lacks a class, is NaN and is skipped. A metric with no direction has no
     `name/worst`. A group whose key would be another's, such as "gap", is logged as "gap_group".
 
@@ -694,7 +694,7 @@ class ByGroup(_ByGroup):
         groups: The name of each id in that column, from 0, or the numbers that it holds; for
             several columns, a list for each. A row whose id is missing or -1 is in no group.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, by: Sequence[int | str] | int | str,
@@ -704,8 +704,8 @@ class ByGroup(_ByGroup):
 class CRPS(_CRPS):
     """The continuous ranked probability score from quantiles: twice their mean pinball loss.
 
-    Evenly spaced levels weigh alike. Others each weigh the cell between the midpoints to their
-    neighbours, so that levels which crowd into a tail do not count for more.
+    Evenly spaced levels have equal weights. Otherwise a level's weight is the distance between the
+    midpoints to its neighbours, so that levels which crowd into a tail do not count for more.
 
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
     >>> metric = CRPS(alpha=[0.1, 0.5, 0.9])
@@ -731,9 +731,9 @@ class CRPS(_CRPS):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -748,7 +748,7 @@ class CRPS(_CRPS):
 class CalibrationError(_CalibrationError):
     """The mean over samples of |confidence - outcome|, each of the two averaged within a bin.
 
-    With two classes or several labels it judges the probability of a positive, and with more
+    On binary or multi-label data it judges the probability of a positive, and with more
     classes that of the top label. For rare events use `strategy="quantile"`: even bins would put
     nearly all rows into one, where any model with the right mean looks calibrated.
 
@@ -777,9 +777,9 @@ class CalibrationError(_CalibrationError):
         norm: The "mean" gap over samples, or the "max" over bins.
         strategy: Bins of equal width ("uniform"), or with equally many rows ("quantile"), which
             keeps the rows.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -787,9 +787,9 @@ class CalibrationError(_CalibrationError):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Lower is
@@ -827,9 +827,9 @@ class CalibrationSlope(_CalibrationSlope):
     Shapes: `y_pred` is `(..., 1)` or a two-unit softmax, and `y_true` is 0 or 1 for each.
 
     Args:
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -837,9 +837,9 @@ class CalibrationSlope(_CalibrationSlope):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Invalid
@@ -872,7 +872,7 @@ class Catalog(_Catalog):
         similarity: How close two embeddings are: "dot", "cosine" or "euclidean".
         seen: A side column of ids to leave out for each query, padded with -1.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, items: Any,
@@ -914,7 +914,7 @@ class CohenKappa(_CohenKappa):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -934,9 +934,9 @@ class CohenKappa(_CohenKappa):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -968,7 +968,7 @@ class Collection(_Collection):
     Args:
         members: Metrics, as objects, functions or strings.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, members: Iterable[Callable[..., Any] | str], *, name: str | None = None,
@@ -1008,9 +1008,9 @@ class ConcordanceCorrelation(_ConcordanceCorrelation):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1051,16 +1051,16 @@ class ConcordanceIndex(_ConcordanceIndex):
 
     Args:
         predicts: Whether a higher `y_pred` means an earlier event ("risk") or a later one ("time").
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1099,7 +1099,7 @@ class ConfusionMatrix(_ConfusionMatrix):
         class_names: A name for each class, for tables and plots.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -1107,9 +1107,9 @@ class ConfusionMatrix(_ConfusionMatrix):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1144,7 +1144,7 @@ class D2Brier(_D2Brier):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -1152,9 +1152,9 @@ class D2Brier(_D2Brier):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1168,7 +1168,7 @@ class D2Brier(_D2Brier):
     ) -> None: ...
 
 class D2LogLoss(_D2LogLoss):
-    """The share of the log loss of a constant prediction that the model does away with.
+    """The share of the log loss of a constant prediction that the model removes.
 
     Formula: 1 - log loss / the log loss of the classes' shares.
 
@@ -1188,7 +1188,7 @@ class D2LogLoss(_D2LogLoss):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -1196,9 +1196,9 @@ class D2LogLoss(_D2LogLoss):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1236,8 +1236,8 @@ class D2Pinball(_D2Pinball):
 
     Args:
         alpha: The quantile that the model predicts.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -1246,9 +1246,9 @@ class D2Pinball(_D2Pinball):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1285,9 +1285,9 @@ class D2Tweedie(_D2Tweedie):
     Shapes: Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same.
 
     Args:
-        power: 0 is normal, 1 Poisson and 2 Gamma.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        power: The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -1296,9 +1296,9 @@ class D2Tweedie(_D2Tweedie):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1329,12 +1329,12 @@ class DemographicParity(_DemographicParity):
         by: A key of a dict `x`, or a column number of a 2-D `x`. A list gives intersections.
         groups: The name of each id in that column, from 0, or the numbers that it holds; for
             several columns, a list for each. A row whose id is missing or -1 is in no group.
-        method: The largest rate less the smallest ("difference"), or the smallest over the largest
+        method: The largest rate minus the smallest ("difference"), or the smallest over the largest
             ("ratio").
         class_id: The positive class, if there are over two.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -1342,9 +1342,9 @@ class DemographicParity(_DemographicParity):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, by: Sequence[int | str] | int | str, groups: Iterable[Any],
@@ -1357,7 +1357,8 @@ class DemographicParity(_DemographicParity):
     ) -> None: ...
 
 class DiagnosticOddsRatio(_DiagnosticOddsRatio):
-    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn).
+    """The odds of a positive prediction for a positive, over those for a negative: (tp tn) / (fp
+    fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = DiagnosticOddsRatio()
@@ -1381,7 +1382,7 @@ class DiagnosticOddsRatio(_DiagnosticOddsRatio):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -1401,9 +1402,9 @@ class DiagnosticOddsRatio(_DiagnosticOddsRatio):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1448,7 +1449,7 @@ class Dice(_Dice):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -1468,9 +1469,9 @@ class Dice(_Dice):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1532,9 +1533,9 @@ class EntityF1(_EntityF1):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1590,9 +1591,9 @@ class EntityPrecision(_EntityPrecision):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1648,9 +1649,9 @@ class EntityRecall(_EntityRecall):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1681,12 +1682,12 @@ class EpochMetric(_EpochMetric):
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         fn: From scikit-learn, SciPy, NumPy or `keras.ops`.
         direction: "max" if higher is better, "min" if lower is.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, fn: Callable[..., Any], name: str | None = None,
@@ -1717,7 +1718,7 @@ class EqualErrorRate(_EqualErrorRate):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -1737,9 +1738,9 @@ class EqualErrorRate(_EqualErrorRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1760,7 +1761,7 @@ class EqualErrorRate(_EqualErrorRate):
 class EqualizedOdds(_EqualizedOdds):
     """How far groups differ in recall or in the false positive rate, whichever is worse.
 
-    A group with no positives has no recall, and is skipped for it. fairlearn takes it for 0.
+    A group with no positives has no recall, and is skipped for it. fairlearn counts it as 0.
 
     >>> metric = EqualizedOdds("sex", ["f", "m"])
     >>> float(metric([0, 1, 0, 1], [0.1, 0.8, 0.3, 0.2], x={"sex": [0, 0, 1, 1]}))
@@ -1776,12 +1777,12 @@ class EqualizedOdds(_EqualizedOdds):
         by: A key of a dict `x`, or a column number of a 2-D `x`. A list gives intersections.
         groups: The name of each id in that column, from 0, or the numbers that it holds; for
             several columns, a list for each. A row whose id is missing or -1 is in no group.
-        method: The largest rate less the smallest ("difference"), or the smallest over the largest
+        method: The largest rate minus the smallest ("difference"), or the smallest over the largest
             ("ratio").
         class_id: The positive class, if there are over two.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -1789,9 +1790,9 @@ class EqualizedOdds(_EqualizedOdds):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, by: Sequence[int | str] | int | str, groups: Iterable[Any],
@@ -1846,9 +1847,9 @@ class ErrorRate(_ErrorRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1864,7 +1865,7 @@ class ErrorRate(_ErrorRate):
     ) -> None: ...
 
 class ExplainedVariance(_ExplainedVariance):
-    """One less the variance of the errors over that of the targets: R² that forgives a bias.
+    """One minus the variance of the errors over that of the targets, which is R² without the bias.
 
     Formula: 1 - var(y_pred - y_true) / var(y_true).
 
@@ -1893,9 +1894,9 @@ class ExplainedVariance(_ExplainedVariance):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1931,7 +1932,7 @@ class F1Score(_F1Score):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -1951,9 +1952,9 @@ class F1Score(_F1Score):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -1999,7 +2000,7 @@ class FBetaScore(_FBetaScore):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2019,9 +2020,9 @@ class FBetaScore(_FBetaScore):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2061,7 +2062,7 @@ class FalseDiscoveryRate(_FalseDiscoveryRate):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2081,9 +2082,9 @@ class FalseDiscoveryRate(_FalseDiscoveryRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2123,7 +2124,7 @@ class FalseNegativeRate(_FalseNegativeRate):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2143,9 +2144,9 @@ class FalseNegativeRate(_FalseNegativeRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2185,7 +2186,7 @@ class FalseNegatives(_FalseNegatives):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2205,9 +2206,9 @@ class FalseNegatives(_FalseNegatives):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2247,7 +2248,7 @@ class FalseOmissionRate(_FalseOmissionRate):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2267,9 +2268,9 @@ class FalseOmissionRate(_FalseOmissionRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2288,7 +2289,7 @@ class FalseOmissionRate(_FalseOmissionRate):
     ) -> None: ...
 
 class FalsePositiveRate(_FalsePositiveRate):
-    """The share of negatives that raise an alarm: fp / (fp + tn).
+    """The share of negatives that are predicted positive: fp / (fp + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = FalsePositiveRate()
@@ -2309,7 +2310,7 @@ class FalsePositiveRate(_FalsePositiveRate):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2329,9 +2330,9 @@ class FalsePositiveRate(_FalsePositiveRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2350,7 +2351,7 @@ class FalsePositiveRate(_FalsePositiveRate):
     ) -> None: ...
 
 class FalsePositives(_FalsePositives):
-    """The number, or weight, of negatives that raise an alarm.
+    """The number, or weight, of negatives that are predicted positive.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = FalsePositives()
@@ -2371,7 +2372,7 @@ class FalsePositives(_FalsePositives):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2391,9 +2392,9 @@ class FalsePositives(_FalsePositives):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2438,7 +2439,7 @@ class FowlkesMallows(_FowlkesMallows):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2458,9 +2459,9 @@ class FowlkesMallows(_FowlkesMallows):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2482,7 +2483,8 @@ class FrechetDistance(_FrechetDistance):
     """FID: the Fréchet distance between Gaussians fitted to real and to generated features.
 
     Covariances divide by n - 1, where a weight counts as that many examples. Few examples make it
-    too high, so compare values only at one size. In a model's steps it is NaN, and final after.
+    too high, so compare values only at one size. It is NaN in a model's steps, and has its value
+    when the epoch ends.
 
     Formula: |m1 - m2|² + trace(C1 + C2 - 2 sqrt(C1 C2)).
 
@@ -2512,9 +2514,9 @@ class FrechetDistance(_FrechetDistance):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2552,7 +2554,7 @@ class GeometricMean(_GeometricMean):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2572,9 +2574,9 @@ class GeometricMean(_GeometricMean):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2616,7 +2618,7 @@ class HammingLoss(_HammingLoss):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2636,9 +2638,9 @@ class HammingLoss(_HammingLoss):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2683,12 +2685,12 @@ class HausdorffDistance(_HausdorffDistance):
     and is left out unless `labels` names it.
 
     Args:
-        percentile: 95 forgives a few stray pixels.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        percentile: The percentile of the distances. 95 ignores a few stray pixels.
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2708,9 +2710,9 @@ class HausdorffDistance(_HausdorffDistance):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2757,9 +2759,9 @@ class HitRate(_HitRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2796,7 +2798,7 @@ class Informedness(_Informedness):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2816,9 +2818,9 @@ class Informedness(_Informedness):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2851,14 +2853,14 @@ class InputWrapper(_InputWrapper):
     Args:
         metric: Any of our metrics.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, *, name: str | None = None, dtype: Any = None
     ) -> None: ...
 
 class IntervalCoverage(_IntervalCoverage):
-    """The share of targets for which lower <= y_true <= upper. It should be what was promised.
+    """The share of targets for which lower <= y_true <= upper. It should equal the nominal level.
 
     >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
     >>> metric = IntervalCoverage()
@@ -2880,9 +2882,9 @@ class IntervalCoverage(_IntervalCoverage):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2917,9 +2919,9 @@ class IntervalWidth(_IntervalWidth):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2956,7 +2958,7 @@ class Jaccard(_Jaccard):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -2976,9 +2978,9 @@ class Jaccard(_Jaccard):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -2997,7 +2999,7 @@ class Jaccard(_Jaccard):
     ) -> None: ...
 
 class KendallTau(_KendallTau):
-    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties.
+    """Kendall's tau-b: pairs in the right order minus pairs in the wrong one, allowing for ties.
 
     Formula: (concordant - discordant) / sqrt(pairs untied in y_true times pairs untied in y_pred).
 
@@ -3019,8 +3021,8 @@ class KendallTau(_KendallTau):
     Shapes: Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same.
 
     Args:
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -3029,9 +3031,9 @@ class KendallTau(_KendallTau):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3048,7 +3050,8 @@ class KendallTau(_KendallTau):
 class KernelDistance(_KernelDistance):
     """KID: the unbiased squared maximum mean discrepancy over all pairs, which may be below 0.
 
-    A weight counts as that many examples. In a model's steps it is NaN, and final after.
+    A weight counts as that many examples. It is NaN in a model's steps, and has its value when the
+    epoch ends.
 
     Formula: mean k(real, real) + mean k(generated, generated) - 2 mean k(real, generated), where
     k(x, y) = (x·y / width + 1)³ and no example is paired with itself.
@@ -3072,17 +3075,17 @@ class KernelDistance(_KernelDistance):
     width)` features, or what `features` takes.
 
     Args:
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         features: A model or a function that turns a batch into features.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Lower is
@@ -3121,7 +3124,7 @@ class KolmogorovSmirnov(_KolmogorovSmirnov):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -3141,9 +3144,9 @@ class KolmogorovSmirnov(_KolmogorovSmirnov):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3182,7 +3185,7 @@ class LogLoss(_LogLoss):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -3190,9 +3193,9 @@ class LogLoss(_LogLoss):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3239,9 +3242,9 @@ class MASE(_MASE):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3281,7 +3284,7 @@ class Markedness(_Markedness):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -3301,9 +3304,9 @@ class Markedness(_Markedness):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3324,7 +3327,7 @@ class Markedness(_Markedness):
 class MaskMAP(_MaskMAP):
     """COCO's mean average precision of instance masks, with the parts of `BoxMAP`.
 
-    `compile` takes a dict for several outputs, so use it through `Evaluator`, `predictions` or
+    `compile` reads a dict as a multi-output model, so use it through `Evaluator`, `predictions` or
     `kme.evaluate`. It keeps a few numbers for each object, and no masks.
 
     >>> y_true = {"masks": [[[[1, 1, 1, 1, 1]]]], "labels": [[0]]}
@@ -3349,16 +3352,16 @@ class MaskMAP(_MaskMAP):
         class_names: A name for each class, for keys.
         max_detections: How many detections of each class count in an image, from the highest score
             down. Above 100 it adds a recall, such as `ar300`.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3403,7 +3406,7 @@ class MatthewsCorrelation(_MatthewsCorrelation):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -3423,9 +3426,9 @@ class MatthewsCorrelation(_MatthewsCorrelation):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3471,9 +3474,9 @@ class MaxError(_MaxError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Lower is
@@ -3513,9 +3516,9 @@ class MeanAbsoluteError(_MeanAbsoluteError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3555,9 +3558,9 @@ class MeanAbsolutePercentageError(_MeanAbsolutePercentageError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3601,9 +3604,9 @@ class MeanAveragePrecision(_MeanAveragePrecision):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3642,9 +3645,9 @@ class MeanError(_MeanError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Invalid
@@ -3689,9 +3692,9 @@ class MeanReciprocalRank(_MeanReciprocalRank):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3730,9 +3733,9 @@ class MeanSquaredError(_MeanSquaredError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3764,8 +3767,8 @@ class MedianAbsoluteError(_MedianAbsoluteError):
     Shapes: Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same.
 
     Args:
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -3774,9 +3777,9 @@ class MedianAbsoluteError(_MedianAbsoluteError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3827,9 +3830,9 @@ class NDCG(_NDCG):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3865,7 +3868,7 @@ class NegativeLikelihoodRatio(_NegativeLikelihoodRatio):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -3885,9 +3888,9 @@ class NegativeLikelihoodRatio(_NegativeLikelihoodRatio):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3927,7 +3930,7 @@ class NegativePredictiveValue(_NegativePredictiveValue):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -3947,9 +3950,9 @@ class NegativePredictiveValue(_NegativePredictiveValue):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -3986,10 +3989,10 @@ class Neighbors(_Neighbors):
     Args:
         metric: A ranking metric.
         similarity: How close two embeddings are: "dot", "cosine" or "euclidean".
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str,
@@ -4026,9 +4029,9 @@ class NormalizedRMSE(_NormalizedRMSE):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4060,7 +4063,7 @@ class ObservedExpectedRatio(_ObservedExpectedRatio):
     Shapes: `y_pred` is `(..., 1)` or a two-unit softmax, and `y_true` is 0 or 1 for each.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -4068,9 +4071,9 @@ class ObservedExpectedRatio(_ObservedExpectedRatio):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4110,9 +4113,9 @@ class PSNR(_PSNR):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Higher is
@@ -4129,7 +4132,7 @@ class PanopticQuality(_PanopticQuality):
 
     Objects match if their intersection over union is above `iou`, and counts are pooled over
     images. It is the product of its parts: `pq/f1`, the F1 of the matches, and `pq/iou`, their mean
-    overlap. The function gives the headline.
+    overlap. The function returns only the main value.
 
     With `things` or `stuff`, it follows the COCO panoptic task: only objects of one class match,
     each key is a mean over the classes that occur, and `pq/things` and `pq/stuff` are logged too.
@@ -4160,15 +4163,16 @@ class PanopticQuality(_PanopticQuality):
         things: The classes that have instances.
         stuff: The classes of which an image has one region, whatever its instance ids.
         void: The class, or with no classes the id, of unlabelled pixels. They count in no overlap,
-            and a prediction that lies mostly on them is no false one. `ignore_class` is void too.
+            and a prediction that lies mostly on them is not a false positive. `ignore_class` is
+            void too.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4209,9 +4213,9 @@ class PearsonCorrelation(_PearsonCorrelation):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4229,8 +4233,8 @@ class PerExample(_PerExample):
     """A metric inside each example, then each class's mean over examples, then their average.
 
     It also takes `fn(y_true, y_pred)`, which gets one example as NumPy arrays, each in its own
-    shape and without masked positions, and returns its score, or NaN to skip it. An example weighs
-    what its heaviest position does.
+    shape and without masked positions, and returns its score, or NaN to skip it. An example's
+    weight is that of its heaviest position.
 
     >>> y_true, y_pred = [[1, 1, 1, 1], [1, 0, 0, 0]], [[1, 1, 1, 1], [0, 0, 0, 0]]
     >>> float(PerExample(Dice(task="binary"))(y_true, y_pred))
@@ -4242,7 +4246,7 @@ class PerExample(_PerExample):
             "skip", or a number. "skip_truth" skips it whenever the labels lack the class.
         direction: For a function: "max" if higher is better, "min" if lower is.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, *, name: str | None = None, dtype: Any = None,
@@ -4254,8 +4258,8 @@ class PerQuery(_PerQuery):
     """A ranking metric or a curve metric for each query, and the mean over queries.
 
     Each row is one item, with its relevance and its score. Rows are gathered by a whole number
-    across batches. A curve metric, such as `roc_auc`, skips queries with one class only. A query
-    weighs what its heaviest row does, and `Bootstrap` resamples whole queries.
+    across batches. A curve metric, such as `roc_auc`, skips queries with one class only. A query's
+    weight is that of its heaviest row, and `Bootstrap` resamples whole queries.
 
     >>> metric = PerQuery("mrr", by="user")
     >>> float(metric([1, 0, 0, 1], [0.9, 0.7, 0.2, 0.4], x={"user": [7, 8, 7, 8]}))
@@ -4264,10 +4268,10 @@ class PerQuery(_PerQuery):
     Args:
         metric: A ranking metric, or one such as `roc_auc`.
         by: The query ids: a key of a dict `x`, or a column of a 2-D `x`.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, by: int | str, *, name: str | None = None,
@@ -4296,7 +4300,7 @@ class Perplexity(_Perplexity):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -4304,9 +4308,9 @@ class Perplexity(_Perplexity):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4352,9 +4356,9 @@ class PinballLoss(_PinballLoss):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4390,7 +4394,7 @@ class PositiveLikelihoodRatio(_PositiveLikelihoodRatio):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4410,9 +4414,9 @@ class PositiveLikelihoodRatio(_PositiveLikelihoodRatio):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4453,9 +4457,9 @@ class PositiveMeanSquaredError(_PositiveMeanSquaredError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4490,7 +4494,7 @@ class Precision(_Precision):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4510,9 +4514,9 @@ class Precision(_Precision):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4559,9 +4563,9 @@ class PrecisionAtK(_PrecisionAtK):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4596,7 +4600,7 @@ class PrecisionAtRecall(_PrecisionAtRecall):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4616,9 +4620,9 @@ class PrecisionAtRecall(_PrecisionAtRecall):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4674,7 +4678,7 @@ class PredictedPositiveRate(_PredictedPositiveRate):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4694,9 +4698,9 @@ class PredictedPositiveRate(_PredictedPositiveRate):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4738,7 +4742,7 @@ class Prevalence(_Prevalence):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4758,9 +4762,9 @@ class Prevalence(_Prevalence):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4803,7 +4807,7 @@ class PrevalenceThreshold(_PrevalenceThreshold):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4823,9 +4827,9 @@ class PrevalenceThreshold(_PrevalenceThreshold):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4874,9 +4878,9 @@ class R2Score(_R2Score):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4924,7 +4928,7 @@ class ROCAUC(_ROCAUC):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -4944,9 +4948,9 @@ class ROCAUC(_ROCAUC):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -4966,7 +4970,7 @@ class ROCAUC(_ROCAUC):
     ) -> None: ...
 
 class Recall(_Recall):
-    """The share of true positives that are found: tp / (tp + fn).
+    """The share of actual positives that are predicted positive: tp / (tp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Recall()
@@ -4988,7 +4992,7 @@ class Recall(_Recall):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5008,9 +5012,9 @@ class Recall(_Recall):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5052,7 +5056,7 @@ class RecallAtFPR(_RecallAtFPR):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5072,9 +5076,9 @@ class RecallAtFPR(_RecallAtFPR):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5120,9 +5124,9 @@ class RecallAtK(_RecallAtK):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5157,7 +5161,7 @@ class RecallAtPrecision(_RecallAtPrecision):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5177,9 +5181,9 @@ class RecallAtPrecision(_RecallAtPrecision):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5198,7 +5202,7 @@ class RecallAtPrecision(_RecallAtPrecision):
     ) -> None: ...
 
 class Recent(_Recent):
-    """A metric over the last so many steps of this epoch, in every step's logs, as `recent_f1`.
+    """A metric over the last N steps of this epoch, in every step's logs, as `recent_f1`.
 
     Up to 20 steps the window is exact. A longer one moves on by a twentieth of its length at a
     time, so it may be that much shorter or longer. The final value of a validation pass, of
@@ -5213,7 +5217,7 @@ class Recent(_Recent):
         metric: Any of our metrics that keeps no rows.
         steps: How many steps; 1 gives the batch's own value.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, steps: int = 100, *, name: str | None = None,
@@ -5262,9 +5266,9 @@ class RootMeanSquaredError(_RootMeanSquaredError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5306,9 +5310,9 @@ class RootMeanSquaredLogError(_RootMeanSquaredLogError):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5346,7 +5350,7 @@ class RougeL(_RougeL):
     `detokenize`.
 
     Args:
-        measure: Which to take of each pair.
+        measure: Which of F1, precision and recall to compute for each pair.
         tokenizer: What splits text. "ascii" is rouge-score's, which drops all other letters.
             "unicode" keeps them, and takes unspaced scripts by character. Or a function from a text
             to its words.
@@ -5365,9 +5369,9 @@ class RougeL(_RougeL):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5409,7 +5413,7 @@ class RougeN(_RougeN):
 
     Args:
         n: The length of the n-grams.
-        measure: Which to take of each pair.
+        measure: Which of F1, precision and recall to compute for each pair.
         tokenizer: What splits text. "ascii" is rouge-score's, which drops all other letters.
             "unicode" keeps them, and takes unspaced scripts by character. Or a function from a text
             to its words.
@@ -5428,9 +5432,9 @@ class RougeN(_RougeN):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5472,9 +5476,9 @@ class SMAPE(_SMAPE):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5523,9 +5527,9 @@ class SSIM(_SSIM):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5540,7 +5544,7 @@ class SSIM(_SSIM):
 class SequenceAccuracy(_SequenceAccuracy):
     """The share of sequences that are right at every unpadded position.
 
-    With weights for each position, a sequence weighs what its heaviest position does.
+    With weights for each position, a sequence's weight is that of its heaviest position.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
     >>> metric = SequenceAccuracy()
@@ -5560,7 +5564,7 @@ class SequenceAccuracy(_SequenceAccuracy):
     Args:
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -5568,9 +5572,9 @@ class SequenceAccuracy(_SequenceAccuracy):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5605,8 +5609,8 @@ class SpearmanCorrelation(_SpearmanCorrelation):
     Shapes: Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same.
 
     Args:
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -5615,9 +5619,9 @@ class SpearmanCorrelation(_SpearmanCorrelation):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5632,7 +5636,7 @@ class SpearmanCorrelation(_SpearmanCorrelation):
     ) -> None: ...
 
 class Specificity(_Specificity):
-    """The share of true negatives that are found: tn / (tn + fp).
+    """The share of actual negatives that are predicted negative: tn / (tn + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Specificity()
@@ -5653,7 +5657,7 @@ class Specificity(_Specificity):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5673,9 +5677,9 @@ class Specificity(_Specificity):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5716,7 +5720,7 @@ class SpecificityAtSensitivity(_SpecificityAtSensitivity):
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5736,9 +5740,9 @@ class SpecificityAtSensitivity(_SpecificityAtSensitivity):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5782,9 +5786,9 @@ class SumMetric(_SumMetric):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, *, name: str | None = None, dtype: Any = None,
@@ -5818,12 +5822,12 @@ class SurfaceDice(_SurfaceDice):
     and is left out unless `labels` names it.
 
     Args:
-        tolerance: In the units of `spacing`.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        tolerance: The largest distance that counts as a match, in the units of `spacing`.
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5843,9 +5847,9 @@ class SurfaceDice(_SurfaceDice):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5893,9 +5897,9 @@ class TopKAccuracy(_TopKAccuracy):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -5924,7 +5928,7 @@ class Transformed(_Transformed):
         y_true: The transform of the labels.
         y_pred: The transform of the predictions.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, y_true: Callable[..., Any] | None = None,
@@ -5932,7 +5936,7 @@ class Transformed(_Transformed):
     ) -> None: ...
 
 class TrueNegatives(_TrueNegatives):
-    """The number, or weight, of negatives that are left alone.
+    """The number, or weight, of negatives that are predicted negative.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = TrueNegatives()
@@ -5953,7 +5957,7 @@ class TrueNegatives(_TrueNegatives):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -5973,9 +5977,9 @@ class TrueNegatives(_TrueNegatives):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -6015,7 +6019,7 @@ class TruePositives(_TruePositives):
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -6035,9 +6039,9 @@ class TruePositives(_TruePositives):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -6056,7 +6060,7 @@ class TruePositives(_TruePositives):
     ) -> None: ...
 
 class Tversky(_Tversky):
-    """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn).
+    """Overlap with a cost for each kind of mistake: tp / (tp + alpha fp + beta fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Tversky()
@@ -6077,12 +6081,12 @@ class Tversky(_Tversky):
     as `(...)`, or one-hot or multi-hot rows shaped like `y_pred`.
 
     Args:
-        alpha: The price of a false positive.
-        beta: The price of a false negative.
+        alpha: The cost of a false positive.
+        beta: The cost of a false negative.
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -6102,9 +6106,9 @@ class Tversky(_Tversky):
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -6149,7 +6153,7 @@ class TweedieDeviance(_TweedieDeviance):
     Shapes: Both are `(..., outputs)`; `(N,)` and `(N, 1)` are the same.
 
     Args:
-        power: 0 is normal, 1 Poisson and 2 Gamma.
+        power: The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -6158,9 +6162,9 @@ class TweedieDeviance(_TweedieDeviance):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -6183,7 +6187,7 @@ class ValidationOnly(_ValidationOnly):
     Args:
         metric: One of our metrics, or of Keras's.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
     """
     def __init__(
         self, metric: Callable[..., Any] | str, *, name: str | None = None, dtype: Any = None
@@ -6217,9 +6221,9 @@ class WAPE(_WAPE):
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         `result()` is a float32 scalar, or a dict of them if the metric logs several keys. Values
@@ -6241,7 +6245,7 @@ def accuracy(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, x: Any = None
 ) -> Any:
-    """The share of samples that are right; with several labels, right in all of them.
+    """The share of samples that are right; a multi-label sample needs all its labels right.
 
     This is `Accuracy` as a function. In `compile`, it accumulates over the epoch as the class does.
 
@@ -6260,7 +6264,7 @@ def accuracy(
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -6268,9 +6272,9 @@ def accuracy(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6312,11 +6316,11 @@ def assd(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -6336,9 +6340,9 @@ def assd(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6377,7 +6381,7 @@ def average_precision(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -6397,9 +6401,9 @@ def average_precision(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6443,7 +6447,7 @@ def balanced_accuracy(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -6463,9 +6467,9 @@ def balanced_accuracy(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6502,9 +6506,9 @@ def bias(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Invalid
@@ -6563,9 +6567,9 @@ def bleu(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6601,9 +6605,9 @@ def box_iou(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6625,7 +6629,7 @@ def box_map(
     Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
     `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
     that no true box has is NaN, where pycocotools gives -1. Sizes are in pixels: under 32², up to
-    96², and more. The function gives the headline.
+    96², and more. The function returns only the main value.
 
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
     >>> round(float(box_map(y_true, y_pred)), 3)
@@ -6649,16 +6653,16 @@ def box_map(
         class_names: A name for each class, for keys.
         max_detections: How many detections of each class count in an image, from the highest score
             down. Above 100 it adds a recall, such as `ar300`.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6694,7 +6698,7 @@ def brier(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -6702,9 +6706,9 @@ def brier(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6741,16 +6745,16 @@ def c_index(
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         predicts: Whether a higher `y_pred` means an earlier event ("risk") or a later one ("time").
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6785,9 +6789,9 @@ def calibration_slope(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -6795,9 +6799,9 @@ def calibration_slope(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Invalid
@@ -6852,9 +6856,9 @@ def cer(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6898,9 +6902,9 @@ def concordance(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6937,7 +6941,7 @@ def confusion_matrix(
         class_names: A name for each class, for tables and plots.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -6945,9 +6949,9 @@ def confusion_matrix(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -6964,8 +6968,8 @@ def crps(
 
     This is `CRPS` as a function. In `compile`, it accumulates over the epoch as the class does.
 
-    Evenly spaced levels weigh alike. Others each weigh the cell between the midpoints to their
-    neighbours, so that levels which crowd into a tail do not count for more.
+    Evenly spaced levels have equal weights. Otherwise a level's weight is the distance between the
+    midpoints to its neighbours, so that levels which crowd into a tail do not count for more.
 
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
     >>> round(float(crps(y_true, y_pred, alpha=[0.1, 0.5, 0.9])), 3)
@@ -6986,9 +6990,9 @@ def crps(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7025,8 +7029,8 @@ def d2_absolute_error(
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         alpha: The quantile that the model predicts.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -7035,9 +7039,9 @@ def d2_absolute_error(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7068,7 +7072,7 @@ def d2_brier(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -7076,9 +7080,9 @@ def d2_brier(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7092,7 +7096,7 @@ def d2_log_loss(
     task: Literal['binary', 'multiclass', 'multilabel'] | None = None,
     num_classes: int | None = None, from_logits: bool | None = None, x: Any = None
 ) -> Any:
-    """The share of the log loss of a constant prediction that the model does away with.
+    """The share of the log loss of a constant prediction that the model removes.
 
     This is `D2LogLoss` as a function. In `compile`, it accumulates over the epoch as the class
     does.
@@ -7110,7 +7114,7 @@ def d2_log_loss(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -7118,9 +7122,9 @@ def d2_log_loss(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7157,8 +7161,8 @@ def d2_pinball(
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         alpha: The quantile that the model predicts.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -7167,9 +7171,9 @@ def d2_pinball(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7204,9 +7208,9 @@ def d2_tweedie(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        power: 0 is normal, 1 Poisson and 2 Gamma.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        power: The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -7215,9 +7219,9 @@ def d2_tweedie(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7235,7 +7239,8 @@ def diagnostic_odds_ratio(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = ..., x: Any = None
 ) -> Any:
-    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn).
+    """The odds of a positive prediction for a positive, over those for a negative: (tp tn) / (fp
+    fn).
 
     This is `DiagnosticOddsRatio` as a function. In `compile`, it accumulates over the epoch as the
     class does.
@@ -7257,7 +7262,7 @@ def diagnostic_odds_ratio(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7277,9 +7282,9 @@ def diagnostic_odds_ratio(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7320,7 +7325,7 @@ def dice(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7340,9 +7345,9 @@ def dice(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7363,7 +7368,7 @@ def ece(
     This is `CalibrationError` as a function. In `compile`, it accumulates over the epoch as the
     class does.
 
-    With two classes or several labels it judges the probability of a positive, and with more
+    On binary or multi-label data it judges the probability of a positive, and with more
     classes that of the top label. For rare events use `strategy="quantile"`: even bins would put
     nearly all rows into one, where any model with the right mean looks calibrated.
 
@@ -7387,9 +7392,9 @@ def ece(
         norm: The "mean" gap over samples, or the "max" over bins.
         strategy: Bins of equal width ("uniform"), or with equally many rows ("quantile"), which
             keeps the rows.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -7397,9 +7402,9 @@ def ece(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Lower is
@@ -7436,7 +7441,7 @@ def eer(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7456,9 +7461,9 @@ def eer(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7515,9 +7520,9 @@ def entity_f1(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7572,9 +7577,9 @@ def entity_precision(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7629,9 +7634,9 @@ def entity_recall(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7687,9 +7692,9 @@ def error_rate(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7703,7 +7708,7 @@ def explained_variance(
     multioutput: Iterable[float] | Literal['uniform_average', 'raw_values', 'variance_weighted', 'pooled'] | None = 'uniform_average',
     output_names: Iterable[Any] | None = None, force_finite: bool = True, x: Any = None
 ) -> Any:
-    """One less the variance of the errors over that of the targets: R² that forgives a bias.
+    """One minus the variance of the errors over that of the targets, which is R² without the bias.
 
     This is `ExplainedVariance` as a function. In `compile`, it accumulates over the epoch as the
     class does.
@@ -7730,9 +7735,9 @@ def explained_variance(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7768,7 +7773,7 @@ def f1(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7788,9 +7793,9 @@ def f1(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7827,7 +7832,7 @@ def false_negatives(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7847,9 +7852,9 @@ def false_negatives(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7886,7 +7891,7 @@ def false_omission_rate(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7906,9 +7911,9 @@ def false_omission_rate(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -7926,7 +7931,7 @@ def false_positives(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0, x: Any = None
 ) -> Any:
-    """The number, or weight, of negatives that raise an alarm.
+    """The number, or weight, of negatives that are predicted positive.
 
     This is `FalsePositives` as a function. In `compile`, it accumulates over the epoch as the class
     does.
@@ -7945,7 +7950,7 @@ def false_positives(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -7965,9 +7970,9 @@ def false_positives(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8011,7 +8016,7 @@ def fbeta(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8031,9 +8036,9 @@ def fbeta(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8070,7 +8075,7 @@ def fdr(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8090,9 +8095,9 @@ def fdr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8111,7 +8116,8 @@ def fid(
     class does.
 
     Covariances divide by n - 1, where a weight counts as that many examples. Few examples make it
-    too high, so compare values only at one size. In a model's steps it is NaN, and final after.
+    too high, so compare values only at one size. It is NaN in a model's steps, and has its value
+    when the epoch ends.
 
     Formula: |m1 - m2|² + trace(C1 + C2 - 2 sqrt(C1 C2)).
 
@@ -8136,9 +8142,9 @@ def fid(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8175,7 +8181,7 @@ def fnr(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8195,9 +8201,9 @@ def fnr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8239,7 +8245,7 @@ def fowlkes_mallows(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8259,9 +8265,9 @@ def fowlkes_mallows(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8279,7 +8285,7 @@ def fpr(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0, x: Any = None
 ) -> Any:
-    """The share of negatives that raise an alarm: fp / (fp + tn).
+    """The share of negatives that are predicted positive: fp / (fp + tn).
 
     This is `FalsePositiveRate` as a function. In `compile`, it accumulates over the epoch as the
     class does.
@@ -8298,7 +8304,7 @@ def fpr(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8318,9 +8324,9 @@ def fpr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8361,7 +8367,7 @@ def geometric_mean(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8381,9 +8387,9 @@ def geometric_mean(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8419,7 +8425,7 @@ def get_f1(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8439,9 +8445,9 @@ def get_f1(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8480,7 +8486,7 @@ def hamming_loss(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8500,9 +8506,9 @@ def hamming_loss(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8546,12 +8552,12 @@ def hausdorff(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        percentile: 95 forgives a few stray pixels.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        percentile: The percentile of the distances. 95 ignores a few stray pixels.
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8571,9 +8577,9 @@ def hausdorff(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8618,12 +8624,12 @@ def hd95(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        percentile: 95 forgives a few stray pixels.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        percentile: The percentile of the distances. 95 ignores a few stray pixels.
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8643,9 +8649,9 @@ def hd95(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8682,9 +8688,9 @@ def hit_rate(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8724,7 +8730,7 @@ def informedness(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8744,9 +8750,9 @@ def informedness(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8758,7 +8764,7 @@ def interval_coverage(
     dtype: Any = None, ignore_class: Iterable[int] | Literal['none'] | int | None = None,
     ignore_nan: bool = False, axis: int | None = None, x: Any = None
 ) -> Any:
-    """The share of targets for which lower <= y_true <= upper. It should be what was promised.
+    """The share of targets for which lower <= y_true <= upper. It should equal the nominal level.
 
     This is `IntervalCoverage` as a function. In `compile`, it accumulates over the epoch as the
     class does.
@@ -8778,9 +8784,9 @@ def interval_coverage(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8812,9 +8818,9 @@ def interval_width(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8853,7 +8859,7 @@ def iou(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8873,9 +8879,9 @@ def iou(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8914,7 +8920,7 @@ def jaccard(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -8934,9 +8940,9 @@ def jaccard(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -8986,7 +8992,7 @@ def kappa(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9006,9 +9012,9 @@ def kappa(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9022,7 +9028,7 @@ def kendall_tau(
     multioutput: Iterable[float] | Literal['uniform_average', 'raw_values', 'variance_weighted', 'pooled'] | None = 'uniform_average',
     output_names: Iterable[Any] | None = None, max_samples: int | None = None, x: Any = None
 ) -> Any:
-    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties.
+    """Kendall's tau-b: pairs in the right order minus pairs in the wrong one, allowing for ties.
 
     This is `KendallTau` as a function. In `compile`, it accumulates over the epoch as the class
     does.
@@ -9042,8 +9048,8 @@ def kendall_tau(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -9052,9 +9058,9 @@ def kendall_tau(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9072,7 +9078,8 @@ def kid(
     This is `KernelDistance` as a function. In `compile`, it accumulates over the epoch as the class
     does.
 
-    A weight counts as that many examples. In a model's steps it is NaN, and final after.
+    A weight counts as that many examples. It is NaN in a model's steps, and has its value when the
+    epoch ends.
 
     Formula: mean k(real, real) + mean k(generated, generated) - 2 mean k(real, generated), where
     k(x, y) = (x·y / width + 1)³ and no example is paired with itself.
@@ -9091,17 +9098,17 @@ def kid(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         features: A model or a function that turns a batch into features.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Lower is
@@ -9143,7 +9150,7 @@ def ks(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9163,9 +9170,9 @@ def ks(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9196,7 +9203,7 @@ def log_loss(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -9204,9 +9211,9 @@ def log_loss(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9243,9 +9250,9 @@ def mae(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9282,9 +9289,9 @@ def mape(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9325,7 +9332,7 @@ def markedness(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9345,9 +9352,9 @@ def markedness(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9392,9 +9399,9 @@ def mase(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9413,7 +9420,7 @@ def mask_map(
 
     This is `MaskMAP` as a function. In `compile`, it accumulates over the epoch as the class does.
 
-    `compile` takes a dict for several outputs, so use it through `Evaluator`, `predictions` or
+    `compile` reads a dict as a multi-output model, so use it through `Evaluator`, `predictions` or
     `kme.evaluate`. It keeps a few numbers for each object, and no masks.
 
     >>> y_true = {"masks": [[[[1, 1, 1, 1, 1]]]], "labels": [[0]]}
@@ -9439,16 +9446,16 @@ def mask_map(
         class_names: A name for each class, for keys.
         max_detections: How many detections of each class count in an image, from the highest score
             down. Above 100 it adds a recall, such as `ar300`.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9486,9 +9493,9 @@ def max_error(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Lower is
@@ -9533,7 +9540,7 @@ def mcc(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9553,9 +9560,9 @@ def mcc(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9595,9 +9602,9 @@ def mean_ap(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9626,8 +9633,8 @@ def median_absolute_error(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -9636,9 +9643,9 @@ def median_absolute_error(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9679,9 +9686,9 @@ def mrr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9718,9 +9725,9 @@ def mse(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9767,9 +9774,9 @@ def ndcg(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9806,7 +9813,7 @@ def negative_likelihood_ratio(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9826,9 +9833,9 @@ def negative_likelihood_ratio(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9865,7 +9872,7 @@ def npv(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -9885,9 +9892,9 @@ def npv(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9928,9 +9935,9 @@ def nrmse(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -9959,7 +9966,7 @@ def observed_expected_ratio(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -9967,9 +9974,9 @@ def observed_expected_ratio(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10008,9 +10015,9 @@ def pearson(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10043,7 +10050,7 @@ def perplexity(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -10051,9 +10058,9 @@ def perplexity(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10098,9 +10105,9 @@ def pinball_loss(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10137,7 +10144,7 @@ def positive_likelihood_ratio(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10157,9 +10164,9 @@ def positive_likelihood_ratio(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10191,9 +10198,9 @@ def positive_mse(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10214,7 +10221,7 @@ def pq(
 
     Objects match if their intersection over union is above `iou`, and counts are pooled over
     images. It is the product of its parts: `pq/f1`, the F1 of the matches, and `pq/iou`, their mean
-    overlap. The function gives the headline.
+    overlap. The function returns only the main value.
 
     With `things` or `stuff`, it follows the COCO panoptic task: only objects of one class match,
     each key is a mean over the classes that occur, and `pq/things` and `pq/stuff` are logged too.
@@ -10240,15 +10247,16 @@ def pq(
         things: The classes that have instances.
         stuff: The classes of which an image has one region, whatever its instance ids.
         void: The class, or with no classes the id, of unlabelled pixels. They count in no overlap,
-            and a prediction that lies mostly on them is no false one. `ignore_class` is void too.
+            and a prediction that lies mostly on them is not a false positive. `ignore_class` is
+            void too.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10287,7 +10295,7 @@ def precision(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10307,9 +10315,9 @@ def precision(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10347,9 +10355,9 @@ def precision_at_k(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10388,7 +10396,7 @@ def precision_at_recall(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10408,9 +10416,9 @@ def precision_at_recall(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10449,7 +10457,7 @@ def predicted_positive_rate(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10469,9 +10477,9 @@ def predicted_positive_rate(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10510,7 +10518,7 @@ def prevalence(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10530,9 +10538,9 @@ def prevalence(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10572,7 +10580,7 @@ def prevalence_threshold(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10592,9 +10600,9 @@ def prevalence_threshold(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10630,9 +10638,9 @@ def psnr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Higher is
@@ -10681,7 +10689,7 @@ def qwk(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10701,9 +10709,9 @@ def qwk(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10745,9 +10753,9 @@ def r2(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10766,7 +10774,7 @@ def recall(
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0,
     thresholds: Iterable[float] | float | None = None, x: Any = None
 ) -> Any:
-    """The share of true positives that are found: tp / (tp + fn).
+    """The share of actual positives that are predicted positive: tp / (tp + fn).
 
     This is `Recall` as a function. In `compile`, it accumulates over the epoch as the class does.
 
@@ -10785,7 +10793,7 @@ def recall(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10805,9 +10813,9 @@ def recall(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10846,7 +10854,7 @@ def recall_at_fpr(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10866,9 +10874,9 @@ def recall_at_fpr(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10906,9 +10914,9 @@ def recall_at_k(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -10947,7 +10955,7 @@ def recall_at_precision(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -10967,9 +10975,9 @@ def recall_at_precision(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11008,9 +11016,9 @@ def rmse(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11049,9 +11057,9 @@ def rmsle(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11099,7 +11107,7 @@ def roc_auc(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11119,9 +11127,9 @@ def roc_auc(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11159,7 +11167,7 @@ def rouge_l(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        measure: Which to take of each pair.
+        measure: Which of F1, precision and recall to compute for each pair.
         tokenizer: What splits text. "ascii" is rouge-score's, which drops all other letters.
             "unicode" keeps them, and takes unspaced scripts by character. Or a function from a text
             to its words.
@@ -11178,9 +11186,9 @@ def rouge_l(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11220,7 +11228,7 @@ def rouge_n(
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         n: The length of the n-grams.
-        measure: Which to take of each pair.
+        measure: Which of F1, precision and recall to compute for each pair.
         tokenizer: What splits text. "ascii" is rouge-score's, which drops all other letters.
             "unicode" keeps them, and takes unspaced scripts by character. Or a function from a text
             to its words.
@@ -11239,9 +11247,9 @@ def rouge_n(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11261,7 +11269,7 @@ def sequence_accuracy(
     This is `SequenceAccuracy` as a function. In `compile`, it accumulates over the epoch as the
     class does.
 
-    With weights for each position, a sequence weighs what its heaviest position does.
+    With weights for each position, a sequence's weight is that of its heaviest position.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
     >>> round(float(sequence_accuracy(y_true, y_pred)), 3)
@@ -11276,7 +11284,7 @@ def sequence_accuracy(
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         ignore_class: Positions whose `y_true` is this value, or one of these, are left out; by
@@ -11284,9 +11292,9 @@ def sequence_accuracy(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11322,9 +11330,9 @@ def smape(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11356,8 +11364,8 @@ def spearman(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop
-            of your own needs it, past 1,048,576 rows.
+        max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
+            custom loop needs it, past 1,048,576 rows.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -11366,9 +11374,9 @@ def spearman(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11386,7 +11394,7 @@ def specificity(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0, x: Any = None
 ) -> Any:
-    """The share of true negatives that are found: tn / (tn + fp).
+    """The share of actual negatives that are predicted negative: tn / (tn + fp).
 
     This is `Specificity` as a function. In `compile`, it accumulates over the epoch as the class
     does.
@@ -11405,7 +11413,7 @@ def specificity(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11425,9 +11433,9 @@ def specificity(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11466,7 +11474,7 @@ def specificity_at_sensitivity(
         num_bins: Keep no scores, only this many bins of them for each class.
         max_samples: How many rows of scores to keep exactly: by default 4,194,304 scores in all.
             Past it, neighbouring scores are merged.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11486,9 +11494,9 @@ def specificity_at_sensitivity(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11532,9 +11540,9 @@ def ssim(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11577,12 +11585,12 @@ def surface_dice(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        tolerance: In the units of `spacing`.
-        spacing: The size of a pixel, or its size along each axis of the map; or the key of a side
+        tolerance: The largest distance that counts as a match, in the units of `spacing`.
+        spacing: The size of a pixel, or its size along each axis of the mask; or the key of a side
             column that holds either for each image.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11602,9 +11610,9 @@ def surface_dice(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11643,9 +11651,9 @@ def top_k_accuracy(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11663,7 +11671,7 @@ def true_negatives(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0, x: Any = None
 ) -> Any:
-    """The number, or weight, of negatives that are left alone.
+    """The number, or weight, of negatives that are predicted negative.
 
     This is `TrueNegatives` as a function. In `compile`, it accumulates over the epoch as the class
     does.
@@ -11682,7 +11690,7 @@ def true_negatives(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11702,9 +11710,9 @@ def true_negatives(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11741,7 +11749,7 @@ def true_positives(
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11761,9 +11769,9 @@ def true_positives(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11782,7 +11790,7 @@ def tversky(
     num_classes: int | None = None, from_logits: bool | None = None,
     threshold: Iterable[float] | float | None = None, zero_division: float = 0.0, x: Any = None
 ) -> Any:
-    """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn).
+    """Overlap with a cost for each kind of mistake: tp / (tp + alpha fp + beta fn).
 
     This is `Tversky` as a function. In `compile`, it accumulates over the epoch as the class does.
 
@@ -11800,12 +11808,12 @@ def tversky(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        alpha: The price of a false positive.
-        beta: The price of a false negative.
+        alpha: The cost of a false positive.
+        beta: The cost of a false negative.
         zero_division: The value where the formula divides by zero. Averages skip NaN.
         threshold: A probability, or one per label, above which a score is positive; 0.5 if None.
             Giving it makes labels that are shaped like `y_pred` multi-label.
-        task: "binary", "multiclass" or "multilabel", where the shapes leave a doubt.
+        task: "binary", "multiclass" or "multilabel", if the shapes are ambiguous.
         num_classes: Needed only if `y_pred` holds class ids.
         from_logits: Whether `y_pred` holds logits; by default as the model's loss says.
         average: How the classes' values are combined, as in scikit-learn.
@@ -11825,9 +11833,9 @@ def tversky(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11866,7 +11874,7 @@ def tweedie_deviance(
         y_true: The labels or targets, as a tensor, an array, a list or a pandas object.
         y_pred: The predictions.
         sample_weight: A weight for each example or each position. A weight of 0 leaves it out.
-        power: 0 is normal, 1 Poisson and 2 Gamma.
+        power: The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.
         multioutput: How outputs combine, as in scikit-learn; "raw_values" or None logs one key
             each, and "pooled" scores all of them as one.
         output_names: A name for each output, for keys.
@@ -11875,9 +11883,9 @@ def tweedie_deviance(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11915,9 +11923,9 @@ def wape(
             default those that the model's loss leaves out. "none" scores every class, and every row
             of weight 0.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values
@@ -11972,9 +11980,9 @@ def wer(
             of weight 0.
         ignore_nan: Whether to skip targets that are NaN.
         axis: The axis of classes, channels or outputs: by default the loss's, or else the last, or
-            1 for maps if Keras's `image_data_format` is channels-first.
+            1 for images if Keras's `image_data_format` is channels-first.
         name: The key in History, in place of the default.
-        dtype: Taken as in Keras; results are float32.
+        dtype: Accepted as in Keras. Results are float32.
 
     Returns:
         A float32 scalar tensor, or a vector if there is a value for each class or output. Values

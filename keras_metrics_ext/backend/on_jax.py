@@ -41,7 +41,7 @@ def _add_pairs(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
 def _first_largest(
     first: tuple[Tensor, Tensor], second: tuple[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """Of two (index, value) pairs; NaN counts as the largest value."""
+    """Pick the larger of two (index, value) pairs. NaN counts as the largest value."""
     i, a = first
     j, b = second
     wins = (a > b) | (a != a) | ((a == b) & (i < j))
@@ -63,7 +63,9 @@ def _is_cast_or_reshape(equation: Any) -> bool:
 
 
 def local_copy(x: Tensor) -> Tensor:
-    """Of an array that every device holds whole, so that using it involves no other process."""
+    """Return this process's copy of a replicated array, so that using it involves no other
+    process.
+    """
     is_spread = isinstance(x, jax.Array) and len(x.devices()) > 1 and x.is_fully_replicated
     return x.addressable_data(0) if is_spread else x
 
@@ -216,7 +218,7 @@ class OnJax(Portable):
         return self._counts([first & second, first, second], axis)
 
     def _counts(self, flags: Sequence[Tensor], axis: int | None) -> list[Tensor]:
-        # As one reduction, which reads the inputs once and stores no flags.
+        # One reduction reads the inputs once and stores no flags.
         axes = range(flags[0].ndim) if axis is None else [axis]
         ones = [x.astype("int32") for x in flags]
         return jax.lax.reduce(ones, [np.int32(0)] * len(ones), _add_pairs, tuple(axes))
@@ -232,7 +234,7 @@ class OnJax(Portable):
         )
 
     def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
-        # As a loop: unrolled, the search takes half a minute to compile.
+        # It is a loop, because the unrolled search takes half a minute to compile.
         return len(cuts) - jax.numpy.searchsorted(cuts[::-1], x, method="scan")
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:

@@ -17,7 +17,7 @@ _MANY_FLAGS = 2**11
 
 
 def falling_order(scores: np.ndarray) -> np.ndarray:
-    """The order from the highest score down. Equal float32 scores keep theirs."""
+    """Return the order from the highest score down. Equal float32 scores keep their order."""
     if scores.dtype != np.float32:
         return np.argsort(-scores)
     # NumPy sorts values much faster than it arg-sorts, so each index rides in its score's word.

@@ -40,7 +40,7 @@ def _are_many(flags: Tensor) -> bool:
 
 
 def _as_words(flags: Tensor) -> Tensor:
-    """Eight flags to a word, and 128 words to a sum, so that no byte overflows."""
+    """Pack eight flags into a word, and group 128 words for each sum, so that no byte overflows."""
     padded = tf.pad(tf.cast(tf.reshape(flags, [-1]), tf.uint8), [[0, -tf.size(flags) % 1024]])
     return tf.bitcast(tf.reshape(padded, [-1, 128, 8]), tf.int64)
 
@@ -53,7 +53,7 @@ def _bfloat16_terms(x: Tensor) -> list[Tensor]:
     """Split float32 values into three terms that bfloat16 holds exactly."""
     terms = []
     for _ in range(2):
-        # By its bits, because XLA may drop a cast down and up again.
+        # Round by masking bits, because XLA may drop a cast down and up again.
         leading = tf.bitcast(tf.bitcast(tf.stop_gradient(x), tf.int32) & -(2**16), tf.float32)
         terms.append(leading)
         x = x - leading
@@ -144,7 +144,7 @@ class OnTensorFlow(Portable):
             lambda *arrays: np.asarray(function(*arrays), "float32"),
             list(tensors),
             tf.float32,
-            stateful=False,  # So that a value which nobody uses is never computed.
+            stateful=False,  # A value that nobody uses is then never computed.
         )
         return tf.reshape(tf.stop_gradient(value), shape)
 
@@ -261,7 +261,7 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.reduce_sum(self._widened(x), axis=0), tf.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        if _on_tpu():  # It rounds factors to bfloat16, and has no float64.
+        if _on_tpu():  # A TPU rounds factors to bfloat16, and has no float64.
             pairs = itertools.product(enumerate(_bfloat16_terms(a)), enumerate(_bfloat16_terms(b)))
             return sum(tf.matmul(x, y) for (i, x), (j, y) in reversed(list(pairs)) if i + j < 3)
         if _has_gpu() and not self.rounds_factors():
@@ -269,7 +269,7 @@ class OnTensorFlow(Portable):
         return tf.cast(tf.matmul(self._widened(a), self._widened(b)), tf.float32)
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
-        if _has_gpu():  # It would sum int32 on the host.
+        if _has_gpu():  # TensorFlow would sum int32 on the host.
             return tf.cast(tf.reduce_sum(tf.cast(flags, tf.int64), axis), tf.int32)
         if axis is None and _are_many(flags):
             return _count_bytes(_as_words(flags))

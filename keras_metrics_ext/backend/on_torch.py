@@ -267,7 +267,7 @@ class OnTorch(Portable):
 
 
 def _pooled_max(x: Tensor) -> tuple[Tensor, Tensor]:
-    """`x.max(dim=1)` by max pooling, torch's one arg-max that is vectorized (over channels)."""
+    """Compute `x.max(dim=1)` by max pooling, which is torch's only vectorized arg-max."""
     if len(x) % _LANES:
         return x.max(dim=1)
     images = x.reshape(-1, _LANES, 1, x.shape[1]).contiguous(memory_format=torch.channels_last)

@@ -17,9 +17,9 @@ T = TypeVar("T")
 _SHORT_SUM = 16
 _BLOCK = 128
 _SMALL = 2**12
-# So many offsets share one pass over the memory.
+# This many offsets share one pass over the memory.
 _UNROLLED = 8
-# So many running sums come from one row of a product.
+# This many running sums come from one row of a product.
 _RUN = 32
 # Bits of exponent and mantissa. XLA may skip a model's last rounding to these types, which a
 # metric must redo to score what `predict` returns. float16 keeps its tiny values with 8 bits.
@@ -47,30 +47,34 @@ class Portable:
         return function(*args)
 
     def outside_graph(self) -> contextlib.AbstractContextManager[Any]:
-        """A context whose ops run now, even while a step is being traced."""
+        """Return a context in which ops run at once, even while a step is being traced."""
         return contextlib.nullcontext()
 
     def is_concrete(self, x: Tensor) -> bool:
-        """Whether `x` holds values that Python can read now."""
+        """Return whether `x` holds values that Python can read now."""
         return True
 
     def is_tracing(self) -> bool:
-        """Whether ops are being recorded for later, even those on constants."""
+        """Return whether ops are being recorded for later, even those on constants."""
         return False
 
     def can_call_host(self) -> bool:
         return True
 
     def searches_faster_on_host(self) -> bool:
-        """Whether NumPy, which can skip what does not matter, beats work of a fixed shape."""
+        """Return whether a NumPy search, which can skip work, is faster than ops of a fixed
+        shape.
+        """
         return False
 
     def loops_faster_on_host(self) -> bool:
-        """Whether NumPy beats a long loop of small ops."""
+        """Return whether NumPy is faster than a long loop of small ops."""
         return self.searches_faster_on_host()
 
     def is_on_cpu(self) -> bool:
-        """Whether steps run where the host reads their values without waiting for a device."""
+        """Return whether steps run where the host reads their values without waiting for a
+        device.
+        """
         return True
 
     def report(self, counts: Tensor, notify: Callable[[np.ndarray], None]) -> None:
@@ -79,13 +83,15 @@ class Portable:
             notify(self.to_numpy(counts))
 
     def suits_host(self, x: Tensor) -> bool:
-        """Whether NumPy would score this tensor sooner than the framework."""
+        """Return whether NumPy would score this tensor sooner than the framework."""
         return False
 
     def call_host(
         self, function: Callable[..., Any], tensors: Sequence[Tensor], shape: tuple[Any, ...]
     ) -> Tensor:
-        """A float32 tensor of `shape` from a NumPy `function`, even while `tensors` are traced."""
+        """Call a NumPy `function`, even on traced `tensors`, and return a float32 tensor of
+        `shape`.
+        """
         return ops.convert_to_tensor(np.asarray(function(*map(self.to_numpy, tensors)), "float32"))
 
     def send_to_host(self, receive: Callable[..., None], tensors: list[Tensor]) -> bool:
@@ -98,13 +104,15 @@ class Portable:
         """Return once every `send_to_host` so far has arrived."""
 
     def loop(self, count: Any, body: Callable[[Any, T], T], state: T) -> T:
-        """`state = body(i, state)` for each i below `count`, without unrolling it in a graph."""
+        """Run `state = body(i, state)` for each i below `count`, without unrolling it in a
+        graph.
+        """
         for index in range(count):
             state = body(index, state)
         return state
 
     def on_gradient(self, value: Tensor, source: Tensor, notify: Callable[[], None]) -> Tensor:
-        """`value`, which calls `notify` if anything asks for its gradient towards `source`."""
+        """Return `value`, and call `notify` if its gradient with respect to `source` is taken."""
         return value
 
     # Inputs
@@ -127,11 +135,11 @@ class Portable:
         return False
 
     def to_tensor(self, x: Any) -> Tensor:
-        """`x` as a dense tensor, as wide as the device allows."""
+        """Convert `x` to a dense tensor, in the highest precision that the device allows."""
         return ops.convert_to_tensor(x, sparse=False)
 
     def from_host(self, x: Any, beside: Any = None) -> Tensor:
-        """A result as a float32 tensor, on the device of the tensor that it belongs `beside`."""
+        """Convert a result to a float32 tensor, on the same device as `beside`."""
         with np.errstate(over="ignore"):
             return ops.convert_to_tensor(np.asarray(x, "float32"))
 
@@ -139,11 +147,14 @@ class Portable:
         return keras.backend.standardize_dtype(x.dtype)
 
     def to_float(self, x: Tensor) -> Tensor:
-        """`x` as float32, unless it is float64."""
+        """Cast `x` to float32, unless it is float64."""
         return x if self.dtype_of(x) == "float64" else self.ops.cast(x, "float32")
 
     def rounded_to_float32(self, x: Tensor) -> Tensor:
-        """Still as float64. XLA for a GPU drops a cast down and up again, as excess precision."""
+        """Round float64 values to float32's precision.
+
+        XLA on a GPU would drop a cast down and up.
+        """
         return self.ops.cast(self.ops.cast(x, "float32"), "float64")
 
     def finite_or(self, x: Tensor, fallback: float) -> Tensor:
@@ -153,7 +164,7 @@ class Portable:
         return getattr(y_pred, "_keras_mask", None)
 
     def primal_of(self, x: Any) -> Any:
-        """The object that `x` is outside any gradient, to tell two tensors by their identity."""
+        """Strip the gradient tracers from `x`, so that two tensors can be compared by identity."""
         return x
 
     def origin_of(self, x: Tensor) -> Any:
@@ -180,7 +191,7 @@ class Portable:
     # Variables
 
     def replica_count(self) -> int:
-        """How many copies of each metric variable Keras sums."""
+        """Return how many copies of each metric variable Keras sums."""
         return 1
 
     def has_replicas(self) -> bool:
@@ -207,7 +218,7 @@ class Portable:
         return variable.value
 
     def peek(self, variable: keras.Variable) -> np.ndarray:
-        """The variable as an array that may share its memory."""
+        """Return the variable as an array that may share its memory."""
         return self.to_numpy(self.read(variable))
 
     def some_rows(self, variable: keras.Variable, start: int, count: int) -> np.ndarray:
@@ -221,7 +232,7 @@ class Portable:
         self.assign(variable, self.read(variable) + self.ops.cast(addend, variable.dtype))
 
     def arrays_in_place(self, variables: Sequence[keras.Variable]) -> list[np.ndarray] | None:
-        """The variables' own memory, if NumPy may write to it."""
+        """Return the variables' own memory, if NumPy may write to it."""
         return None
 
     def assign_array(self, variable: keras.Variable, value: np.ndarray) -> None:
@@ -232,11 +243,11 @@ class Portable:
         self.assign_array(variable, value)
 
     def copies_of(self, variable: keras.Variable) -> Sequence[Any]:
-        """One for each replica."""
+        """Return the variable's copy on each replica."""
         return [variable]
 
     def remember(self, variables: Sequence[keras.Variable]) -> Callable[[], None]:
-        """A function that gives them back the values that they have now, on every replica."""
+        """Return a function that restores the variables' present values, on every replica."""
         held = [copy for variable in variables for copy in self.copies_of(variable)]
         values = [np.array(copy.numpy()) for copy in held]
 
@@ -247,7 +258,7 @@ class Portable:
         return restore
 
     def write_rows(self, variable: keras.Variable, indices: Tensor, rows: Tensor) -> None:
-        """Overwrite some rows of `variable` at the cost of those rows alone."""
+        """Overwrite some rows of `variable`, at a cost that depends only on those rows."""
         variable.assign(ops.scatter_update(variable.value, ops.expand_dims(indices, 1), rows))
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
@@ -261,11 +272,13 @@ class Portable:
     # Reductions
 
     def is_small(self, x: Tensor) -> bool:
-        """Whether `x` is known to be so small that the number of ops matters, not their speed."""
+        """Return whether `x` is known to be so small that the number of ops matters, not their
+        speed.
+        """
         return None not in tuple(x.shape) and math.prod(x.shape) <= _SMALL
 
     def count(self, flags: Tensor, axis: int | None = None) -> Tensor:
-        """How many flags are true, as integers."""
+        """Count the true flags, as integers."""
         return ops.sum(ops.cast(flags, "int32"), axis=axis)
 
     def count_overlap(self, first: Tensor, second: Tensor, axis: int | None) -> list[Tensor]:
@@ -273,7 +286,9 @@ class Portable:
         return [self.count(x, axis) for x in (first & second, first, second)]
 
     def count_cells(self, truth: Tensor, guess: Tensor) -> Tensor | None:
-        """The tp, fp, fn and tn of `(N, 1)` flags as `(4, 1)`, if there is a shortcut to them."""
+        """Return the tp, fp, fn and tn of `(N, 1)` flags as `(4, 1)`, if there is a shortcut to
+        them.
+        """
         return None
 
     def exceeds(self, x: Tensor, threshold: Any) -> Tensor:
@@ -282,7 +297,10 @@ class Portable:
     def count_outside(
         self, x: Tensor, low: float, high: float, only: Tensor | None
     ) -> Tensor | None:
-        """How many values are NaN or outside [low, high]; None if known to be none."""
+        """Count the values that are NaN or outside [low, high].
+
+        Return None if there are surely none.
+        """
         outside = ~((x >= low) & (x <= high))
         return self.count(outside if only is None else outside & only)
 
@@ -290,32 +308,40 @@ class Portable:
         return ops.sum(x, axis=0)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """A product in full float32, where a backend would round the factors by default."""
+        """Multiply matrices in full float32, even if the backend would round the factors by
+        default.
+        """
         return ops.matmul(a, b)
 
     def rounds_factors(self) -> bool:
-        """Whether the framework is set to round a product's float32 factors, as to TF32."""
+        """Return whether the framework is set to round a product's float32 factors, as to TF32."""
         return False
 
     def float32_matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """`exact_matmul`, where sums need be no wider than float32."""
+        """Multiply matrices as `exact_matmul` does, where float32 sums are precise enough."""
         return self.exact_matmul(a, b)
 
     def products_at_a_time(self) -> int:
-        """How many to give `count_products_reaching`: a CPU wants them to fit its cache."""
+        """Return how many products `count_products_reaching` should get, so that they fit a CPU's
+        cache.
+        """
         return 2**20 if self.is_on_cpu() else 2**24
 
     def count_products_reaching(self, queries: Tensor, items: Tensor, bounds: Tensor) -> Tensor:
-        """For `(queries, n)` bounds, how many of each query's products with items reach each."""
+        """Count each query's products with the items that reach each of its `(queries, n)`
+        bounds.
+        """
         scores = self.float32_matmul(queries, self.ops.transpose(items))
         return self.count(self.ops.expand_dims(scores, 1) >= self.ops.expand_dims(bounds, 2), 2)
 
     def scans_slowly(self) -> bool:
-        """Whether a product with a triangle of ones beats the framework's own running sum."""
+        """Return whether a product with a triangle of ones is faster than the framework's
+        `cumsum`.
+        """
         return False
 
     def running_sums(self, x: Tensor) -> Tensor:
-        """Of floats, along the last axis."""
+        """Compute the cumulative sum of floats along the last axis."""
         own, size = self.ops, x.shape[-1]
         if not (self.scans_slowly() and size and size >= _RUN**2 and size % _RUN == 0):
             return own.cumsum(x, axis=-1)
@@ -326,7 +352,9 @@ class Portable:
         return own.reshape(runs + before, own.shape(x))
 
     def running_least(self, x: Tensor) -> Tensor:
-        """The least so far along the first axis, by doubling the reach."""
+        """Compute the cumulative minimum along the first axis, in a logarithmic number of
+        passes.
+        """
         for power in range(((x.shape[0] or 2**16) - 1).bit_length()):
             reach = 2**power
             x = self.ops.concatenate([x[:reach], self.ops.minimum(x[reach:], x[:-reach])], axis=0)
@@ -335,7 +363,7 @@ class Portable:
     def best_alignment(
         self, first: Tensor, second: Tensor, losses: Callable[[Tensor], Tensor]
     ) -> Tensor:
-        """The least sum of `losses` over pairs of positions that are in order on both sides.
+        """Return the least sum of `losses` over pairs of positions that are in order on both sides.
 
         The sides are `(positions, sequences)`. `losses` takes `(..., 1, sequences)` of the first,
         and gives `(..., positions, sequences)` against the second, none of them above 0.
@@ -351,7 +379,8 @@ class Portable:
         return self.loop(own.shape(first)[0], next_row, zeros)[-1]
 
     def least_sums(self, values: Tensor, prices: Tensor) -> Tensor:
-        """Each place's least sum of a value and its price, along the axis of length n.
+        """Return, for each position on the axis of length n, the least sum of a value and its
+        price.
 
         The values are `(maps, before, n, after)`, and the prices `(maps or 1, from n, to n)`.
         """
@@ -371,15 +400,15 @@ class Portable:
         return self.loop((size + _UNROLLED - 1) // _UNROLLED, further, values)
 
     def sorts_quickly(self) -> bool:
-        """Whether one sort beats a few dozen passes."""
+        """Return whether one sort is faster than a few dozen passes."""
         return False
 
     def row_max(self, x: Tensor) -> Tensor:
-        """Each row's maximum, which is NaN if any entry is."""
+        """Return each row's maximum, which is NaN if any entry is."""
         return _nan_where_a_row_has_one(x, ops.max(x, axis=1, initial=-INF))
 
     def row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's first arg-max as int32, and its `row_max`."""
+        """Return each row's first arg-max as int32, and its `row_max`."""
         if x.shape[1] is None or x.shape[1] < 8 * _BLOCK:
             return self.short_row_argmax(x)
         # XLA vectorizes a maximum but not an arg-max, so maxima first narrow the row to a block.
@@ -397,19 +426,19 @@ class Portable:
         return ops.cast(ops.argmax(x, axis=1), "int32"), self.row_max(x)
 
     def row_choices(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's first arg-max, and a value that is NaN if any entry is."""
+        """Return each row's first arg-max, and a value that is NaN if any entry is."""
         return self.row_argmax(x)
 
     def take_from_rows(self, x: Tensor, ids: Tensor) -> Tensor:
-        """`x[i, ids[i]]` for each i."""
+        """Return `x[i, ids[i]]` for each i."""
         return ops.take_along_axis(x, ops.reshape(ids, (-1, 1, 1)), axis=1)[:, 0]
 
     def stable_order(self, x: Tensor) -> Tensor:
-        """Each row's rising order, in which equal values keep theirs."""
+        """Argsort each row in ascending order, so that equal values keep their order."""
         return ops.argsort(x, axis=1)
 
     def rank_among(self, x: Tensor, cuts: np.ndarray) -> Tensor:
-        """For each value, how many of the descending `cuts` it fails to exceed, as int32."""
+        """Count, for each value, the descending `cuts` that it does not exceed, as int32."""
         # A binary search; `searchsorted` compares each value with every cut under TensorFlow's XLA.
         steps = len(cuts).bit_length()
         table = self.to_tensor(np.pad(cuts, (1, 2**steps), constant_values=np.nan))
@@ -419,7 +448,8 @@ class Portable:
         return ids
 
     def sum_ties(self, scores: Tensor, weights: Any) -> tuple[Tensor, list[Tensor]]:
-        """Each row's scores from the highest down, and `weights` summed over each run of ties.
+        """Return each row's scores from the highest down, and `weights` summed over each run of
+        ties.
 
         A run's sum stands beside one of its scores. Other places, if any, hold a weight of 0.
         """
@@ -442,11 +472,11 @@ class Portable:
         return own.reshape(scores, shape), sums
 
     def bincount(self, ids: Tensor, size: int) -> Tensor:
-        """How often each id in [0, size) occurs, as float32."""
+        """Count each id in [0, size), as float32."""
         return ops.cast(ops.segment_sum(ops.ones_like(ids), ids, size), "float32")
 
     def bin_sums(self, ids: Tensor, values: Tensor, size: int) -> Tensor:
-        """The sum of `values` for each id in [0, size), free of float32 drift."""
+        """Return the sum of `values` for each id in [0, size), free of float32 drift."""
         if values.shape[0] is not None and values.shape[0] <= _SHORT_SUM:
             return ops.segment_sum(values, ids, size)
         # Add whole multiples of a small unit as integers, and only the leftovers as floats.

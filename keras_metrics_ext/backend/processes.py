@@ -28,13 +28,16 @@ class Processes(abc.ABC):
 
     @abc.abstractmethod
     def get(self, key: str, seconds: float) -> bytes | None:
-        """None if it has not been put in that time."""
+        """Return the value under `key`, or None if none has been put there within `seconds`."""
 
     @abc.abstractmethod
     def delete(self, key: str) -> None: ...
 
     def gather(self, key: str, value: Any, seconds: float) -> list[Any]:
-        """Each process's value, by rank. A `key` serves once."""
+        """Gather every process's value, in the order of their ranks.
+
+        A `key` can be used only once.
+        """
         data = pickle.dumps(value)
         chunks = [data[start : start + _CHUNK] for start in range(0, len(data), _CHUNK)]
         for place, chunk in enumerate(chunks):
@@ -46,7 +49,7 @@ class Processes(abc.ABC):
                 for rank in range(self.count)
             ]
         except TimeoutError:
-            self.delete(f"{key}/count/{self.rank}")  # So that the key can be tried again.
+            self.delete(f"{key}/count/{self.rank}")  # The key can then be tried again.
             raise
         self.put(f"{key}/read/{self.rank}", b"1")
         # The first process may hold the store, and must not end while another still reads.
@@ -80,7 +83,7 @@ class _OfTorch(Processes):
         self._store.set(key, value)
 
     def get(self, key: str, seconds: float) -> bytes | None:
-        # Its own `wait` prints a stack trace when the time is up.
+        # torch's own `wait` prints a stack trace when the time is up.
         deadline = time.monotonic() + seconds
         while not self._store.check([key]):
             if time.monotonic() >= deadline:
@@ -156,7 +159,7 @@ def _tensorflow_workers() -> Processes | None:
 
 
 def torch_distributed() -> Any:
-    """`torch.distributed`, if this is one of several processes on that backend."""
+    """Return `torch.distributed` if this is one of several torch processes, and otherwise None."""
     if keras.backend.backend() != "torch":
         return None
     module = sys.modules["torch"].distributed
@@ -168,7 +171,7 @@ def torch_distributed() -> Any:
 
 
 def other_processes() -> Processes | None:
-    """None in a job of one process."""
+    """Return the connection to the other processes, or None if this is the only one."""
     if distributed := torch_distributed():
         return _OfTorch(distributed)
     if keras.backend.backend() == "tensorflow":

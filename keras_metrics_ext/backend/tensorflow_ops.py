@@ -23,7 +23,7 @@ zeros = tf.zeros
 
 
 def _alike(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`function`, whose last two arguments may be numbers or differ in dtype."""
+    """Wrap `function` so that its last two arguments may be Python numbers or differ in dtype."""
 
     def promoting(*arguments: Any) -> Tensor:
         *others, first, second = arguments
@@ -62,7 +62,10 @@ def sum(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
 
 
 def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """Of matrices only. Keras 3.8's version does not compile with XLA if a size is unknown."""
+    """Gather along an axis of a matrix.
+
+    Keras 3.8's version fails under XLA if a size is unknown.
+    """
     if axis == 0:
         return tf.transpose(take_along_axis(tf.transpose(x), tf.transpose(indices), 1))
     return tf.gather(x, indices, batch_dims=1)

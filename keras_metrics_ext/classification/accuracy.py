@@ -44,7 +44,7 @@ from keras_metrics_ext.state.statistic import Statistic
 
 
 class Accuracy(DecisionMetric):
-    """The share of samples that are right; with several labels, right in all of them.
+    """The share of samples that are right; a multi-label sample needs all its labels right.
 
     Formula: right / all.
 
@@ -247,7 +247,7 @@ class ConfusionMatrix(DecisionMetric):
         return over_classes(right) / over_classes(over_classes(matrix))
 
     def matrix(self, normalize: str | None = None) -> np.ndarray:
-        """The weight of each true class (row) and predicted class (column) so far.
+        """Return the weight of each true class (row) and predicted class (column) so far.
 
         Args:
             normalize: "true", "pred" or "all" gives shares of each row, each column or the whole.

@@ -172,7 +172,7 @@ class CohenKappa(UndefinedAsNaN, OverallMetric):
 
 
 def _linear_chance(true: Tensor, predicted: Tensor) -> Tensor:
-    """The total distance if predictions were shuffled: each gap counts the pairs across it."""
+    """Return the total distance for shuffled predictions. Each gap counts the pairs across it."""
     across = ops.cumsum(true, axis=-1) * sum_after(predicted)
     across = across + ops.cumsum(predicted, axis=-1) * sum_after(true)
     return over_classes(across) / over_classes(true)

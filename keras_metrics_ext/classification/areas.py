@@ -38,7 +38,9 @@ def _over_bins(x: Tensor) -> Tensor:
 
 
 def _placements(histogram: Histogram) -> tuple[Any, Any, Any]:
-    """The area, and for each side: the share of the other that each bin's rows beat, and those."""
+    """Return the area and DeLong's placement values of the positives and negatives, with their
+    weights.
+    """
     h = histogram
     of_positives = 1 - h.fpr + h.fpr_steps / 2
     of_negatives = h.recall - h.recall_steps / 2
@@ -112,7 +114,7 @@ class ROCAUC(CurveMetric):
         )
 
     def _is_plain(self) -> bool:
-        """Whether it is this class's whole area against the rest, from kept scores."""
+        """Return whether this is the plain one-vs-rest area, computed from kept scores."""
         is_whole = (
             self.multi_class == "ovr" and not self.max_fpr and type(self).score is ROCAUC.score
         )

@@ -34,7 +34,10 @@ class PerClass(Protocol):
     layout: Layout
 
     def select(self, classes: tuple[int, ...] | None) -> Self:
-        """Some classes, or all: two for a binary layout, which stores only the positive one."""
+        """Select some classes, or all.
+
+        A binary layout stores only the positive class, but has two.
+        """
 
     def pooled(self) -> Self: ...
 
@@ -59,7 +62,7 @@ class ClassMetric(DataMetric):
     _: KW_ONLY
     task: Task | None = argument(
         one_of("binary", "multiclass", "multilabel"),
-        '"binary", "multiclass" or "multilabel", where the shapes leave a doubt.',
+        '"binary", "multiclass" or "multilabel", if the shapes are ambiguous.',
         default=None,
     )
     num_classes: int | None = argument(
@@ -130,7 +133,7 @@ class Averaged(HasClasses, DataMetric):
             raise refusal("class_names", f"one name for each of {count} classes", self.class_names)
 
     def check_samples(self, batch: Batch) -> None:
-        """Refuse average="samples" unless each position is a sample with several labels."""
+        """Refuse average="samples" unless each position is a multi-label sample."""
         is_map = len(batch.reducer.shape) > 1 and batch.layout.width == 1
         if batch.layout.kind != "multilabel" or is_map:
             raise ValueError(
@@ -151,14 +154,14 @@ class Averaged(HasClasses, DataMetric):
     def default_name(self) -> str:
         return f"{self.average}_{self.key}" if self.average in self.averages else self.key
 
-    def _hangs_on_class_order(self, count: int) -> bool:
+    def _depends_on_class_order(self, count: int) -> bool:
         if self.class_id is not None or self.labels or getattr(self, "weights", None):
             return True
         return count <= 2 and self.average in ("auto", "binary") and not self.is_symmetric
 
     @property
     def is_symmetric(self) -> bool:
-        """Whether two classes can trade places."""
+        """Return whether the value stays the same when two classes are swapped."""
         return False
 
     @property
@@ -174,7 +177,7 @@ class Averaged(HasClasses, DataMetric):
         return self.average != "auto" or self.class_id is not None or self.labels is not None
 
     def names_of(self, count: int) -> dict[int, str]:
-        """The name of each class in `labels`, or of all `count`."""
+        """Return the name of each class in `labels`, or of all `count`."""
         ids = self.labels or range(count)
         if self.class_names is None:
             return {i: str(i) for i in ids}
@@ -183,7 +186,7 @@ class Averaged(HasClasses, DataMetric):
         return dict(zip(ids, self.class_names, strict=True))
 
     def resolve(self, layout: Layout) -> tuple[str | None, tuple[int, ...] | None]:
-        """The average to use, and the classes to use it on (None for all)."""
+        """Return the average to use, and the classes to use it on (None for all)."""
         self.check_classes(layout.num_classes)
         has_positive_class = layout.num_classes == 2 and layout.kind in ("binary", "multiclass")
         if self.class_id is not None:
@@ -197,7 +200,7 @@ class Averaged(HasClasses, DataMetric):
         return self.default_average if self.average == "auto" else self.average, self.labels
 
     def takes_mean(self, layout: Layout) -> bool:
-        """Whether the value is a mean of the classes' values."""
+        """Return whether the value is a mean of the classes' values."""
         return self.resolve(layout)[0] in ("macro", "weighted")
 
     def part_names(self, layout: Layout, count: int) -> list[str]:
@@ -226,7 +229,8 @@ class Averaged(HasClasses, DataMetric):
             return mean_of_defined(values)
         # scikit-learn knows only the classes that occur, and weighs them alike if none is true.
         weights = as_float(view.present)
-        if layout.left_out:  # Or a class of one row would seem to move the mean by leaving it.
+        # Otherwise a class with one row would seem to move the mean by dropping out of it.
+        if layout.left_out:
             weights = np.broadcast_to(weights[:1], weights.shape)
         if average == "weighted":
             support = view.support
@@ -234,7 +238,7 @@ class Averaged(HasClasses, DataMetric):
         return mean_of_defined(values, weights, if_none)
 
     def _cases_by_class(self, counts: Counts) -> np.ndarray:
-        """The weight that each class's value rests on."""
+        """Return the weight of the cases that each class's value depends on."""
         return of_two_sides(counts.support, counts.fp + counts.tn)
 
     def _averaged_cases(self, counts: Counts) -> np.ndarray:
@@ -246,7 +250,9 @@ class Averaged(HasClasses, DataMetric):
         return cases.sum(axis=-1, keepdims=True) if average == "weighted" else cases
 
     def _nudged(self, weight: float, counts: Counts) -> np.ndarray:
-        """The values with one more case in each cell: of the rarest class, then the commonest."""
+        """Return the values with one more case in each cell, for the rarest and the commonest
+        class.
+        """
         choices = [np.ones(counts.tp.shape)] * 2
         if counts.layout.kind != "binary" and not self.has_parts:
             ids = np.arange(counts.layout.width)

@@ -45,16 +45,16 @@ from keras_metrics_ext.state.statistic import Statistic
 
 # Values this close to the best differ by rounding alone.
 _ROUNDING = 1e-11
-# Of equally good thresholds, one of so many fixed ones is taken if it can be.
+# Among equally good thresholds, one from a fixed grid of this size is preferred.
 _ROUND_THRESHOLDS = 8192
 
 
 @saveable
 class BestThreshold(KeepsScores, Composite):
-    """Logs a binary count metric's best value over thresholds, and as `name/threshold` where.
+    """Logs a binary count metric's best value over thresholds, and that threshold.
 
     The value is optimistic, because the threshold is chosen on the data that it is scored on. Of
-    equally good thresholds, one near 0.5 wins. Several labels share one threshold.
+    equally good thresholds, one near 0.5 wins. Multi-label data shares one threshold.
 
     >>> float(BestThreshold("f1")([0, 1, 1, 0], [0.1, 0.3, 0.4, 0.2])["best_f1"])
     1.0
@@ -106,7 +106,9 @@ class BestThreshold(KeepsScores, Composite):
         return self._best(ops.max(merits, axis=-1), threshold)
 
     def _at_each_score(self, ranked: Ranked) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct scores from the highest down, and the value above each and below all."""
+        """Return the distinct scores from the highest down, and the value above each and
+        below all.
+        """
         layout = ranked.layout
         metric = self.metric
         if layout.kind == "multilabel" and isinstance(metric, CountMetric):
@@ -122,7 +124,7 @@ class BestThreshold(KeepsScores, Composite):
     def _mean_of_labels(
         self, metric: CountMetric, ranked: Ranked, average: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A label's value changes only at its own scores, so the mean sums those changes."""
+        """Average over labels at each threshold. A label's value changes only at its own scores."""
         support = ranked.support
         weights = support if average == "weighted" and support.any() else np.ones_like(support)
         places = []
@@ -138,7 +140,7 @@ class BestThreshold(KeepsScores, Composite):
         return scores[0, 1:], np.where(weight > _ROUNDING * weights.max(), total / weight, NAN)
 
     def _in_resamples(self, ranked: Ranked) -> np.ndarray:
-        """For one label, all at once. The threshold is a score, not a point between two."""
+        """Find one label's best value in all resamples at once, with a score as the threshold."""
         histogram = ranked.histogram()
         sides = histogram.positives, histogram.negatives
         positives, negatives = (np.concatenate([0 * x[..., :1], x], axis=-1) for x in sides)
@@ -180,7 +182,7 @@ class BestThreshold(KeepsScores, Composite):
         )
 
     def formula(self, view: Any, running: Histogram | None = None) -> Tensor:
-        """The best value and its threshold, along the last axis."""
+        """Return the best value and its threshold, along the last axis."""
         view = running if view is None else view
         if isinstance(view, KeptScores):
             best = self._of_kept(view, lambda kept: kept.apply(self._among_scores, (2,)), True)
@@ -211,7 +213,9 @@ class BestThreshold(KeepsScores, Composite):
 
 
 def _counts_above(ranked: Ranked) -> tuple[Counts, np.ndarray]:
-    """One class's counts with nothing positive, then down to each distinct score; and those."""
+    """Return one class's counts at each threshold, starting with no positive, and the distinct
+    scores.
+    """
     histogram = ranked.histogram()
     used, scores = histogram.used()
     sides = histogram.positives, histogram.negatives

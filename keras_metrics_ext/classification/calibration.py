@@ -40,7 +40,7 @@ from keras_metrics_ext.state.statistic import Statistic
 class CalibrationError(RowMetric, ScoreMetric):
     """The mean over samples of |confidence - outcome|, each of the two averaged within a bin.
 
-    With two classes or several labels it judges the probability of a positive, and with more
+    On binary or multi-label data it judges the probability of a positive, and with more
     classes that of the top label. For rare events use `strategy="quantile"`: even bins would put
     nearly all rows into one, where any model with the right mean looks calibrated.
 
@@ -121,7 +121,7 @@ class CalibrationError(RowMetric, ScoreMetric):
 
     @on_host()
     def curve(self) -> ReliabilityCurve:
-        """The reliability diagram so far."""
+        """Return the reliability diagram so far."""
         return self.bins(final_views(self)[0]).curve()
 
 
@@ -231,7 +231,7 @@ def _logistic_slope(logits: np.ndarray, outcome: np.ndarray, weights: np.ndarray
     # Where the classes barely overlap, the slope is steep and takes many steps to reach.
     options = {"xtol": 1e-13, "maxiter": 5000, "diag": [1.0, 1.0]}
     found = optimize.root(gradient, np.zeros(2), jac=curvature, method="lm", options=options)
-    # It reports a failure where it has done as well as rounding allows, too.
+    # SciPy also reports a failure when it has done as well as rounding allows.
     return found.x[1] / spread if np.abs(found.fun).max() < 1e-12 else NAN
 
 

@@ -24,7 +24,9 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def _as_decisions(y_true: Any, y_pred: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Whole numbers that are shaped like the labels are decisions, as scikit-learn takes them."""
+    """Read whole numbers that are shaped like the labels as predicted classes, as scikit-learn
+    does.
+    """
     true, pred = sample_of(y_true, "y_true"), sample_of(y_pred, "y_pred")
     are_scores = options.get("from_logits") or notes_of(y_pred).convention.scale
     if true.shape != pred.shape or (pred != pred.round())[pred == pred].any() or are_scores:
@@ -50,7 +52,7 @@ def _counted(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric, 
     labels = options.pop("labels", None)
     y_true = as_array(data.y_true)
     if shown is not None and {*map(str, np.ravel(y_true))} - {"None"} <= {*map(str, shown)}:
-        names, shown = shown, None  # They are the labels themselves, and no new names for them.
+        names, shown = shown, None  # These are the labels themselves, not new names for them.
     _, data, (y_pred,), said = prepared(
         F1Score(average=None), data._replace(y_true=y_true), [y_pred], names
     )
@@ -66,7 +68,10 @@ def _counted(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric, 
 
 @on_host()
 def _of_partition(options: dict[str, Any], y_true: Any, weights: Any, x: Any, y_pred: Any) -> Any:
-    """Its counts. Decisions may lack a class, so of those it gives each pair and its weight."""
+    """Count one Dask partition.
+
+    For predicted classes, which may lack a class, return weighted pairs.
+    """
     sides = [as_array(y_true), as_array(y_pred)]
     if not len(y_true):
         return None
@@ -91,7 +96,7 @@ def _of_partitions(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Me
     found = [part for part in parts if isinstance(part, tuple)]
     if pairs := [part for part in parts if isinstance(part, list)]:
         y_true, y_pred, weights = map(joined_batches, zip(*pairs, strict=True))
-        if found:  # They are scores that happen to be whole.
+        if found:  # These are scores that happen to be whole numbers.
             metric, own, (y_pred,), _ = prepared(found[0][0], Data(y_true, weights), [y_pred])
             found.append(
                 (metric, state_view_of(metric, own, y_pred).snapshot(metric._statistics[0]))
@@ -121,7 +126,7 @@ def _of_arrays(data: Data, y_pred: Any, options: dict[str, Any]) -> tuple[Metric
 def classification_report(
     metric: Any = None, *given: Any, digits: int = 2, sample_weight: Any = None, **options: Any
 ) -> ClassificationReport:
-    """Each class's precision, recall, F1 and support, from a count metric or from predictions.
+    """Make a table of each class's precision, recall, F1 and support, from a metric or predictions.
 
     `classification_report(metric)` reads an object that was compiled or updated, such as an
     `F1Score`, a `ConfusionMatrix` or a wrapper of one. After `fit` with validation data, or after

@@ -29,14 +29,16 @@ def has_counts(metric: Metric) -> bool:
 
 
 def is_folded(metric: Metric) -> bool:
-    """Whether its classes varied from batch to batch, so that they have no counts of their own."""
+    """Return whether the number of classes varied between batches, so that no class has its own
+    counts.
+    """
     with on_host():
         snapshot = read_state(metric, is_final=True).snapshot(metric._statistics[0])
     return snapshot is not None and snapshot.layout.is_folded
 
 
 def class_names(metric: Metric, count: int) -> dict[int, str]:
-    """The classes that `metric` scores, by id."""
+    """Return the classes that `metric` scores, by id."""
     if isinstance(metric, Averaged):
         return metric.names_of(count)
     return dict(enumerate(getattr(metric, "class_names", None) or map(str, range(count))))
@@ -44,7 +46,7 @@ def class_names(metric: Metric, count: int) -> dict[int, str]:
 
 @on_host()
 def _cells(metric: Metric, view: Any) -> tuple[np.ndarray, bool]:
-    """tp, fp and fn as `(3, classes)`, and whether each sample has exactly one class."""
+    """Return tp, fp and fn as `(3, classes)`, and whether each sample has exactly one class."""
     if isinstance(metric._statistics[0], MatrixStatistic):
         matrix = view
         tp = matrix.diagonal()
@@ -103,7 +105,7 @@ class ClassificationReport:
         self.averages = [Row(name, *[*row, float(support.sum())]) for name, row in averages.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        """The table in the layout of scikit-learn's `output_dict=True`."""
+        """Return the table in the layout of scikit-learn's `output_dict=True`."""
         table: dict[str, Any] = {}
         taken = {*_SUMMARIES, *(row.name for row in self.classes)}
         for name, *values in self.classes:
@@ -142,7 +144,7 @@ class ClassificationReport:
         return f"<table>{row(header, 'th')}{''.join(row(line, 'td') for line in body)}</table>"
 
     def to_markdown(self) -> str:
-        """The table as Markdown, in which class names stay plain text."""
+        """Return the table as Markdown, in which class names stay plain text."""
         header, *body = (list(map(as_markdown, line)) for line in self._lines())
         return "\n".join(
             f"| {' | '.join(line)} |" for line in (header, [":--", *["--:"] * 4], *body)

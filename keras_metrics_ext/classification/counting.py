@@ -49,7 +49,8 @@ WITH_SAMPLES = (*Averaged.averages, "samples")
 def with_zero_division(
     values: Tensor, fallback: float, layout: Layout, lacks: Callable[[], Any], is_averaged: bool
 ) -> Tensor:
-    """`fallback` where a value is not finite; NaN for a group or resample that `lacks` a class.
+    """Replace values that are not finite with `fallback`, or NaN if a group or resample lacks a
+    class.
 
     A 0 would make such a group the worst. An average over classes stays scikit-learn's.
     """
@@ -64,14 +65,16 @@ def with_zero_division(
 
 
 def with_all_classes(values: Tensor, layout: Layout) -> Tensor:
-    """For a mean over classes: one whose only case is left out stays in it, and scores 0."""
+    """Give 0 to a class whose only case the jackknife left out, so that it stays in the mean."""
     if not layout.left_out:
         return values
     return np.where(np.isfinite(values[:1]) & ~np.isfinite(values), 0.0, values)
 
 
 def common_part(values: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """What `JackknifeOfCounts.common` gives, from the classes' values; NaN for those in no mean."""
+    """Compute `JackknifeOfCounts.common` from the classes' values, which are NaN if not in the
+    mean.
+    """
     counts = values[:1] == values[:1]
     is_rare = counts & (support[:1] < FEW)
     part = np.where(counts & ~is_rare, values, 0.0).sum(axis=-1)
@@ -116,7 +119,9 @@ class DecisionMetric(ClassMetric):
 
     @property
     def pools_classes(self) -> bool:
-        """Whether its multi-class value follows from how many decisions are right and wrong."""
+        """Return whether the multi-class value depends only on the numbers of right and wrong
+        decisions.
+        """
         return False
 
 
@@ -217,7 +222,7 @@ class CountMetric(DecisionMetric, Averaged):
         return counts.layout.kind == "multiclass" and int(np.count_nonzero(counts.support)) < 2
 
     def _decided(self, counts: Counts) -> np.ndarray:
-        """The decisions for each class, weighed so that no two classes stand for each other."""
+        """Return a weighted count of the decisions, with weights that tell the classes apart."""
         return counts.predicted @ np.sqrt(np.arange(counts.tp.shape[-1])[:, None] + 2)
 
     def _common_part(self, counts: Counts) -> np.ndarray:
@@ -293,7 +298,7 @@ class OverallMetric(CountMetric):
             return super().formula(view)
 
         if view.layout.is_folded and not self.pools_classes:
-            view.select(None)  # It refuses.
+            view.select(None)  # This raises the error.
 
         def lacks() -> Tensor:
             return ops.sum(view.support > 0, axis=-1) < 2 if view.layout.grouped else True

@@ -90,7 +90,7 @@ class KeepsScores(Metric):
         return super()._value(*views)
 
     def _binning_error(self, bins: Any) -> float:
-        """How far the value of these bins can be from the exact one."""
+        """Bound the difference between the value from these bins and the exact value."""
         raise NotImplementedError
 
     def _review(self, results: list[Result], state_view: StateView) -> None:
@@ -107,7 +107,7 @@ class KeepsScores(Metric):
     def _of_kept(
         self, kept: KeptScores, value_of: Callable[[KeptScores], Any], is_pair: bool = False
     ) -> Any:
-        """NaN where merged scores leave too much doubt. Of a pair, that is about its first."""
+        """Compute the value from kept scores, or NaN if merged scores make it too uncertain."""
         explain_lost_rows(self, kept.rows)
         value = value_of(kept)
         if not kept.rows.is_condensed or kept.layout.resampled:
@@ -131,7 +131,7 @@ class KeepsScores(Metric):
 
 
 def scores_in(view: Any, running: Any = None) -> Histogram | Ranked:
-    """On the host, each class's scores against the rest."""
+    """Return each class's one-vs-rest scores, on the host."""
     if isinstance(view, KeptScores):
         if view.rows.needed:
             raise ValueError(
@@ -143,7 +143,7 @@ def scores_in(view: Any, running: Any = None) -> Histogram | Ranked:
 
 
 def class_totals(view: Any, running: Any = None) -> Counts:
-    """On the host, each class's positives as its `tp` and its negatives as its `tn`."""
+    """Return counts in which `tp` is each class's positives and `tn` its negatives, on the host."""
     if isinstance(view, KeptScores):
         positives, negatives = view.class_totals()
     else:
@@ -234,7 +234,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return Parts(list(names.values()), values)
 
     def changes(self, histogram: Histogram, weight: float) -> tuple[float, Any, Any]:
-        """As `left_out.Changes`, for a metric that is cheap to leave out."""
+        """Return `left_out.Changes`, for a metric whose leave-one-out values are cheap."""
         raise NotImplementedError
 
     def _has_many_buckets_to_leave_out(self, kept: KeptScores) -> bool:
@@ -258,7 +258,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         view = state_view.view(self._statistics[0])
         if state_view.leading or self.class_average(view.layout) != "macro":
             return
-        if not math.isfinite(results[0].value):  # That has been explained.
+        if not math.isfinite(results[0].value):  # A warning has explained that already.
             return
         if isinstance(view, KeptScores) and view.rows.needed:
             view = state_view.view(self._statistics[1])
@@ -276,7 +276,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
             warn_once(self, "absent", message, UndefinedMetricWarning)
 
     def _on_curves(self) -> Method:
-        """The kind of interval that suits a value of the epoch's curves."""
+        """Return the kind of interval that suits a value of the epoch's curves."""
         return OptimismBootstrap(which=RARER_CLASS)
 
     def _method(self, layout: Layout) -> Method:
@@ -288,7 +288,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return self._averaged_cases(class_totals(*views))
 
     def extremes(self, histogram: Histogram) -> list[Tensor]:
-        """The scores that the best and the worst order inside the bins would get."""
+        """Return the scores that the best and the worst order inside the bins would get."""
         return [self.defined_score(histogram.untied(first)) for first in (True, False)]
 
     def _extreme(self, end: int, histogram: Histogram) -> Tensor:
@@ -299,7 +299,7 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
         return largest_gap(self._combined(bins, self.defined_score), *ends)
 
     def scores_by_class(self) -> Histogram | Ranked:
-        """The scores so far, exact if they can be."""
+        """Return the scores so far, exact if they can be."""
         view = final_views(self)[0]
         if isinstance(view, Sums):
             raise refusal("average", "another than 'samples' for a curve", self.average)
@@ -314,5 +314,8 @@ class CurveMetric(KeepsScores, ScoreMetric, Averaged):
 
     @on_host()
     def curve(self, class_id: int | None = None) -> Curve:
-        """The curve so far of `class_id`; by default of the positive class, or all pooled."""
+        """Return the curve of `class_id`.
+
+        The default is the positive class, or all classes pooled.
+        """
         return self._histogram_of(class_id).curve()

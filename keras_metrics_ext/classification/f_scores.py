@@ -56,7 +56,7 @@ class Precision(_SpelledAsInKeras):
 
 
 class Recall(_SpelledAsInKeras):
-    """The share of true positives that are found: tp / (tp + fn).
+    """The share of actual positives that are predicted positive: tp / (tp + fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Recall()
@@ -186,7 +186,7 @@ class Dice(F1Score):
 
 
 class Tversky(CountMetric):
-    """Overlap with a price on each kind of mistake: tp / (tp + alpha fp + beta fn).
+    """Overlap with a cost for each kind of mistake: tp / (tp + alpha fp + beta fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Tversky()
@@ -202,8 +202,8 @@ class Tversky(CountMetric):
     counts_true_negatives = False
     averages = WITH_SAMPLES
 
-    alpha: float = argument(NOT_NEGATIVE, "The price of a false positive.", default=0.5)
-    beta: float = argument(NOT_NEGATIVE, "The price of a false negative.", default=0.5)
+    alpha: float = argument(NOT_NEGATIVE, "The cost of a false positive.", default=0.5)
+    beta: float = argument(NOT_NEGATIVE, "The cost of a false negative.", default=0.5)
 
     def score(self, counts: Counts) -> Tensor:
         return counts.overlap(self.alpha, self.beta)

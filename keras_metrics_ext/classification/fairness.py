@@ -43,7 +43,7 @@ class _Parity(DecisionMetric, GroupedWrapper):
     groups: Argument[Iterable[Any], tuple[Any, ...]] = argument(GROUPS, ABOUT_GROUPS)
     method: Literal["difference", "ratio"] = argument(
         one_of("difference", "ratio"),
-        'The largest rate less the smallest ("difference"), or the smallest over the largest '
+        'The largest rate minus the smallest ("difference"), or the smallest over the largest '
         '("ratio").',
         default="difference",
     )
@@ -113,7 +113,7 @@ class DemographicParity(_Parity):
 class EqualizedOdds(_Parity):
     """How far groups differ in recall or in the false positive rate, whichever is worse.
 
-    A group with no positives has no recall, and is skipped for it. fairlearn takes it for 0.
+    A group with no positives has no recall, and is skipped for it. fairlearn counts it as 0.
 
     >>> metric = EqualizedOdds("sex", ["f", "m"])
     >>> float(metric([0, 1, 0, 1], [0.1, 0.8, 0.3, 0.2], x={"sex": [0, 0, 1, 1]}))

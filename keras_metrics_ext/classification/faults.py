@@ -1,4 +1,4 @@
-"""What can be wrong with this field's input, and how to mend it."""
+"""The kinds of invalid input in this field, each with its fix."""
 
 from keras_metrics_ext.inputs.faults import ConventionHint, InvalidInput
 
@@ -43,7 +43,7 @@ _PADDING = (
 # The evidence is the number of padded sequences. One or two may look so by chance.
 TRAILING_ZEROS = ConventionHint(_PADDING.format("follows"), certain_from=3)
 LEADING_ZEROS = ConventionHint(_PADDING.format("precedes"), certain_from=3)
-LOOK_SQUASHED = ConventionHint(
+LOOK_LIKE_PROBABILITIES = ConventionHint(
     "got predictions that all lie in [0, 1], though the loss takes logits or margins, and cannot "
     "see the model's last activation. Pass `from_logits=False` if they are probabilities, and "
     "`from_logits=True` if not.",

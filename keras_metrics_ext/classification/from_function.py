@@ -78,7 +78,7 @@ class FunctionMetric(EpochMetric):
             return (ExampleRows(ExampleReader(self.ignore_class, axis=-1), self.max_samples),)
         return (PredictionRows(reader_of(takes, self), self.max_samples, takes == "predictions"),)
 
-    def _hangs_on_class_order(self, count: int) -> bool:
+    def _depends_on_class_order(self, count: int) -> bool:
         return True
 
     def formula(self, kept: KeptRows) -> Tensor:
@@ -147,7 +147,7 @@ def _metric_class(fn: Any, key: str, direction: Direction, kwargs: dict[str, Any
     namespace = {"__new__": new, "__module__": PACKAGE, "key": key, "direction": direction}
     cls: Any = type(f"{key}.metric_class", (FunctionMetric,), namespace)
     cls.users_function = staticmethod(fn)
-    cls()  # It refuses a wrong argument now.
+    cls()  # Refuse a wrong argument now.
     return cls
 
 

@@ -22,7 +22,9 @@ from keras_metrics_ext.intervals.methods import Method, OptimismBootstrap
 
 
 def _rounding() -> float:
-    """A rate that equals its target must pass, however the two were rounded."""
+    """Return the tolerance that lets a rate equal to its target pass, however the two were
+    rounded.
+    """
     return 2.0**-40 if backend.is_host else 2.0**-22
 
 
@@ -30,7 +32,7 @@ class OperatingPoint(CurveMetric):
     """The best value among the points of a curve that meet a condition; 0 if none does."""
 
     def merits(self, histogram: Histogram) -> tuple[Tensor, Tensor]:
-        """Each point's value, and whether it meets the condition."""
+        """Return each point's value, and whether it meets the condition."""
         raise NotImplementedError
 
     def score(self, histogram: Histogram) -> Tensor:
@@ -39,7 +41,9 @@ class OperatingPoint(CurveMetric):
 
     @on_host()
     def threshold(self, class_id: int | None = None, as_logit: bool = False) -> float:
-        """The threshold to deploy: calling the scores above it positive gives the value so far.
+        """Return the threshold to deploy.
+
+        Predicting the scores above it as positive gives this value.
 
         Of equally good thresholds it is the highest, and it lies midway between two scores. For
         a model with a hinge loss it is a margin.
@@ -71,7 +75,7 @@ class OperatingPoint(CurveMetric):
 def cut_between(
     below: float, above: float, are_logits: bool, as_logit: bool, metric: Metric
 ) -> float:
-    """A threshold that `above` exceeds and `below` does not, also as float32."""
+    """Return a threshold that `above` exceeds and `below` does not, also as float32."""
     is_unbounded = are_logits or above < 0 or -INF < below < 0
     below = max(below, above - 2.0 if is_unbounded else 0.0 if above else -1.0)
     cut = (below + above) / 2 if above < INF else max(below + 1.0, 0.0)
@@ -108,7 +112,7 @@ class RecallAtPrecision(OperatingPoint):
 
     def _with_an_outlier(self, weight: float, *views: Any) -> np.ndarray:
         def score(view: Any) -> Tensor:
-            return self.defined_score(view.histogram().under_a_negative(weight))
+            return self.defined_score(view.histogram().with_a_top_negative(weight))
 
         return in_columns(self._scored(score, *views))[None]
 

@@ -1,4 +1,4 @@
-"""What the page shows of classes and labels."""
+"""The report's sections for classes and labels."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -69,13 +69,13 @@ def _sum_to_one(rows: np.ndarray) -> bool:
 
 
 def is_plain_map(y_true: np.ndarray, y_pred: np.ndarray) -> bool:
-    """Whether both are maps with no channel axis."""
+    """Return whether labels and predictions are masks with no channel axis."""
     is_alike = without_unit_axis(y_true.shape) == y_pred.shape and y_pred.ndim > 2
     return is_alike and min(y_pred.shape[1:]) >= SIDE and not _sum_to_one(y_pred)
 
 
 def class_task_of(sample: Sample) -> str:
-    """For data that is known to hold classes."""
+    """Tell whether classification data is binary, multi-class or multi-label."""
     y_true, y_pred = sample.y_true, sample.y_pred
     convention = notes_of(sample.given_pred).convention
     if convention.task:
@@ -114,7 +114,10 @@ def are_logits(review: Review, model: str) -> bool:
 
 
 def _has_probabilities(review: Review) -> bool:
-    """Margins are none, and nor are the rows of units that were trained one by one."""
+    """Return whether all models give probabilities of the task.
+
+    Margins and one-vs-rest rows are not.
+    """
     for name, y_pred in review.models.items():
         convention = notes_of(y_pred).convention
         is_given = review.option_for(name, "from_logits")
@@ -189,7 +192,7 @@ def _class_name(review: Review, index: Any) -> str:
 
 
 class ClassesPage(PageTask):
-    """For rows, tokens or pixels that have classes."""
+    """The report for rows, tokens or pixels that have classes."""
 
     refines = "classes"
     takes_names = True
@@ -270,7 +273,7 @@ class ClassesPage(PageTask):
         return {"positives": list(map(round, positives))} if np.isfinite(positives).all() else {}
 
     def qualify(self, review: Review, metric: Metric) -> tuple[bool, str]:
-        """Moving a threshold alone raises one rate at another's cost."""
+        """Mark rates as trade-offs, since moving a threshold raises one rate at another's cost."""
         leaves = leaves_of(metric) if has_thresholds(review) else []
         is_decided = any(isinstance(leaf, DecisionMetric) for leaf in leaves)
         is_a_trade = any(isinstance(leaf, RateMetric) for leaf in leaves)

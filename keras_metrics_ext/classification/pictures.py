@@ -68,7 +68,9 @@ def _matrix_of(metric: Metric) -> np.ndarray | None:
 
 
 def _most_confused(shares: np.ndarray) -> list[int]:
-    """The classes with the lowest recall, each with the one that it is most often taken for."""
+    """Return the classes with the lowest recall, each with the one that it is most often
+    taken for.
+    """
     occurs = shares.sum(axis=1) > 0
     mistakes = shares - np.diag(shares.diagonal() + 1)
     worst = np.argsort(np.where(occurs, shares.diagonal(), INF), kind="stable")
@@ -160,7 +162,10 @@ def _per_class(metric: Metric) -> Picture:
 
 @on_host()
 def class_curves(metric: CurveMetric) -> dict[str, Curve]:
-    """The curves of the classes that the metric scores, by name; of many, the lowest areas."""
+    """Return the curves of the metric's classes, by name.
+
+    Of many, keep those with the lowest areas.
+    """
     histogram = metric.scores_by_class()
     average, picked = metric.resolve(histogram.layout)
     names = class_names(metric, histogram.layout.num_classes)
@@ -178,7 +183,7 @@ def class_curves(metric: CurveMetric) -> dict[str, Curve]:
 
 @on_host()
 def _operating_point(metric: OperatingPoint, curve: Curve) -> int | None:
-    """The place on the curve that gives the metric's value."""
+    """Return the place on the curve that gives the metric's value."""
     steps = Histogram(Layout("binary", 1), np.diff(curve.tp), np.diff(curve.fp))
     merits = np.where(*metric.merits(steps)[::-1], 0.0)
     return int(merits.argmax()) + 1 if merits.max() > 0 else None

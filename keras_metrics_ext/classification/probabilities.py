@@ -43,7 +43,7 @@ class _MeanLoss(ScoreMetric):
     _limits = FROM_ZERO
 
     def loss(self, batch: Batch) -> Tensor:
-        """`(N, 1)`, or `(N, labels)`."""
+        """Return each position's loss, as `(N, 1)` or `(N, labels)`."""
         raise NotImplementedError
 
     def _terms(self, batch: Batch) -> Terms:
@@ -82,7 +82,10 @@ class BrierScore(_MeanLoss):
 
 
 def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
-    """Of `chances`, which are 1 - `rest`, at most `most` and with a finite gradient."""
+    """Compute -log(`chances`), capped at `most`, with a finite gradient.
+
+    `rest` is 1 - `chances`.
+    """
     is_high = rest < 0.5
     is_possible = chances > 0
     near_one = -ops.log1p(-ops.where(is_high, rest, 0.0))
@@ -90,8 +93,8 @@ def _negative_log(chances: Tensor, rest: Tensor, most: float) -> Tensor:
     return ops.where(is_possible, ops.minimum(loss, most), most)
 
 
-def _surprise(batch: Batch, most: float) -> Tensor:
-    """The cross-entropy of the labels, in which no class costs more than `most`."""
+def _cross_entropy(batch: Batch, most: float) -> Tensor:
+    """Return the cross-entropy of the labels, in which no class costs more than `most`."""
     scores = batch.y_pred
     labels = batch.soft_labels
     from_logits = batch.layout.are_logits
@@ -131,7 +134,7 @@ class LogLoss(_MeanLoss):
     def loss(self, batch: Batch) -> Tensor:
         # scikit-learn clips probabilities at the epsilon of their dtype.
         most = -math.log(np.finfo(backend.dtype_of(batch.y_pred)).eps)
-        return _surprise(batch, _ENDLESS if batch.layout.are_logits else most)
+        return _cross_entropy(batch, _ENDLESS if batch.layout.are_logits else most)
 
 
 class Perplexity(_MeanLoss):
@@ -153,14 +156,14 @@ class Perplexity(_MeanLoss):
     _undefined_when = "a true class was given a probability of 0"
 
     def loss(self, batch: Batch) -> Tensor:
-        return _surprise(batch, _ENDLESS)
+        return _cross_entropy(batch, _ENDLESS)
 
     def formula(self, sums: Sums) -> Tensor:
         return ops.exp(sums.pooled_mean)
 
 
 class _Skill(_MeanLoss):
-    """One less a loss over that of always predicting the classes' shares."""
+    """One minus a loss divided by that of always predicting the classes' shares."""
 
     direction = "max"
     _unit = "rows"
@@ -197,7 +200,7 @@ class _Skill(_MeanLoss):
 
 
 class D2LogLoss(_Skill, LogLoss):
-    """The share of the log loss of a constant prediction that the model does away with.
+    """The share of the log loss of a constant prediction that the model removes.
 
     Formula: 1 - log loss / the log loss of the classes' shares.
 

@@ -16,7 +16,7 @@ from keras_metrics_ext.intervals.estimates import (
 
 
 class Specificity(RateMetric):
-    """The share of true negatives that are found: tn / (tn + fp).
+    """The share of actual negatives that are predicted negative: tn / (tn + fp).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = Specificity()
@@ -54,7 +54,7 @@ class NegativePredictiveValue(RateMetric):
 
 
 class FalsePositiveRate(RateMetric):
-    """The share of negatives that raise an alarm: fp / (fp + tn).
+    """The share of negatives that are predicted positive: fp / (fp + tn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = FalsePositiveRate()
@@ -230,7 +230,8 @@ class NegativeLikelihoodRatio(UndefinedAsNaN):
 
 
 class DiagnosticOddsRatio(UndefinedAsNaN):
-    """The odds of an alarm on a positive over those on a negative: (tp tn) / (fp fn).
+    """The odds of a positive prediction for a positive, over those for a negative: (tp tn) / (fp
+    fn).
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = DiagnosticOddsRatio()

@@ -34,7 +34,7 @@ class TruePositives(_Count):
 
 
 class FalsePositives(_Count):
-    """The number, or weight, of negatives that raise an alarm.
+    """The number, or weight, of negatives that are predicted positive.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = FalsePositives()
@@ -68,7 +68,7 @@ class FalseNegatives(_Count):
 
 
 class TrueNegatives(_Count):
-    """The number, or weight, of negatives that are left alone.
+    """The number, or weight, of negatives that are predicted negative.
 
     >>> y_true, y_pred = [0, 1, 1, 0, 1, 0, 0], [0.1, 0.9, 0.4, 0.6, 0.8, 0.3, 0.2]
     >>> metric = TrueNegatives()

@@ -45,6 +45,7 @@ def as_affine(transform: Any) -> Any:
         return transform
     if not (count := getattr(scaler, "n_features_in_", 0)):
         raise UnknownName("Fit the scaler first, because the metric keeps a copy of its numbers.")
-    with warnings.catch_warnings(action="ignore"):  # It may have been fitted on named columns.
+    # The scaler may have been fitted on named columns.
+    with warnings.catch_warnings(action="ignore"):
         offset, far = np.asarray(transform(np.repeat([[0.0], [_FAR]], count, axis=1)), "float64")
     return Affine(tuple(((far - offset) / _FAR).tolist()), tuple(offset.tolist()))

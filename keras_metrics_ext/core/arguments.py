@@ -26,7 +26,7 @@ def argument(rule: Rule, about: str, *, default: Any = dataclasses.MISSING) -> A
 
 
 class UnknownName(ValueError):
-    """A rule's refusal that has a lead of its own to give."""
+    """A refusal whose message already suggests other names."""
 
 
 def refusal(name: str, allowed: str, received: Any) -> ValueError:
@@ -128,7 +128,9 @@ _NAME_LIST = list_of(Rule("", str), "a list of distinct names", distinct=True)
 
 
 def _names(given: Any) -> tuple[str, ...]:
-    """Also take a dict of ids by name, as Keras's `class_indices` is, or one of names by id."""
+    """Read a list of names, a dict of ids by name such as `class_indices`, or one of names
+    by id.
+    """
     if isinstance(given, Mapping):
         by_id = given if set(given) == set(range(len(given))) else {i: n for n, i in given.items()}
         given = [by_id[i] for i in _require(set(by_id) == set(range(len(given))), sorted(by_id))]

@@ -24,7 +24,7 @@ class Data(NamedTuple):
     y_true: Any
     sample_weight: Any = None
     x: Any = None
-    # As in `Call`, where examples must share buckets.
+    # See `Call.ranks`. It is needed where examples must share buckets.
     ranks: np.ndarray | None = None
 
     def call(self, y_pred: Any) -> Call:
@@ -38,7 +38,7 @@ def as_numbers(
     class_names: Any = None,
     prefers_names: bool = False,
 ) -> Encoded:
-    """Through the gate, and for a metric of classes through the label encoder."""
+    """Convert users' data to arrays, and encode its labels if the metric is for classes."""
     predictions = list(map(as_array, predictions))
     y_true = lined_up(as_array(y_true), predictions[0])
     leaves = [leaf for leaf in leaves_of(metric) if leaf._statistics[0].reader.takes_words]
@@ -47,7 +47,7 @@ def as_numbers(
         return Encoded(y_true, with_matching_columns(y_true, predictions), named)
 
     def order_matters(count: int) -> bool:
-        return any(leaf._hangs_on_class_order(count) for leaf in leaves)
+        return any(leaf._depends_on_class_order(count) for leaf in leaves)
 
     names = given_names(leaves, class_names)
     return encoded(y_true, predictions, names, order_matters, prefers_names)
@@ -56,14 +56,16 @@ def as_numbers(
 def prepared(
     metric: Metric, data: Data, predictions: Sequence[Any], class_names: Any = None
 ) -> tuple[Any, Data, list[Any], dict[str, Any]]:
-    """The metric with what the data says of its classes, the data as numbers, and what it said."""
+    """Return the metric with the data's class names, the data as numbers, and those class
+    options.
+    """
     y_true, predictions, options, _ = as_numbers(metric, data.y_true, predictions, class_names)
     data = Data(y_true, as_array(data.sample_weight), data.x)
     return with_defaults(metric, options) if options else metric, data, predictions, options
 
 
 def summarized(metric: Metric, call: Call) -> dict[Statistic, Snapshot]:
-    """The metric's statistics of one call, with no variables."""
+    """Compute the metric's statistics for one call, without variables."""
     state = Readings(metric.name)
     state.update(metric._statistics, call)
     warn_of_ambiguities(metric, state)
@@ -72,5 +74,5 @@ def summarized(metric: Metric, call: Call) -> dict[Statistic, Snapshot]:
 
 @on_host()
 def state_view_of(metric: Metric, data: Data, y_pred: Any) -> StateView:
-    """The metric's statistics of prepared data, in float64."""
+    """Compute the metric's statistics for prepared data, in float64."""
     return StateView(summarized(metric, data.call(y_pred)).get, is_final=True, expects_data=True)

@@ -19,13 +19,15 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def overrides_keras_methods(metric: Metric) -> bool:
-    """Whether a subclass does work of its own where a wrapper would never call it."""
+    """Return whether a subclass overrides a Keras method that a wrapper would never call."""
     methods = ("update_state", "result", "reset_state")
     return any(getattr(type(metric), name) is not getattr(Metric, name) for name in methods)
 
 
 def own_copy(given: Any, **shared: Any) -> Metric:
-    """A new metric from any spelling, with the `shared` arguments that it takes and has not set."""
+    """Make a new metric from any spelling, with the `shared` arguments that it takes and has not
+    set.
+    """
     if isinstance(given, str):
         if (meaning := meaning_of(given)) is None:
             raise UnknownName(f"No metric is called {given!r}. {nearest_names(given)}".strip())
@@ -49,7 +51,7 @@ MEMBER = Rule(
 
 
 def warn_if_unlike_keras(given: Any) -> None:
-    """Where a string stands in for one in `compile`, its user may expect Keras's number."""
+    """Warn if a string has another meaning here than Keras gives it in `compile`."""
     function = registry.strings.get(given) if isinstance(given, str) else None
     if function and (meaning := getattr(function.metric_class, "unlike_keras", None)):
         warn(
@@ -83,7 +85,7 @@ class Composite(Metric):
         return self._rewrapped(lambda member: with_defaults(member, shared))
 
     def _rewrapped(self, wrap: Callable[[Any], Metric]) -> Self:
-        """A copy with `wrap(member)` in place of each member."""
+        """Return a copy with `wrap(member)` in place of each member."""
         if not isinstance(member := vars(self)["metric"], Metric):
             return copy_of(self)
         wrapped = wrap(member)
@@ -112,7 +114,7 @@ class Wrapper(Composite):
 
     @abc.abstractmethod
     def wrap(self, statistic: Statistic) -> Statistic:
-        """What is kept in place of one of the member's statistics."""
+        """Return the statistic to keep in place of one of the member's."""
 
     def check(self) -> None:
         self.metric = copy_of(self.metric, name=self.name or self.metric.name)
@@ -131,14 +133,16 @@ class Wrapper(Composite):
         return super()._is_cheap_to_leave_out() or self.metric._is_cheap_to_leave_out()
 
     def _apart(self, state_view: StateView, *size: int, **changes: Any) -> StateView:
-        """The member's statistics as they are kept, with a further leading axis of `size`."""
+        """Return the member's statistics as they are kept, with a further leading axis of
+        `size`.
+        """
         leading = (*state_view.leading, *size)
         return state_view.through(
             lambda s: state_view.snapshot(self.wrap(s)), leading=leading, **changes
         )
 
     def _together(self, state_view: StateView, statistic: Statistic) -> Snapshot | None:
-        """One of the member's statistics, merged along this wrapper's axis."""
+        """Return one of the member's statistics, merged along this wrapper's axis."""
         snapshot = state_view.snapshot(self.wrap(statistic))
         if snapshot is None or snapshot.summary is None:
             return snapshot

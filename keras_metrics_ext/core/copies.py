@@ -31,7 +31,7 @@ def attributes_of(metric: AbstractMetric) -> dict[str, Any]:
 
 @on_host()
 def exported_state(metric: AbstractMetric) -> list[Snapshot | None]:
-    """On the host, one snapshot for each statistic; None for one that has seen nothing."""
+    """Export a snapshot of each statistic to the host, or None for one that has seen no data."""
     return list(map(read_state(metric, is_final=True).snapshot, metric._statistics))
 
 
@@ -62,7 +62,7 @@ def restore(cls: type[M], attributes: dict[str, Any], snapshots: list[Snapshot |
 
 
 def copy_of(metric: M, /, **changes: Any) -> M:
-    """A copy with no state, and with some arguments changed."""
+    """Return a copy with no state, and with some arguments changed."""
     return restore(type(metric), attributes_of(metric) | changes, [])
 
 
@@ -72,5 +72,5 @@ def taken_by(cls: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_defaults(metric: M, shared: Mapping[str, Any]) -> M:
-    """A copy, with the `shared` arguments that it or its members take and have not set."""
+    """Return a copy, with the `shared` arguments that it or its members take and have not set."""
     return metric._with_defaults(shared)

@@ -117,7 +117,7 @@ class Declared(_KerasMetric):
         return self
 
     def arguments(self) -> dict[str, Any]:
-        """What the constructor would need to make this metric again."""
+        """Return the arguments that would construct this metric again."""
         declared = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if not self._has_users_init:
             return declared

@@ -11,7 +11,7 @@ from keras_metrics_ext.inputs.shapes import share
 
 
 def each_apart(batch: Batch) -> Batch:
-    """The batch, to be summarized with a first axis of examples."""
+    """Prepare the batch so that each example is summarized separately, along a first axis."""
     reducer = batch.reducer.changed(axes=Examples.of(batch.reducer.shape))
     if reducer.weights is not None:
         # An example's own weight counts in the mean, and must not count inside it too.
@@ -22,7 +22,7 @@ def each_apart(batch: Batch) -> Batch:
 
 
 def views_by_example(metric: Metric, batch: Batch) -> list[Any]:
-    """The views of the metric's statistics, each with a first axis of examples."""
+    """Return the views of the metric's statistics, each with a first axis of examples."""
     apart = each_apart(batch)
     return [
         None if each.stands_in else each.view(each.layout(batch), each.summarize(apart))
@@ -43,7 +43,9 @@ class HasClasses:
     """A metric whose value may be an average over classes, which `PerExample` takes last."""
 
     def class_average(self, layout: Layout) -> str | None:
-        """How its classes combine: "whole" if it has no value for each, and None if they do not."""
+        """Return how classes are combined: "whole" if there is no value per class, None if not at
+        all.
+        """
         return "whole"
 
     def class_values(self, layout: Layout, *views: Any) -> ClassValues:

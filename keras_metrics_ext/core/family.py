@@ -15,7 +15,7 @@ def root_of(metric: M) -> M:
 
 
 def descendants_of(metric: M) -> list[M]:
-    """The metric and all that it holds, at any depth."""
+    """Return the metric and all that it holds, at any depth."""
     return [
         metric,
         *(each for member in metric._members() for each in descendants_of(cast(M, member))),
@@ -27,7 +27,10 @@ def leaves_of(metric: M) -> list[M]:
 
 
 def state_to_change(metric: AbstractMetric) -> MetricState:
-    """A member may change its holder's state only if that changes nothing else."""
+    """Return the state to update.
+
+    A member may change a shared state only if no other member uses it.
+    """
     holder = metric._holder
     if holder is None:
         return metric._state

@@ -49,5 +49,8 @@ def _digest(data: bytes) -> str:
 
 
 def fingerprint(value: Any, of_other: Callable[[Any], str] = by_identity) -> str:
-    """Equal for equal data, NaN included. `of_other` describes whatever is not data."""
+    """Hash data, so that equal data gives equal text, NaN included.
+
+    `of_other` describes non-data.
+    """
     return _digest(_text(value, of_other).encode(errors="backslashreplace"))

@@ -9,7 +9,7 @@ FORMAT_KEY = "format_version"
 
 
 def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Today's arguments for a config of any format."""
+    """Convert a config of any format version to today's arguments."""
     arguments = dict(config)
     saved = arguments.pop(FORMAT_KEY, 3)
     if saved > FORMAT:
@@ -17,5 +17,6 @@ def migrated(config: Mapping[str, Any]) -> dict[str, Any]:
             f"A later keras_metrics_ext saved this, in format {saved}. Upgrade to open it."
         )
     if saved < 4 and arguments.get("from_logits") is False:
-        arguments["from_logits"] = None  # It was the default, and no word against the loss.
+        # False was the default in those formats, and did not overrule the loss.
+        arguments["from_logits"] = None
     return arguments

@@ -23,11 +23,11 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> Tensor:
-    """The first of the metric's results, which for a smooth metric has a gradient."""
+    """Compute the metric's first result, which for a smooth metric has a gradient."""
     check_not_averaged(metric, sees_one_batch=True)
     if remark := getattr(metric, "unlike_its_namesake", None):
         warn_once(metric, "function", remark, UserWarning)
-    if _needs_the_gate(y_true, y_pred):
+    if _needs_conversion(y_true, y_pred):
         metric, data, (y_pred,), _ = prepared(metric, Data(y_true, sample_weight), [y_pred])
         y_true, sample_weight = data.y_true, data.sample_weight
     is_differentiable = metric._is_smooth and (is_tensor(y_true) or is_tensor(y_pred))
@@ -59,8 +59,11 @@ def value_of(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any, x: An
     return device.on_gradient(value, y_pred, lambda: _warn_of_no_gradient(metric))
 
 
-def _needs_the_gate(y_true: Any, y_pred: Any) -> bool:
-    """The backend's tensors stay as they are, for a trace or a gradient, beside plain numbers."""
+def _needs_conversion(y_true: Any, y_pred: Any) -> bool:
+    """Return whether the data must be converted to arrays.
+
+    Traced or plain tensors stay as they are.
+    """
     parts = (y.values() if isinstance(y, Mapping) else [y] for y in (y_true, y_pred))
     tensors = [x for part in parts for x in part if is_tensor(x)]
     if not all(map(device.is_concrete, tensors)):
@@ -103,7 +106,7 @@ def _warn_of_no_gradient(metric: Metric) -> None:
 
 @on_host()
 def final_views(metric: Metric) -> list[Any]:
-    """The views of the metric's state on the host, for tables, curves and plots."""
+    """Return the views of the metric's state on the host, for tables, curves and plots."""
     state_view = read_state(metric, is_final=True)
     if state_view.snapshot(metric._statistics[0]) is None:
         raise ValueError(

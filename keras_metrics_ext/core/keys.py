@@ -19,7 +19,7 @@ UNNAMED = "\0"
 
 class Role(enum.Enum):
     HEADLINE = enum.auto()
-    # A class, an output, or another value beside the headline.
+    # A class, an output, or another value beside the main one.
     PART = enum.auto()
     GROUP = enum.auto()
     # The worst group, and the gap between groups.
@@ -41,7 +41,7 @@ class Parts(NamedTuple):
 
 
 def in_columns(value: Tensor | Parts) -> Tensor:
-    """A formula's value with a last axis of keys."""
+    """Return a formula's value with a last axis of keys."""
     return value.values if isinstance(value, Parts) else ops.expand_dims(value, -1)
 
 
@@ -61,18 +61,20 @@ class Result(NamedTuple):
         return [self.name] if self.parts is None else [f"{self.name}/{p}" for p in self.parts]
 
     def repeated(self, leading: tuple[int, ...]) -> Self:
-        """The same value at each place along new leading axes."""
+        """Return the same value at each place along new leading axes."""
         return self._replace(value=ops.broadcast_to(self.value, (*leading, *self.value.shape)))
 
     def where(self, flags: Tensor) -> Self:
-        """NaN where `flags`, one for each place along the leading axes, are false."""
+        """Set the value to NaN where `flags`, which have the shape of the leading axes, are
+        false.
+        """
         if flags is True:
             return self
         flags = flags if self.parts is None else ops.expand_dims(flags, -1)
         return self._replace(value=ops.where(flags, self.value, NAN))
 
     def split(self, names: Sequence[str], values: Tensor, role: Role, **changes: Any) -> Self:
-        """Several keys under each of this result's, from `values` with one more last axis."""
+        """Split each key into several, from `values` that have one more last axis."""
         if self.parts is not None:
             names = [f"{p}/{n}" for p in self.parts for n in names]
             values = flattened(values)
@@ -101,7 +103,7 @@ def distinct(owner: str, results: list[Result]) -> list[Result]:
 
 
 def with_free_keys(result: Result, taken: Container[str]) -> Result:
-    """The result, with `_group` or `_class` after each of its parts whose key is `taken`."""
+    """Return the result, with `_group` or `_class` after each of its parts whose key is `taken`."""
     if result.parts is None:
         return result
     suffix = "_group" if result.role is Role.GROUP else "_class"
@@ -115,7 +117,7 @@ def label_of(key: str) -> str:
 
 
 def find_key(name: str, keys: Mapping[str, Key]) -> Key | None:
-    """What `name`, with or without `val_`, is among a metric's `keys`."""
+    """Look up `name`, with or without `val_`, among a metric's `keys`."""
     for candidate in (name, name.removeprefix("val_")):
         if candidate in keys:
             return keys[candidate]

@@ -18,7 +18,7 @@ _ORDER = "Pass `class_names=[...]` in the order of the outputs; of two, the seco
 class Encoded(NamedTuple):
     y_true: Any
     predictions: list[Any]
-    # For each metric that takes them and has not set them.
+    # Class options from the data, for each metric that takes them and has not set them.
     options: dict[str, Any]
     # For labels and predictions that are numbers, whether each was read as names and not as ids.
     are_names: tuple[bool, ...] | None = None
@@ -42,19 +42,19 @@ def same_reading(
 
 
 def label_text(value: Any, names: Container[str] = ()) -> str:
-    """A whole number is spelt without its point, unless one of `names` has that."""
+    """Write a label as text. A whole number has no decimal point, unless one of `names` has it."""
     is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if is_whole and str(value) not in names else str(value)
 
 
 def _as_words(data: np.ndarray, names: Container[str] = ()) -> np.ndarray:
-    """As objects, with None for a missing one."""
+    """Convert labels to an array of strings, with None for a missing one."""
     spell = np.frompyfunc(lambda x: None if is_missing_value(x) else label_text(x, names), 1, 1)
     return spell(np.asarray(data, object))
 
 
 def _words(data: Any) -> np.ndarray | None:
-    """None if `data` holds no words."""
+    """Return the labels as strings, or None if `data` holds no words."""
     is_flat = isinstance(data, np.ndarray) and not any(map(np.ndim, data.flat[:1]))
     return _as_words(data) if is_flat and holds_names(data) else None
 
@@ -74,7 +74,7 @@ def _ids(words: np.ndarray, names: Sequence[str]) -> np.ndarray:
 
 
 def _columns(data: Any) -> list[str] | None:
-    """The names of a table's columns of numbers, or that of a single one."""
+    """Return the names of a table's columns of numbers, or that of a single one."""
     columns = notes_of(data).heading.columns
     return list(columns) if columns and data.dtype.kind not in "OU" else None
 
@@ -90,7 +90,7 @@ def _is_one_for_each_row(data: Any) -> bool:
 def _numbered_classes(
     y_true: Any, y_pred: Any, names: list[str] | None, prefers_names: bool
 ) -> list[str] | None:
-    """Where labels that are numbers stand for names, and not for ids: the names, in order."""
+    """Return the class names in order, if numeric labels are names and not class ids."""
     if not _is_one_for_each_row(y_true) or np.ma.isMaskedArray(y_true):
         return None
     columns = _columns(y_pred) or []
@@ -117,7 +117,7 @@ def _is_number(text: str) -> bool:
 
 
 def _decisions_among(y_pred: Any, names: list[str]) -> np.ndarray | None:
-    """Predicted classes that are spelt as numbered labels are; None for scores."""
+    """Return predicted classes that are written like the numeric labels, or None for scores."""
     if not _is_one_for_each_row(y_pred) or y_pred.dtype.kind not in "iuf":
         return None
     if not _distinct([_as_words(np.unique(np.asarray(y_pred)), names)]) <= {*names}:
@@ -128,7 +128,7 @@ def _decisions_among(y_pred: Any, names: list[str]) -> np.ndarray | None:
 def _names_of_words(
     order_matters: Callable[[int], bool], y_true: Any, predictions: Sequence[Any], words: list[Any]
 ) -> list[str]:
-    """Where neither `class_names` nor columns give them."""
+    """Find the order of the classes when neither `class_names` nor a table's columns give it."""
     found = sorted(_distinct(words))
     has_scores = any(each is None for each in words[1:])
     needs_order = has_scores or order_matters(len(found))
@@ -161,7 +161,7 @@ def _of_the_positive(scores: Any, names: Sequence[str]) -> Any:
 
 
 def with_matching_columns(y_true: Any, predictions: Sequence[Any]) -> list[Any]:
-    """Tables in the order of the labels' columns, or else in that of the first."""
+    """Order the tables' columns like the labels' columns, or else like those of the first table."""
     ordered = [in_column_order(y_pred, _columns(y_true)) for y_pred in predictions]
     return [in_column_order(y_pred, _columns(ordered[0])) for y_pred in ordered]
 
@@ -181,13 +181,13 @@ def encoded(
     order_matters: Callable[[int], bool],
     prefers_names: bool = False,
 ) -> Encoded:
-    """From arrays that have passed the gate.
+    """Encode labels and predicted classes as ids. The arrays must come from `as_array`.
 
     Args:
         y_true: The labels.
         predictions: Each model's.
         names: The classes in order, if the user gave them.
-        order_matters: Whether a metric's value would change with the order of so many classes.
+        order_matters: Whether a metric's value would change with the order of that many classes.
         prefers_names: Whether other batches have shown that numbers are names, and not ids.
     """
     predictions = with_matching_columns(y_true, predictions)

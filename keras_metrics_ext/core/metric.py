@@ -61,7 +61,10 @@ R = TypeVar("R", bound=Reader)
 def _as_batch(
     metric: AbstractMetric, state: MetricState, y_true: Any, y_pred: Any
 ) -> tuple[Any, Any]:
-    """Through the gate. One batch cannot give words their order, so they need `class_names`."""
+    """Convert one batch to arrays.
+
+    Words need `class_names`, since a batch may lack some classes.
+    """
     y_pred = as_array(y_pred)
     y_true = y_true if is_tensor(y_true) else lined_up(as_array(y_true), y_pred)
     (y_pred,) = with_matching_columns(y_true, [y_pred])
@@ -90,7 +93,7 @@ class Metric(AbstractMetric):
     # Whether every batch that it gets is validation data, even outside a model's step.
     _is_for_validation = False
 
-    if TYPE_CHECKING:  # For editors, which do not run the code that makes the constructor.
+    if TYPE_CHECKING:  # This is for editors, which do not run the code that makes the constructor.
 
         def __init__(self, *, name: str | None = None, dtype: Any = None) -> None: ...
 
@@ -99,7 +102,7 @@ class Metric(AbstractMetric):
             listener()
         self._clean_arguments()
         keras.metrics.Metric.__init__(self, name=self.name or self.default_name(), dtype=self.dtype)
-        # Past `__setattr__`, where Keras would track them.
+        # Bypass `__setattr__`, where Keras would track them.
         self.__dict__.update(_state=MetricState(self.name), _held_by=None, _warned=set())
         self._take_up_arguments()
 
@@ -179,7 +182,7 @@ class Metric(AbstractMetric):
         warn_of_ambiguities(self, state.own)
 
     def result(self) -> Tensor | dict[str, Tensor]:
-        """The value for all batches since the last reset: a scalar, or a dict of scalars."""
+        """Return the value for all batches since the last reset: a scalar, or a dict of scalars."""
         return device.run(current_results, [self])[0]
 
     def reset_state(self) -> None:
@@ -258,7 +261,7 @@ class Metric(AbstractMetric):
         results = self._named(self._value(*map(state_view.view, self._statistics)))
         if snapshot.layout.resampled:
             results = self._with_running_limits(results, snapshot.layout)
-        results = self._blanked(results, state_view)
+        results = self._with_nan_if_invalid(results, state_view)
         if state_view.is_final and not any(map(state_view.refusals, self._statistics)):
             warn_if_empty(self, state_view)
             self._review(results, state_view)
@@ -276,8 +279,8 @@ class Metric(AbstractMetric):
             return results
         return [result._replace(limits=method.limits) for result in results]
 
-    def _blanked(self, results: list[Result], state_view: StateView) -> list[Result]:
-        """NaN after bad input, and for data or a group with no rows."""
+    def _with_nan_if_invalid(self, results: list[Result], state_view: StateView) -> list[Result]:
+        """Set results to NaN after invalid input, and for data or a group with no rows."""
         for nan in map(state_view.nan_if_faulty, self._statistics):
             if nan is not None:
                 results = [result._replace(value=result.value + nan) for result in results]
@@ -307,16 +310,16 @@ class DataMetric(Metric):
     axis: int | None = argument(
         integer(),
         "The axis of classes, channels or outputs: by default the loss's, or else the last, or 1 "
-        "for maps if Keras's `image_data_format` is channels-first.",
+        "for images if Keras's `image_data_format` is channels-first.",
         default=None,
     )
 
     @abc.abstractmethod
     def formula(self, *views: Any) -> Tensor | Parts:
-        """The value. Wrappers put axes in front of the views, so index from the right."""
+        """Compute the value. Wrappers put axes in front of the views, so index from the right."""
 
 
 def reader_for(metric: DataMetric, kind: Callable[..., R], *args: Any, **kwargs: Any) -> R:
-    """A reader of this kind that leaves out what the metric does."""
+    """Make a reader of this kind that leaves out the same positions as the metric."""
     shared = {"ignore_nan": metric.ignore_nan, "axis": metric.axis}
     return kind(metric.ignore_class, *args, **kwargs, **shared)

@@ -39,7 +39,7 @@ def explain_nan(metric: AbstractMetric, cause: Hashable, message: str) -> None:
 
 
 def warn_of_findings(metric: AbstractMetric, state_view: StateView) -> None:
-    """One warning for each thing that is wrong, which names the metrics that it made NaN."""
+    """Warn once for each problem in the input, and name the metrics that it made NaN."""
     totals: dict[Finding, float] = {}
     names: dict[Finding, list[str]] = {}
     for blamed, lent in metric._metrics_to_warn_of(state_view):

@@ -1,4 +1,4 @@
-"""What other libraries call our metrics and arguments, where spelling would give no lead."""
+"""Other libraries' names for our metrics and arguments, where the spelling is not similar."""
 
 import difflib
 import re
@@ -26,7 +26,7 @@ _METRICS = {
     ("sensitivityatspecificity",): "`RecallAtFPR(1 - specificity)`",
 }
 _BY_NAME = {name: ours for names, ours in _METRICS.items() for name in names}
-# By another library's argument: ours that it needs, and the advice.
+# For each argument of another library: our argument that replaces it, and the advice.
 _ARGUMENTS = {
     "ignore_index": ("ignore_class", "`ignore_class=`"),
     "mask_token_id": ("ignore_class", "`ignore_class=`"),

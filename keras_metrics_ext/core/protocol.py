@@ -58,7 +58,7 @@ class AbstractMetric(Declared):
         TEXT, "The key in History, in place of the default.", default=None
     )
     dtype: Argument[Any, str] = argument(
-        FLOAT_DTYPE, "Taken as in Keras; results are float32.", default=None
+        FLOAT_DTYPE, "Accepted as in Keras. Results are float32.", default=None
     )
 
     @property
@@ -76,13 +76,13 @@ class AbstractMetric(Declared):
 
     @abc.abstractmethod
     def declare(self) -> tuple[Statistic, ...]:
-        """The statistics whose views `formula` takes, in order."""
+        """Return the statistics whose views `formula` takes, in order."""
 
     def formula(self, *views: Any) -> Tensor | Parts:
-        """The value. Wrappers put axes in front of the views, so index from the right."""
+        """Compute the value. Wrappers put axes in front of the views, so index from the right."""
         raise NotImplementedError
 
-    # It may give these.
+    # A metric may define the following.
 
     def check(self) -> None:
         """Refuse arguments that contradict each other."""
@@ -91,28 +91,32 @@ class AbstractMetric(Declared):
         return self.key
 
     def blank(self) -> Tensor | Parts:
-        """The value before the first batch, when not even the layout is known."""
+        """Return the value before the first batch, when not even the layout is known."""
         return ops.full((), NAN, "float32")
 
     def _value(self, *views: Any) -> Tensor | Parts:
-        """`formula`, for a base class that must step in before or after a user's."""
+        """Call `formula`. A base class overrides this to act before or after a user's formula."""
         return self.formula(*views)
 
     def _field(self) -> str | None:
-        """The kind of task that its input belongs to, if that shows."""
+        """Return the kind of task that the input belongs to, or None if that is unknown."""
         fields = [member._field() for member in self._members()]
         return next(filter(None, fields), None) if fields else self._statistics[0].reader.field
 
     def _calls_python(self, training: bool) -> bool:
-        """Whether a step of this phase must, which TensorFlow's XLA cannot."""
+        """Return whether a step of this phase calls Python, which TensorFlow's XLA cannot do."""
         return any(member._calls_python(training) for member in self._members())
 
     def _constants(self) -> list[Any]:
-        """Stand for what a compiled step holds fixed, though the user may change it."""
+        """List markers of what a compiled step treats as constant, although the user may
+        change it.
+        """
         return [each for member in self._members() for each in member._constants()]
 
-    def _hangs_on_class_order(self, count: int) -> bool:
-        """Whether its value would change if so many classes were numbered in another order."""
+    def _depends_on_class_order(self, count: int) -> bool:
+        """Return whether the value would change if `count` classes were numbered in another
+        order.
+        """
         return False
 
     def _has_no_value_even_if_perfect(self, *views: Any) -> bool:
@@ -124,47 +128,47 @@ class AbstractMetric(Declared):
         return None
 
     def _method(self, layout: Layout) -> Method:
-        """The kind of interval that suits this metric."""
+        """Return the kind of interval that suits this metric."""
         return JackknifeT(self._limits)
 
     def _textbook_methods(self) -> Mapping[str, Method]:
-        """Those that `method=` may name for it, besides the percentile bootstrap."""
+        """Return the methods that `method=` may name, besides the percentile bootstrap."""
         return {}
 
     def _is_cheap_to_leave_out(self) -> bool:
-        """Whether its values without each unit in turn cost about what one value does."""
+        """Return whether all leave-one-out values together cost about as much as one value."""
         return not any(statistic.keeps_rows for statistic in self._statistics)
 
     def _cases(self, *views: Any) -> np.ndarray:
-        """On the host, the weight that each key rests on; or one column for all keys."""
+        """Return the weight of the cases behind each key, or one column for all keys. Host only."""
         return self._statistics[0].cases(views[0])
 
     # A metric that holds others gives these in place of `formula`.
 
     def _members(self) -> tuple["AbstractMetric", ...]:
-        """They keep no state of their own, and read this metric's."""
+        """Return the metrics inside this one. They keep no state, and read this metric's."""
         return ()
 
     def _members_view(self, state_view: StateView) -> StateView:
-        """This metric's state, as its members see it."""
+        """Return this metric's state as its members see it."""
         return state_view
 
     def _metrics_to_warn_of(
         self, state_view: StateView
     ) -> list[tuple["AbstractMetric", StateView]]:
-        """The metrics that a warning about bad input should name, each with its state."""
+        """Return the metrics that a warning about bad input should name, each with its state."""
         lent = self._members_view(state_view)
         blamed = [pair for member in self._members() for pair in member._metrics_to_warn_of(lent)]
         return blamed or [(self, state_view)]
 
     @abc.abstractmethod
     def _results(self, state_view: StateView) -> list[Result]:
-        """Every key, with its value, direction and role."""
+        """Return every key, with its value, direction and role."""
 
     @abc.abstractmethod
     def _estimates(self, resamples: Resamples) -> Estimates:
-        """Every key's value with its intervals."""
+        """Return every key's value with its interval estimates."""
 
     @abc.abstractmethod
     def _with_defaults(self, shared: Mapping[str, Any]) -> Self:
-        """A copy, with the `shared` arguments that it takes and has not set."""
+        """Return a copy, with the `shared` arguments that it takes and has not set."""

@@ -1,4 +1,4 @@
-"""From a metric's state to its keys and values."""
+"""Reads a metric's keys and values from its state."""
 
 from keras_metrics_ext.backend import on_host
 from keras_metrics_ext.core.keys import Key, Result
@@ -15,7 +15,7 @@ def read_state(
     training: bool | None = None,
     falls_back: bool | None = None,
 ) -> StateView:
-    """The state as this metric sees it, through the metrics that hold it."""
+    """Return the state as this metric sees it, through the metrics that hold it."""
     if holder := metric._holder:
         return holder._members_view(read_state(holder, is_final, is_running, training, falls_back))
     state = metric._state
@@ -32,12 +32,12 @@ def read_state(
 
 
 def has_state(metric: AbstractMetric) -> bool:
-    """Whether it has ever taken a batch."""
+    """Return whether the metric has ever been given a batch."""
     return bool(metric._state.accumulators)
 
 
 def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Result]:
-    """The results, with a warning for any bad input if they are the final ones."""
+    """Return the results, with a warning for any bad input if they are the final ones."""
     if state_view.is_final:
         warn_of_findings(metric, state_view)
     return metric._results(state_view)
@@ -45,7 +45,7 @@ def explained_results(metric: AbstractMetric, state_view: StateView) -> list[Res
 
 @on_host()
 def keys_of(metric: AbstractMetric) -> dict[str, Key]:
-    """The keys that it will log, as far as they are known before the first batch."""
+    """Return the keys that it will log, as far as they are known before the first batch."""
     results = metric._results(StateView())
     return {name: Key(result.direction, result.role) for result in results for name in result.keys}
 

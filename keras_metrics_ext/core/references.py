@@ -73,7 +73,7 @@ def _find(module_name: str, name: str) -> Callable[..., Any] | None:
         library = keras.ops if module_name == "keras.ops" else np
         return getattr(library, name, None) if name in _TRANSFORMS else None
     module = sys.modules.get(module_name)
-    # Through `vars`, as a module's `__getattr__` may import.
+    # Use `vars`, because a module's `__getattr__` may import something.
     function = vars(module).get(name) if module else None
     if not inspect.isfunction(function):
         return None
@@ -115,7 +115,7 @@ def resolve(reference: dict[str, str]) -> Callable[..., Any]:
 
 
 def saved(item: Callable[..., Any]) -> dict[str, Any]:
-    """A function, a layer or a Keras metric, as it goes into a config."""
+    """Serialize a function, a layer or a Keras metric for a config."""
     if isinstance(item, keras.layers.Layer):
         # A file holds the weights of the model's own layers only.
         weights = [np.asarray(weight).tolist() for weight in item.get_weights()]
@@ -146,7 +146,7 @@ def loaded(config: dict[str, Any]) -> Callable[..., Any]:
 
 
 def is_loaded_copy(item: Any) -> bool:
-    """Whether it is a layer that came with its own weights from a metric's config."""
+    """Return whether it is a layer that came with its own weights from a metric's config."""
     return getattr(item, "_is_loaded_copy", False)
 
 

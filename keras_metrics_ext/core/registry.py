@@ -51,7 +51,7 @@ class MetricFunction(Protocol[Options]):
 def _signature(
     function: Callable[..., Any], metric: type[Metric], preset: dict[str, Any]
 ) -> inspect.Signature:
-    """The function's, with its class's arguments in place of `**options`."""
+    """Return the function's signature, with its class's arguments in place of `**options`."""
     *own, _ = (signature := inspect.signature(function)).parameters.values()
     fields = sorted(dataclasses.fields(metric), key=lambda field: bool(field.kw_only))
     return signature.replace(

@@ -30,22 +30,22 @@ class Resamples:
     """Three views of the state, which cost nothing until they are read."""
 
     plain: StateView
-    # With a first axis: all the data, then all but each bucket in turn.
+    # Its first axis has all the data, and then the data without each bucket in turn.
     left_out: StateView
-    # With a first axis of bootstrap resamples.
+    # Its first axis has the bootstrap resamples.
     drawn: StateView
     units: Units
     # The textbook method that the user asked for, if any.
     method: str | None = None
 
     def through(self, lend: Callable[[StateView], StateView]) -> "Resamples":
-        """The resamples that a wrapper hands to its member."""
+        """Return the resamples that a wrapper hands to its member."""
         return dataclasses.replace(
             self, plain=lend(self.plain), left_out=lend(self.left_out), drawn=lend(self.drawn)
         )
 
     def obstacle(self, statistic: Statistic) -> str | None:
-        """Why nothing of this statistic can have an interval."""
+        """Return why this statistic can have no interval, or None."""
         if self.left_out.snapshot(statistic) is None:
             return "it has seen no data"
         for fault, count in self.left_out.refusals(statistic).items():
@@ -59,7 +59,7 @@ class Resamples:
 
 
 def as_columns(results: list[Result]) -> np.ndarray:
-    """The values of all keys, along a last axis."""
+    """Return the values of all keys, along a last axis."""
     columns = [np.asarray(r.value)[..., None] if r.parts is None else r.value for r in results]
     return np.concatenate(columns, axis=-1, dtype="float64")
 
@@ -80,7 +80,8 @@ class ResampledMetric:
         return self._found[id(state_view)]
 
     def measured(self, state_view: StateView, measure: Measure, *arguments: Any) -> np.ndarray:
-        is_own = getattr(measure, "__self__", None) is self  # As a key, it would make a cycle.
+        # A bound method as a key would make a reference cycle.
+        is_own = getattr(measure, "__self__", None) is self
         key = (id(state_view), None if is_own else measure, arguments)
         if key not in self._found:
             views = map(state_view.view, self.statistics)
@@ -125,7 +126,10 @@ class _Evidence:
         self.sample_info = resampled.resamples.sample_info(resampled.statistics[0])
 
     def _own(self, table: np.ndarray) -> np.ndarray:
-        """From `(resamples, groups, ..., keys)`, where one column may stand for all keys."""
+        """Pick this key's entries from `(resamples, groups, ..., keys)`.
+
+        One column may serve all keys.
+        """
         return table[(slice(None), *self._group, ..., min(self._column, table.shape[-1] - 1))]
 
     def values_left_out(self) -> np.ndarray:

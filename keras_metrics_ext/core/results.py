@@ -70,7 +70,8 @@ class _Pass:
         usual = self._results(metric, False)
         try:
             pairs = list(zip(usual, self._results(metric, True), strict=True))
-        except ValueError:  # It has no such reading, which the final value will say if it must.
+        # This reading does not fit the data. The final value reports that if it matters.
+        except ValueError:
             return usual
         return [
             own._replace(value=ops.where(falls_back, other.value, own.value))

@@ -19,13 +19,13 @@ from keras_metrics_ext.state.step import current_step
 
 MAX_SAMPLES = integer(1, 2**30 - 1)
 ABOUT_MAX_SAMPLES = (
-    "The most rows to keep; by default as many as fit in 4 GiB. Only a compiled loop of your own "
+    "The most rows to keep; by default as many as fit in 4 GiB. Only a compiled custom loop "
     "needs it, past 1,048,576 rows."
 )
 
 
 class RowMetric(Metric):
-    """A metric that keeps the epoch's rows. It is NaN in a model's steps, and final after."""
+    """A metric that keeps the epoch's rows. It is NaN until the epoch ends."""
 
     _: KW_ONLY
     max_samples: int | None = argument(
@@ -37,7 +37,7 @@ class RowMetric(Metric):
     def on_rows(
         self, rows: Rows, function: Callable[..., Any], shape: tuple[int, ...] = ()
     ) -> Tensor:
-        """`function(*blocks)` in NumPy, for each group and each resample."""
+        """Call `function(*blocks)` in NumPy, for each group and each resample."""
         return self.on_repeated_rows(
             rows,
             lambda blocks, repeats: repeats.each(_unless_empty(function, shape), blocks),
@@ -69,7 +69,10 @@ def explain_lost_rows(metric: Metric, rows: Rows) -> None:
 
 
 def can_reach_host(metric: Metric) -> bool:
-    """If not, the user is told, unless Keras will ask for the value again when the epoch ends."""
+    """Return whether the step can call NumPy.
+
+    If not, warn, unless Keras will ask again at the end.
+    """
     step = current_step()
     if not backend.can_call_host() and not (step and step.owns(root_of(metric))):
         message = (

@@ -9,7 +9,7 @@ from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.other_names import our_metric_for
 from keras_metrics_ext.core.registry import MetricFunction
 
-# By a scorer's name: our string, and the arguments that it stands for.
+# For each of scikit-learn's scorer names: our string, and its arguments.
 _SCORERS: dict[str, tuple[str, dict[str, Any]]] = {
     **{
         f"{key}_{average}": (key, {"average": average})
@@ -30,7 +30,7 @@ _BEFORE_A_CUT_OFF = {"map": "mean_ap", "precision": "precision_at_k", "recall": 
 
 
 def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
-    """The function that a string names, and the arguments that it sets."""
+    """Return the function that a string names, and the arguments that it sets."""
     key, options = _SCORERS.get(text, (text, {}))
     key, at, cut_off = key.partition("@")
     function = registry.strings.get(_BEFORE_A_CUT_OFF.get(key, key) if at else key)
@@ -44,7 +44,7 @@ def meaning_of(text: str) -> tuple[MetricFunction, dict[str, Any]] | None:
 
 
 def nearest_names(text: str) -> str:
-    """A sentence with a lead for a string that names no metric; empty if there is none."""
+    """Suggest names for a string that names no metric, in a sentence that may be empty."""
     if ours := our_metric_for(text):
         return f"Did you mean {ours}?"
     known = [*registry.strings, *_SCORERS]

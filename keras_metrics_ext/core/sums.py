@@ -24,7 +24,7 @@ class Terms(NamedTuple):
     values: Sequence[Tensor]
     # Flags for the entries that count, if not all do.
     only: Tensor | None = None
-    # In place of the batch's, where the terms are not per position.
+    # It replaces the batch's reducer where the terms are not per position.
     reducer: Reducer | None = None
     # Whether `only` skips valid data that has no value. A last total then shows that some came.
     skips: bool = False
@@ -46,7 +46,7 @@ class Sums(NamedTuple):
 
 
 def identity_of(metric: Metric) -> tuple[type[Metric], str]:
-    """What makes two metrics' terms the same."""
+    """Return a key that is equal for two metrics whose terms are the same."""
     arguments = metric.arguments().items()
     return type(metric), fingerprint({k: v for k, v in arguments if k not in _PRESENTATION})
 
@@ -65,7 +65,7 @@ class SumStatistic(Summed):
         terms: Callable[[Batch], Terms],
         faults: Callable[[Batch], Faults] | None = None,
     ) -> "SumStatistic":
-        """The sums of `terms`, a method of `metric`."""
+        """Return the sums of `terms`, a method of `metric`."""
         return cls(reader, identity_of(metric), terms, faults)
 
     def summarize(self, batch: Batch) -> Tensor:

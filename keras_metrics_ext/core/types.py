@@ -47,5 +47,5 @@ MetricLike: TypeAlias = str | Callable[..., Any]
 
 
 def as_given(annotation: Any) -> Any:
-    """An argument's type as `help` should show it."""
+    """Return an argument's type as `help` should show it."""
     return get_args(annotation)[0] if get_origin(annotation) is Argument else annotation

@@ -25,7 +25,9 @@ _UNREAD_FLAGS = ("ignore", "ignore_flag", "is_group_of", "group_of")
 
 
 def columns_of(given: Mapping[str, Any], role: str) -> list[Tensor]:
-    """`(images, objects)` classes; then confidences, or else crowd flags and areas (-1 if none)."""
+    """Return `(images, objects)` classes, then confidences, or crowd flags and areas (-1 if
+    none).
+    """
 
     def column(names: Sequence[str], default: float | None = None) -> Tensor:
         name = next((name for name in names if name in given), None)
@@ -65,7 +67,7 @@ def remark_on_keys(y_true: Any) -> str | None:
 
 
 def _as_table(given: Any, role: str) -> Any:
-    """keras-hub's dict as one array; anything else as it is."""
+    """Convert keras-hub's dict of boxes to one array. Leave anything else as it is."""
     if not isinstance(given, Mapping):
         return given
     if "boxes" not in given:
@@ -151,8 +153,8 @@ class BoxReader(Reader):
         live = both(live, both(labels != -1, self.kept(inputs, labels)))
         reducer = Reducer(shape, live, weights, numbered=reducer.live_examples())
         boxes = as_xywh(table[:, :4], self.box_format)
-        _, is_astray = checked_ids(labels, self.num_classes or 2**24)
-        faults[BAD_OBJECT_CLASS] = reducer.count(is_astray)
+        _, is_out_of_range = checked_ids(labels, self.num_classes or 2**24)
+        faults[BAD_OBJECT_CLASS] = reducer.count(is_out_of_range)
         faults[BAD_PREDICTION] = reducer.count_outside(table, only=table[:, 5:6] == 0)
         faults[BAD_BOX] = reducer.count(~_are_boxes(boxes) & (table[:, 5] > 0))
         hints = _hints(reducer, table)

@@ -91,7 +91,7 @@ class _Extents(NamedTuple):
 
 
 def _pairs(found: _Extents, true: _Extents, may_match: np.ndarray) -> Iterator[tuple[int, ...]]:
-    """The two places and the shared area, of the pairs that share half of the detection."""
+    """Yield both indices and the shared area of each pair that shares half of the detection."""
     starts = np.maximum(found.starts[:, None], true.starts)
     ends = np.minimum(found.ends[:, None], true.ends)
     most = np.minimum(np.maximum(ends - starts, 0).prod(axis=2), true.areas)
@@ -110,7 +110,9 @@ def _other_size(true: Any, found: Any) -> ValueError:
 
 
 def _box_areas(y_pred: Mapping[str, Any], box_format: str | None) -> Any:
-    """pycocotools takes a detection's size from its box, if it has one beside its mask."""
+    """Return the areas of the detections' boxes, which pycocotools prefers to those of
+    their masks.
+    """
     if "boxes" not in y_pred:
         return -1.0
     boxes = as_float(as_tensor(y_pred["boxes"]))
@@ -158,7 +160,9 @@ def _as_tables(true: _Objects, found: _Objects, box_areas: Any) -> tuple[np.ndar
 
 
 def shared_by_masks(rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, Callable[..., Any]]:
-    """From kept rows: flags for those of pairs, and the area that any two other rows share."""
+    """Return flags for the kept rows that describe pairs, and a function for two masks' shared
+    area.
+    """
     is_pair = rows[:, 3] < 0
     places = np.nan_to_num(rows[:, :2]).astype("int64")
     size = max(places[:, 0].max(), places[is_pair, 1].max(initial=0)) + 2
@@ -182,7 +186,7 @@ def shared_by_masks(rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, C
 
 
 def _count_bad_masks(found: _Objects) -> np.ndarray:
-    """For each image."""
+    """Count the masks with invalid values in each image."""
     if isinstance(found.masks, list) or found.masks.dtype.kind != "f" or not found.masks.size:
         return np.zeros(len(found.masks))
     is_fine = (found.masks.min(axis=(2, 3)) >= 0) & (found.masks.max(axis=(2, 3)) <= 1)
@@ -193,7 +197,7 @@ def _count_bad_masks(found: _Objects) -> np.ndarray:
 class MaskReader(BoxReader):
     field = "object masks"
 
-    # That of the boxes which predicted masks may have beside them.
+    # The format of the boxes that predicted masks may come with.
     format_of_boxes: str | None = None
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:

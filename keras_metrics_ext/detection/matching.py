@@ -54,13 +54,15 @@ class Matches(NamedTuple):
 
 
 def _rank_in_run(keys: np.ndarray) -> np.ndarray:
-    """Each of the sorted `keys`' place among those that equal it."""
+    """Return the rank of each of the sorted `keys` among the keys that equal it."""
     places = np.arange(len(keys))
     return places - np.maximum.accumulate(np.where(np.diff(keys, prepend=-1) != 0, places, 0))
 
 
 def in_areas(boxes: np.ndarray, given: np.ndarray | None = None) -> np.ndarray:
-    """By each box's own area, unless one from 0 up is `given`."""
+    """Flag each box's size ranges, by its `given` area if that is not negative, or else by
+    its own.
+    """
     area = boxes[:, 2] * boxes[:, 3]
     area = area if given is None else np.where(given >= 0, given, area)
     return (area >= AREAS[:, :1]) & (area <= AREAS[:, 1:])
@@ -86,7 +88,7 @@ def _greedy(
     counts: np.ndarray,
     is_crowd: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From pairs, each detection's best free box. All images and classes take each turn at once."""
+    """Match each detection to its best free box, by descending score, in all images at once."""
     shape = (len(AREAS), len(IOU_THRESHOLDS))
     is_free = np.ones((len(is_crowd), *shape), bool)
     is_matched, is_hit = np.zeros((2, len(turns), *shape), bool)
@@ -117,7 +119,7 @@ def match(
     shared: SharedAreas,
     sizes: np.ndarray | None = None,
 ) -> Matches:
-    """Of each class in each image, only the `most` highest scores count.
+    """Match detections to true boxes. Only the `most` highest scores of a class in an image count.
 
     A row of a negative kind is neither a detection nor a true object. `sizes` has, for each
     detection's row, the area that decides its size range, or -1 for its own area.

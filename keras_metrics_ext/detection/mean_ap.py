@@ -48,7 +48,9 @@ _PARTS = ("ap50", "ap75", *_SIZES, "ar1", "ar10", "ar100", *(f"ar_{size}" for si
 
 
 def _best_precisions(tp: np.ndarray, fp: np.ndarray, positives: float) -> np.ndarray:
-    """For each threshold's running counts, the best precision past each recall."""
+    """Return the best precision at or above each recall, for each IoU threshold's running
+    counts.
+    """
     precision = np.nan_to_num(tp / (tp + fp))
     envelope = np.maximum.accumulate(np.pad(precision, ((0, 0), (0, 1)))[:, ::-1], axis=1)[:, ::-1]
     places = [np.searchsorted(recall, _RECALLS) for recall in tp / positives]
@@ -142,7 +144,7 @@ class DetectionMetric(RowMetric, DataMetric):
 
     @property
     def _classes(self) -> range:
-        """Those that have a key."""
+        """Return the classes that get their own key."""
         return range(self.num_classes or 0) if self.per_class else range(0)
 
     @property
@@ -180,7 +182,8 @@ class DetectionMetric(RowMetric, DataMetric):
 
     @on_host()
     def curve(self, class_id: int | None = None, iou: float = 0.5) -> PrecisionRecall:
-        """The precision-recall curve so far, whose mean is the average precision at that overlap.
+        """Return the precision-recall curve so far, whose mean is the average precision at that
+        overlap.
 
         Args:
             class_id: The class; by default the mean over those that have a true object.
@@ -225,14 +228,14 @@ class DetectionMetric(RowMetric, DataMetric):
         )
 
     def formula(self, rows: Rows) -> Tensor:
-        """The headline and the parts, along the last axis."""
+        """Compute the main value and its parts, along the last axis."""
         return self.on_repeated_rows(rows, self._summaries, (1 + len(self._parts),))
 
     def _method(self, layout: Layout) -> Method:
         return EffectiveWilson(which=" with such an object")
 
     def _true_boxes(self, boxes: np.ndarray, labels: np.ndarray, *rest: np.ndarray) -> np.ndarray:
-        """`(rows, keys)`: each true box's weight, for the keys that count it."""
+        """Return each true box's weight for the keys that count it, as `(rows, keys)`."""
         every, *sizes = in_areas(boxes, labels[:, 2])
         classes = [labels[:, 0] == label for label in self._classes]
         extra = [every] * (len(self._fixed_parts) - len(_PARTS))
@@ -263,7 +266,7 @@ class BoxMAP(DetectionMetric):
     Its parts are pycocotools' other eleven numbers: `ap50` and `ap75`; `small`, `medium` and
     `large`; and the recalls `ar1`, `ar10`, `ar100`, `ar_small`, `ar_medium` and `ar_large`. A size
     that no true box has is NaN, where pycocotools gives -1. Sizes are in pixels: under 32², up to
-    96², and more. The function gives the headline.
+    96², and more. The function returns only the main value.
 
     >>> y_true, y_pred = [[[0, 0, 50, 50, 0, 0]]], [[[0, 0, 50, 41, 0, 0.9]]]
     >>> metric = BoxMAP()
@@ -299,7 +302,7 @@ class BoxMAP(DetectionMetric):
 class MaskMAP(DetectionMetric):
     """COCO's mean average precision of instance masks, with the parts of `BoxMAP`.
 
-    `compile` takes a dict for several outputs, so use it through `Evaluator`, `predictions` or
+    `compile` reads a dict as a multi-output model, so use it through `Evaluator`, `predictions` or
     `kme.evaluate`. It keeps a few numbers for each object, and no masks.
 
     >>> y_true = {"masks": [[[[1, 1, 1, 1, 1]]]], "labels": [[0]]}

@@ -1,4 +1,4 @@
-"""What the page shows of detected objects."""
+"""The report's sections for detected objects."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ def _detections(review: Review, metrics: list[Metric]) -> Iterator[str]:
 
 
 def _box_rows(objects: Any, box_format: str) -> np.ndarray:
-    """x, y, width, height, class and a last column, without padding."""
+    """Return rows of x, y, width, height, class and one more column, without padding."""
     if isinstance(objects, Mapping):
         last = objects.get("confidence", objects.get("scores", np.zeros(len(objects["labels"]))))
         objects = np.column_stack([np.reshape(objects["boxes"], (-1, 4)), objects["labels"], last])
@@ -120,7 +120,7 @@ class _Boxes(PageTask):
 
 
 class _ObjectMasks(PageTask):
-    """Users name it as they do maps of instances."""
+    """The report for dicts of object masks, which users also ask for as "instances"."""
 
     name = "object masks"
     words = "instance segmentation"

@@ -10,14 +10,14 @@ from keras_metrics_ext.inputs.gate import first_leaf
 
 
 def are_run_lengths(masks: Any) -> bool:
-    """Or no masks at all, which lists of them also give."""
+    """Return whether `masks` are COCO run lengths, or an empty list."""
     if isinstance(first_leaf(masks), Mapping):
         return True
     return isinstance(masks, np.ndarray) and masks.ndim < 3 and first_leaf(masks) is None
 
 
 def decoded(masks: Any) -> np.ndarray:
-    """One image's, as `(objects, height, width)` flags. None pads."""
+    """Decode one image's run lengths to `(objects, height, width)` flags. None is padding."""
     tools = extra("pycocotools.mask")
     sizes = {tuple(mask["size"]) for mask in masks if isinstance(mask, Mapping) and "size" in mask}
     is_readable = all(

@@ -24,7 +24,7 @@ def channels_last(review: Review, example: np.ndarray) -> np.ndarray:
 
 
 def most_wrong_slice(maps: list[np.ndarray], flat_rank: int) -> list[np.ndarray]:
-    """Of volumes."""
+    """Pick the slice of a volume with the largest error. Return 2-D masks as they are."""
     if maps[0].ndim <= flat_rank:
         return maps
     errors = np.abs(maps[0].astype(float) - maps[-1]).reshape(len(maps[0]), -1).sum(axis=1)
@@ -44,7 +44,7 @@ def draw_ids(panels: Sequence[Any], maps: list[np.ndarray], ignored: Any) -> Non
 def example_picture(
     review: Review, label: str, given: Any, sides: list[Any], titles: list[str]
 ) -> "Figure":
-    """The input, if it is `given`. `sides` has the truth, then each model's prediction, or none."""
+    """Draw one example: its input if `given`, and then `sides`, the truth and each prediction."""
     titles = titles if given is None or not sides else ["input", *titles]
     with drawing(0.3 + 2.05 * len(titles), 2.4, showable=False) as figure:
         figure.set_label(label)

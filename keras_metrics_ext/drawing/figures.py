@@ -20,7 +20,7 @@ MOST_NAMED = 10
 
 @contextlib.contextmanager
 def drawing(width: float, height: float, *, showable: bool) -> Iterator["Figure"]:
-    """A new figure. One that is `showable` belongs to pyplot, for `plt.show()` and notebooks."""
+    """Make a new figure. A `showable` one belongs to pyplot, for `plt.show()` and notebooks."""
     make = extra("matplotlib.pyplot").figure if showable else extra("matplotlib.figure").Figure
     figure = make(figsize=(width, height), layout="constrained")
     yield figure
@@ -41,7 +41,7 @@ def shortened(name: str, most: int = 32) -> str:
 
 
 def short_names(names: Iterable[str], most: int = 32) -> list[str]:
-    """Each `shortened`. Those that would then look alike show where they differ."""
+    """Shorten each name. Names that would then look alike show the part where they differ."""
     names = list(names)
     labels = [shortened(name, most) for name in names]
     alike = collections.defaultdict(list)
@@ -56,7 +56,10 @@ def short_names(names: Iterable[str], most: int = 32) -> list[str]:
 
 
 def colours(merits: list[float]) -> list[str | None]:
-    """A colour for each line; of many lines only the worst get one, and with it a name."""
+    """Choose a colour for each line.
+
+    Of many lines, only the worst get a colour and a legend entry.
+    """
     order = range(len(merits)) if len(merits) <= MOST_NAMED else np.argsort(merits)[:5].tolist()
     named = {line: f"C{rank}" for rank, line in enumerate(order)}
     return [named.get(line) for line in range(len(merits))]

@@ -10,7 +10,7 @@ from keras_metrics_ext.core.extras import extra
 def _letters_of(path: str) -> frozenset[str]:
     try:
         return frozenset(map(chr, extra("matplotlib.font_manager").get_font(path).get_charmap()))
-    except (OSError, RuntimeError):  # It has been removed since it was listed.
+    except (OSError, RuntimeError):  # The font file has been removed since it was listed.
         return frozenset()
 
 

@@ -13,7 +13,10 @@ Kind = Literal["text", "image", "series"]
 
 
 def kind_of(inputs: Any) -> Kind | None:
-    """None for what has no picture, such as a table's numbers or token ids."""
+    """Tell whether inputs are texts, images or series.
+
+    Return None for others, such as token ids.
+    """
     first = inputs.batches[0] if isinstance(inputs, Uneven) else inputs
     if not isinstance(first, np.ndarray) or not first.size:
         return None
@@ -31,7 +34,7 @@ def kind_of(inputs: Any) -> Kind | None:
 
 
 def first_to_show(x: Any) -> Any:
-    """Of a model's one or several inputs, or of side columns; None if none can be shown."""
+    """Return the first of several inputs or side columns that can be shown, or None."""
     parts = x.values() if isinstance(x, Mapping) else x if isinstance(x, list | tuple) else [x]
     return next(filter(lambda part: kind_of(part) is not None, parts), None)
 

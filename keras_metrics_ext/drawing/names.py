@@ -29,7 +29,7 @@ def title_of_class(metric: Metric) -> str:
 
 
 def plain_name(metric: Metric) -> str:
-    """A name that the user gave stays as it is."""
+    """Return a metric's name in plain words. A name that the user gave stays as it is."""
     member = getattr(metric, "metric", None)
     if isinstance(metric, Composite) and not isinstance(metric, DataMetric) and member:
         if not isinstance(member, Metric):
@@ -55,7 +55,7 @@ def plain_name(metric: Metric) -> str:
 
 
 def plain_names(metrics: Iterable[Metric], keys: Iterable[str]) -> dict[str, str]:
-    """For each of these metrics' keys."""
+    """Return the name in plain words for each of these metrics' keys."""
     names: dict[str, str] = {}
     for metric in metrics:
         members = metric.members if isinstance(metric, Collection) else ()
@@ -71,7 +71,7 @@ def plain_names(metrics: Iterable[Metric], keys: Iterable[str]) -> dict[str, str
 
 
 def in_a_sentence(name: str) -> str:
-    """With no capital, unless it starts with a person's name or an abbreviation."""
+    """Lower a name's first letter, unless it starts with a person's name or an abbreviation."""
     is_kept = re.match(
         r"Brier|Cohen|Dice|Fréchet|Hamming|Hausdorff|Kendall|Matthews|Pearson|Spearman", name
     )

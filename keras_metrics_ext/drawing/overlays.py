@@ -16,7 +16,7 @@ _MOST_POINTS = 2000
 
 
 def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A line's points, without those that a picture could not tell from the one before."""
+    """Drop the points of a line that a plot could not tell from the point before."""
     along = np.cumsum(np.abs(np.diff(x, prepend=x[:1])) + np.abs(np.diff(y, prepend=y[:1])))
     kept = np.diff(np.floor(along * _MOST_POINTS), prepend=-1, append=INF)
     kept = (kept[:-1] != 0) | (kept[1:] != 0)
@@ -63,7 +63,7 @@ UNIT_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
 
 
 def spread_overlay(values: Mapping[str, np.ndarray], name: str) -> "Figure":
-    """How the examples' own values are spread, for each model."""
+    """Plot the distribution of the examples' own values, for each model."""
     finite = {model: np.sort(own[np.isfinite(own)]) for model, own in values.items()}
     lines = {
         model: (own, np.arange(1, len(own) + 1) / max(len(own), 1)) for model, own in finite.items()

@@ -100,7 +100,7 @@ def table(header: Sequence[Cell | str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _source(figure: "Figure") -> str:
-    """Text that no installed font has stays text, for the reader's own fonts to draw."""
+    """Encode a figure as a data URL. Use SVG if it has text that no installed font can draw."""
     kind = "svg" if lacks_a_font(figure) else "png"
     with extra("matplotlib").rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -143,7 +143,7 @@ class Page:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The page's conclusion and numbers, as JSON would hold them: a missing one is None."""
+        """Return the report's conclusion and numbers as JSON types. A missing number is None."""
         return json.loads(json.dumps(self._findings), parse_constant=lambda _: None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -169,7 +169,7 @@ class Page:
             draft.unlink(missing_ok=True)
 
     def _repr_html_(self) -> str:
-        # In a frame, so that its style and the notebook's leave each other alone.
+        # An iframe keeps the report's style and the notebook's apart.
         return (
             f'<iframe sandbox srcdoc="{html.escape(self.html)}" style="width: 100%; height: 720px; '
             'border: 0"></iframe>'

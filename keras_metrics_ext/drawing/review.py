@@ -30,12 +30,12 @@ class Review:
     task: PageTask
     # Arguments for each metric that takes them.
     shared: dict[str, Any]
-    # By model; empty if none was given.
+    # Each model's threshold. It is empty if none was given.
     thresholds: dict[str, Any]
     # How many classes or labels there are; 0 if the task has none.
     class_count: int = 0
     design: Design = Design()
-    # For the first metric, which the conclusion rests on.
+    # The design for the first metric, on which the conclusion rests.
     first_design: Design = Design()
     margin: float | None = None
     # By model, the runs after its first, which is the one in `models` and in pictures.
@@ -55,7 +55,7 @@ class Review:
         return Sample(self.y_true, next(iter(self.models.values())), self.shared)
 
     def option_for(self, model: str, name: str) -> Any:
-        """An argument that was given for all models or for this one."""
+        """Return an argument that was given for all models or for this one."""
         return self.shared.get(name, getattr(notes_of(self.models[model]).convention, name))
 
     def metric_for(self, model: str, given: Any) -> Metric:
@@ -76,7 +76,7 @@ class Review:
         return page.interval_cell(number_text(estimate.value), span)
 
     def values(self, metric: Any) -> dict[str, dict[str, float]]:
-        """By model and key, with no intervals."""
+        """Return the values by model and key, without intervals."""
         return {
             name: evaluate(
                 self.metric_for(name, metric), self.y_true, y_pred, self.sample_weight, self.x
@@ -85,7 +85,10 @@ class Review:
         }
 
     def views(self, given: Any) -> Iterator[tuple[str, Any, list[Any]]]:
-        """Each model's name, the metric, and its views; none for a model whose input is bad."""
+        """Yield each model's name, the metric and its views.
+
+        Skip a model whose input is invalid.
+        """
         for name, y_pred in self.models.items():
             metric = self.metric_for(name, given)
             statistics = metric._statistics
@@ -94,7 +97,7 @@ class Review:
                 yield name, metric, list(map(state_view.view, statistics))
 
     def rows(self, metric: Metric) -> Iterator[tuple[str, list[np.ndarray]]]:
-        """Each model's labels, predictions and weights that count, as the metric reads them."""
+        """Yield each model's counted labels, predictions and weights, as the metric reads them."""
         statistic = metric._statistics[0]
         for name, y_pred in self.models.items():
             call = self.data.call(y_pred)

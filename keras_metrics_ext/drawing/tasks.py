@@ -1,4 +1,4 @@
-"""What a field tells the page and the plots of itself. Each does so in its own page.py."""
+"""The interface through which each field's page.py adds to the report and the plots."""
 
 import dataclasses
 import functools
@@ -52,7 +52,7 @@ class Sample:
 
     @functools.cached_property
     def known(self) -> np.ndarray:
-        """The labels that are neither padding nor missing."""
+        """Return the labels that are neither padding nor missing."""
         labels = self.y_true
         if isinstance(self.given_true, Uneven):  # `y_true` has only the examples of one length.
             batches = self.given_true.batches
@@ -74,7 +74,9 @@ class Sample:
 
     @property
     def are_alike_numbers(self) -> bool:
-        """Whether both sides hold several values for each example, which are no flags."""
+        """Return whether labels and predictions both hold several numbers per example, not just 0
+        and 1.
+        """
         true, pred = self.shapes
         return true == pred and len(pred) > 1 and not self.are_flags
 
@@ -98,7 +100,7 @@ def constant_like(y_pred: Any, row: np.ndarray, axis: int | None = None) -> Any:
 
 
 class PageTask:
-    """What the page shows of one task. A subclass gives the parts that it has."""
+    """The report's sections for one task. A subclass defines the parts that it has."""
 
     name: ClassVar[str]
     # It completes the summary's sentence "The task is ...".
@@ -125,14 +127,14 @@ class PageTask:
             TASKS[cls.name] = cls()
 
     def recognizes_raw(self, y_true: Any, y_pred: Any) -> bool:
-        """From data that is no array of numbers."""
+        """Return whether data that is not an array of numbers belongs to this task."""
         return False
 
     def recognizes(self, sample: Sample) -> bool:
         return False
 
     def fits(self, sample: Sample) -> bool:
-        """Whether it is the one, of those that refine the metrics' field."""
+        """Return whether this is the right task, among those that refine the metrics' field."""
         return self.recognizes(sample)
 
     def settle(self, review: Any) -> None:
@@ -143,7 +145,7 @@ class PageTask:
         return self.usual_metrics
 
     def example_metrics(self, review: Any, chosen: Sequence[Metric]) -> list[Metric]:
-        """To find the worst examples by, in the order of trying."""
+        """List the metrics to try, in order, for finding the worst examples."""
         own = [m for m in chosen if m.direction and not isinstance(m, Collection)]
         return [*own, *(own_copy(name, **review.shared) for name in self.metrics_of_one)]
 
@@ -156,31 +158,35 @@ class PageTask:
         return None
 
     def group_counts(self, review: Any, ids: np.ndarray) -> dict[str, list[int]]:
-        """What to count in each group, beside its examples."""
+        """Return what to count in each group, beside its examples."""
         return {}
 
     def qualify(self, review: Any, metric: Metric) -> tuple[bool, str]:
-        """Whether a higher value may be no better, and what a verdict on it hangs on."""
+        """Return whether the metric is a trade-off, and the condition that a verdict on it depends
+        on.
+        """
         return False, ""
 
     def sections(self, review: Any, metrics: list[Metric]) -> Iterator[str]:
-        """Its own pictures and tables."""
+        """Yield the task's own plots and tables."""
         return iter(())
 
     def without_padding(self, review: Any, truth: Any, guess: Any) -> tuple[Any, Any]:
-        """One example's two sides, where only the truth shows which positions count."""
+        """Remove the padding from one example's labels and prediction. Only the labels show it."""
         return truth, guess
 
     def describe(self, review: Any, example: Any, model: str | None) -> str | None:
-        """One example's labels, or a model's prediction, if a cell can hold that."""
+        """Describe one example's labels, or a model's prediction, if that fits in a table cell."""
         return None
 
     def picture(self, review: Any, label: str, given: Any, sides: list[Any]) -> "Figure | None":
-        """One example with its input, if that is `given`, where panels side by side will not do."""
+        """Draw one example with its input, for a task that needs more than panels side by side."""
         return None
 
     def draw(self, review: Any, panels: Sequence[Any], sides: list[Any]) -> None:
-        """One example: its labels in the first panel, and each model's prediction in the next."""
+        """Draw one example, with its labels in the first panel and each model's prediction in the
+        next.
+        """
         raise NotImplementedError
 
 
@@ -188,7 +194,7 @@ TASKS: dict[str, PageTask] = {}
 
 
 def field_of(metrics: Iterable[Metric]) -> str | None:
-    """The most particular field among the metrics'; None if a transform stands before each."""
+    """Return the most specific field among the metrics', or None if all are transformed."""
     general = {task.refines for task in TASKS.values()}
     metrics = (each for metric in metrics for each in getattr(metric, "members", [metric]))
     fields = [field for metric in metrics if (field := metric._field())]
@@ -196,7 +202,7 @@ def field_of(metrics: Iterable[Metric]) -> str | None:
 
 
 def first_leaf_of(metrics: Iterable[Metric], field: str) -> Any:
-    """The first that reads the data as it is, for this field."""
+    """Return the first metric of this field that reads the data untransformed."""
     plain = (each for metric in metrics for each in getattr(metric, "members", [metric]))
     return next((m for m in plain if not m._members() and m._field() == field), None)
 

@@ -1,1 +1,1 @@
-"""From predictions to plain numbers, and to a verdict on two models."""
+"""Computes values from predictions, and compares models."""

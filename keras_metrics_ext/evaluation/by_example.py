@@ -76,7 +76,7 @@ def _state_view_by_example(metric: Metric, call: Call) -> StateView:
 
 
 def _warn_of_input(metric: Metric, state_views: list[StateView]) -> bool:
-    """As for the whole data. It says whether any value was bad."""
+    """Warn as for the whole data set, and return whether any value was invalid."""
 
     def summed(statistic: Statistic) -> Snapshot:
         snapshots = [state_view.snapshot(statistic) for state_view in state_views]
@@ -90,7 +90,10 @@ def _warn_of_input(metric: Metric, state_views: list[StateView]) -> bool:
 
 @on_host()
 def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.ndarray]:
-    """By key, each example's value; NaN for one that has none, and for all after bad input."""
+    """Return each example's value, by key.
+
+    It is NaN if undefined, and for all after invalid input.
+    """
     refuse_foreign(metric)
     if isinstance(metric, Collection):
         found = (values_by_example(member, data, y_pred) for member in metric.members)
@@ -105,8 +108,8 @@ def values_by_example(metric: Metric, data: Data, y_pred: Any) -> dict[str, np.n
     return {key: np.concatenate([piece[key] for piece in pieces]) + spoilt for key in pieces[0]}
 
 
-def headline_of(metric: Metric, values: Mapping[str, np.ndarray]) -> np.ndarray:
-    """One value for each example: the metric's own key, or else the mean of its parts."""
+def main_value_of(metric: Metric, values: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Return one value for each example: the metric's own key, or else the mean of its parts."""
     if metric.name in values:
         return values[metric.name]
     with on_host():
@@ -114,10 +117,10 @@ def headline_of(metric: Metric, values: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def worst_first(metric: Metric, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
-    """The places of the worst examples that have a value. Equal ones keep their order."""
+    """Return the indices of the worst examples that have a value. Equal ones keep their order."""
     if metric.direction is None:
         raise refusal(
             "metric", 'one for which higher or lower is better, such as "mae"', metric.name
         )
-    merits = headline_of(metric, values) * (1 if metric.direction == "max" else -1)
+    merits = main_value_of(metric, values) * (1 if metric.direction == "max" else -1)
     return np.argsort(merits, kind="stable")[: min(count, np.count_nonzero(merits == merits))]

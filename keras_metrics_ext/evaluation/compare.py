@@ -18,7 +18,7 @@ from keras_metrics_ext.evaluation.design import Design
 from keras_metrics_ext.evaluation.options import (
     MetricOptions,
     split_names,
-    told_by_model,
+    with_from_logits_by_model,
     with_options,
 )
 from keras_metrics_ext.evaluation.scoring import Scores, scored_as_given, with_runs
@@ -45,7 +45,7 @@ class Pairing:
         return with_runs(on_the_data, [a.values(name), b.values(name)])
 
     def comparison(self, name: str, among: int = 1) -> Comparison:
-        """With the level divided among so many verdicts."""
+        """Compare one key, with the significance level divided among `among` verdicts."""
         a, b = (side.estimates[name].value for side in self._sides)
         difference = self.difference(name)
         level = 1 - self._design.confidence
@@ -71,7 +71,10 @@ class Pairing:
         return comparison._with_details(dict, functools.partial(self.replicates, name))
 
     def compare(self, names: Sequence[str], among: int | None = None) -> dict[str, Comparison]:
-        """By key, allowing for there being `among` verdicts in all: by default just these."""
+        """Compare each key, corrected for `among` verdicts in all.
+
+        The default is just these keys.
+        """
         differences = {name: self.difference(name) for name in names}
         for sentence in explain_missing(differences, "The difference in "):
             warn(sentence, UndefinedMetricWarning)
@@ -88,7 +91,7 @@ class Pairing:
 
 
 def all_pairs(scores: Scores, key: str, margin: float | None = None) -> list[Comparison]:
-    """Each model against each later one, with Holm's adjustment.
+    """Compare each model with each later one, with Holm's adjustment.
 
     An interval is at the level at which its pair was tested, so that it agrees with the verdict.
     """
@@ -114,8 +117,8 @@ def scored_for_key(
     key: str | None = None,
     **shared: Any,
 ) -> tuple[Scores, str]:
-    """The scores, and the key that is to be compared."""
-    own = with_options(metric, split_names(told_by_model(models, shared)[1])[1])
+    """Return the scores, and the key that is to be compared."""
+    own = with_options(metric, split_names(with_from_logits_by_model(models, shared)[1])[1])
     name = key or own.name
     # What follows a slash may be a class that only the data names.
     if not any(known.partition("/")[0] == name.partition("/")[0] for known in keys_of(own)):
@@ -163,11 +166,11 @@ def compare(
     method: Literal["delong", "percentile"] | None = None,
     **shared: Unpack[MetricOptions],
 ) -> Comparison:
-    """Whether two models' predictions of the same examples differ in a metric.
+    """Test whether two models' predictions of the same examples differ in a metric.
 
     The interval is of the paired difference, by the method that suits the metric. Where the data
     is too little for one, the outcome is "unclear" and a warning gives the count that is too small.
-    It covers the luck of the data, and with `Runs` that of training too.
+    It covers sampling error, and with `Runs` the variation between training runs too.
 
     >>> labels, old, new = [1] * 40, [1] * 28 + [0] * 12, [1] * 38 + [0] * 2
     >>> result = compare("recall", labels, old, new, margin=0.01)
@@ -182,13 +185,13 @@ def compare(
         seed: Picks the resamples, for a method that takes any; None is 0.
         sample_weight: As in `update_state`.
         x: A dict or table of side columns, for `by=` and `cluster=`.
-        key: Which of the metric's keys to compare, such as "f1/worst"; by default its headline.
+        key: Which of the metric's keys to compare, such as "f1/worst"; by default its main key.
         confidence: How often the interval should hold the true difference.
         replicates: How many resamples to take.
         margin: How much worse b may be, in the metric's units, for the outcome "no_worse".
         cluster: A side column of ids, such as patients. Rows with one id are resampled together.
-        block: So many consecutive rows are resampled together, for a series in order.
-        method: That textbook method, in place of the one that suits the metric.
+        block: This many consecutive rows are resampled together, for a series in order.
+        method: A textbook method to use in place of the one that suits the metric.
         **shared: Arguments for the metric, or those inside it, such as `from_logits=True`;
             that one may be a dict with the keys "a" and "b".
 

@@ -59,7 +59,7 @@ class Comparison:
 
     @property
     def outcome(self) -> Outcome:
-        """For b against a, the first that holds: "better", "no_worse", "worse" or "unclear".
+        """Return the first that holds for b against a: "better", "no_worse", "worse" or "unclear".
 
         "no_worse" means that the whole interval is within the margin or better. For a metric with
         no direction it is "higher", "lower" or "unclear".
@@ -79,7 +79,7 @@ class Comparison:
 
     @functools.cached_property
     def parts(self) -> dict[str, "Comparison"]:
-        """A comparison for each of the metric's other keys, such as its groups or classes.
+        """Return a comparison for each of the metric's other keys, such as its groups or classes.
 
         Their intervals and p-values allow for there being several: all hold together as often as
         `confidence` says.
@@ -88,18 +88,22 @@ class Comparison:
 
     @functools.cached_property
     def replicates(self) -> np.ndarray:
-        """The difference on each bootstrap resample; NaN where a resample has no value."""
+        """Return the difference on each bootstrap resample, or NaN where a resample has no
+        value.
+        """
         return vars(self).get("_find_replicates", lambda: np.empty(0))()
 
     def _with_details(
         self, parts: Callable[[], dict[str, "Comparison"]], replicates: Callable[[], np.ndarray]
     ) -> "Comparison":
-        """Most callers never ask for these, and they can cost more than all the rest."""
+        """Attach the parts and the replicates lazily, since they can cost more than all the
+        rest.
+        """
         vars(self).update(_find_parts=parts, _find_replicates=replicates)
         return self
 
     def between(self, a: str, b: str) -> "Comparison":
-        """The same comparison, whose sentence has these names for the models."""
+        """Return the same comparison, whose sentence has these names for the models."""
         return dataclasses.replace(self, models=(a, b))._with_details(
             lambda: {key: part.between(a, b) for key, part in self.parts.items()},
             lambda: self.replicates,
@@ -110,7 +114,7 @@ class Comparison:
         return fields | {"parts": self.parts, "replicates": self.replicates}
 
     def verdict(self, a: str = "a", b: str = "b") -> str:
-        """The outcome in words, with these names for the models."""
+        """Return the outcome in words, with these names for the models."""
         if math.isnan(self.difference):
             return "the difference has no value"
         if math.isnan(self.low):
@@ -149,7 +153,7 @@ class Comparison:
 
 
 def p_value_text(p_value: float, level: float) -> str:
-    """With enough digits to show which side of the level it is on."""
+    """Format a p-value with enough digits to show which side of `level` it is on."""
     texts = (f"{p_value:.{digits}g}" for digits in range(2, 18))
     is_below = p_value < level
     return next(

@@ -9,7 +9,7 @@ from keras_metrics_ext.wrappers.bootstrap import CONFIDENCE, Bootstrap
 
 
 class Folding(NamedTuple):
-    """Where the folds of a cross-validation lie in its pooled rows."""
+    """The rows of each fold in a cross-validation's pooled data."""
 
     rows: tuple[slice, ...]
     # How many rows a fold tests on, over how many it trains on.
@@ -35,7 +35,7 @@ class Design:
 
     @classmethod
     def taken_from(cls, options: Mapping[str, Any], **own: Any) -> tuple[Self, dict[str, Any]]:
-        """From a user's options, and the rest of those."""
+        """Make a design from a user's options, and return it with the other options."""
         names = {field.name for field in dataclasses.fields(cls)} - {"folds"}
         given = {name: x for name, x in options.items() if name in names and x is not None}
         return cls(**own | given), {name: x for name, x in options.items() if name not in names}

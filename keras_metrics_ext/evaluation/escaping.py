@@ -7,7 +7,7 @@ import re
 _MARKDOWN = re.compile(r"""[!"#$&*+/<=>@[\\\]^`{|}~]|:(?! )|(?<![^\W_])_|_(?![^\W_])""")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    # After a row's end, these would be read as its options.
+    # After the end of a row, LaTeX would read these as its options.
     | {mark: f"{{{mark}}}" for mark in "[]*"}
     | {
         "\\": r"\textbackslash{}",

@@ -31,7 +31,7 @@ def evaluate(
     by: str | int | Sequence[str | int] | None = None,
     **shared: Unpack[MetricOptions],
 ) -> dict[str, float]:
-    """Our metrics on arrays, tensors or tables, as Python floats under their keys in History.
+    """Compute our metrics on arrays, tensors or tables.
 
     It works in float64, on a million numbers at a time. Beyond that it holds only what a metric
     must keep, such as the scores for an exact area. Dask's arrays and series are summarized

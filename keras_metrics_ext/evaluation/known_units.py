@@ -1,6 +1,6 @@
 """With all data at hand, each unit gets a bucket of its own wherever that can be afforded.
 
-The others are dealt by their content. Either way, neither a seed nor the order of rows matters.
+The others are assigned by their content. Either way, neither a seed nor the order of rows matters.
 """
 
 import dataclasses
@@ -37,7 +37,7 @@ def _numbers_in_a_bucket(summary: Any) -> int:
 
 
 class KnownUnits:
-    """Of some prepared data, with each model's predictions."""
+    """The resampling units of prepared data, given each model's predictions."""
 
     def __init__(self, data: Data, predictions: Sequence[Any]) -> None:
         self._data = data
@@ -51,7 +51,7 @@ class KnownUnits:
         return np.unique(ids, return_inverse=True)
 
     def of_rows(self, units: Units) -> np.ndarray:
-        """Each example's unit."""
+        """Return each example's unit."""
         if units.cluster is not None:
             return self._clusters(units.cluster)[1]
         return np.arange(self._count) // (units.block or 1)
@@ -86,7 +86,7 @@ class KnownUnits:
         return units
 
     def told(self, metric: Any) -> Any:
-        """The metric, with the units known to each `Bootstrap` in it."""
+        """Return the metric, with the units passed to each `Bootstrap` in it."""
         if isinstance(metric, Bootstrap):
             return copy_of(metric, _known_units=self.for_bootstrap(metric))
         is_resampled = any(statistic.numbers_examples for statistic in metric._statistics)
@@ -94,7 +94,7 @@ class KnownUnits:
         return metric._rewrapped(self.told) if is_resampled and is_open else metric
 
     def data(self) -> Data:
-        """With the ranks that the units handed out so far need."""
+        """Return the data, with the rank column that the units handed out so far need."""
         if not self._needs_ranks:
             return self._data
         y_true, weights, x, _ = self._data

@@ -27,14 +27,14 @@ from keras_metrics_ext.state.view import Snapshot, StateView
 
 
 class Summary(NamedTuple):
-    """Of some partitions."""
+    """The merged summaries of some partitions."""
 
     # What their data said of its classes.
     said: dict[str, Any]
     # For each model, a snapshot for each of the metric's distinct statistics.
     snapshots: list[list[Snapshot | None]]
     ambiguities: dict[Statistic, str]
-    # As in `Encoded`.
+    # See `Encoded.are_names`.
     are_names: tuple[bool, ...] | None = None
 
 
@@ -46,7 +46,7 @@ def is_partitioned(data: Data, predictions: Sequence[Any]) -> bool:
 def for_each_partition(
     function: Callable[..., Any], data: Data, predictions: Sequence[Any]
 ) -> list[Any]:
-    """Delayed calls of `function(y_true, sample_weight, x, *predictions)`."""
+    """Return a delayed call of `function(y_true, sample_weight, x, *predictions)` per partition."""
     delayed = sys.modules["dask"].delayed(function, name=f"summarize-{uuid.uuid4().hex}")
     return [delayed(*inputs) for inputs in partitions_of([*data[:3], *predictions])]
 
@@ -65,7 +65,7 @@ def summary_of(
     *predictions: Any,
     prefers_names: bool = False,
 ) -> Summary | None:
-    """None for an empty partition."""
+    """Summarize one partition. Return None if it is empty."""
     if not any(map(len, (y_true, *predictions))):
         return None
     y_true, scores, said, are_names = as_numbers(metric, y_true, predictions, names, prefers_names)
@@ -100,7 +100,7 @@ def merged_summary(metric: Metric, first: Summary | None, second: Summary | None
 
 
 def views_of(metric: Any, summary: Summary | None) -> tuple[Any, list[StateView], dict[str, Any]]:
-    """The metric with what the data said of its classes, each model's view, and what it said."""
+    """Return the metric with the data's class names, each model's view, and those class options."""
     if summary is None:
         raise ValueError("The data is empty: no partition has a row.")
     metric = with_defaults(metric, summary.said) if summary.said else metric
@@ -125,7 +125,10 @@ def _holds_unlisted_words(data: Any) -> bool:
 
 
 def _class_names(metric: Metric, y_true: Any, predictions: Sequence[Any]) -> Any:
-    """Where both sides are words, a partition may lack a class, so a first pass lists them."""
+    """List the classes in a first pass if labels and predictions are words.
+
+    A partition may lack some.
+    """
     leaves = [leaf for leaf in leaves_of(metric) if leaf._statistics[0].reader.takes_words]
     sides = [y_true, *predictions]
     if not leaves or given_names(leaves) or not all(map(_holds_unlisted_words, sides)):

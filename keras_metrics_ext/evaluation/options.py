@@ -51,7 +51,7 @@ class SharedOptions(TypedDict, total=False):
 
 
 class MetricOptions(SharedOptions, total=False):
-    """With the two that mean more to the page."""
+    """The shared options, plus `task` and `threshold`, which the report treats differently."""
 
     task: Task | None
     threshold: float | Iterable[float] | None
@@ -68,20 +68,23 @@ def as_collection(metrics: Any, **shared: Any) -> Collection:
 
 
 def with_options(metric: Any, shared: Mapping[str, Any]) -> Metric:
-    """A copy of one metric. An option that nothing in it takes is refused."""
+    """Copy one metric with these options. Refuse an option that nothing in it takes."""
     own = checked("metric", MEMBER, metric) if not shared else as_collection(metric, **shared)
     return own.members[0] if shared else own
 
 
 def split_names(shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """`class_names` serves to read words too, so it needs no metric that takes it."""
+    """Take `class_names` out of the options.
+
+    It also decodes words, so no metric needs to take it.
+    """
     return shared.get("class_names"), {k: v for k, v in shared.items() if k != "class_names"}
 
 
-def told_by_model(
+def with_from_logits_by_model(
     models: Mapping[Any, Any], shared: Mapping[str, Any]
 ) -> tuple[dict[Any, Any], Any]:
-    """A `from_logits` that is a dict by model goes onto each one's predictions, or its runs'."""
+    """Move a `from_logits` that is a dict by model onto each model's predictions."""
     flags = shared.get("from_logits")
     if not isinstance(flags, Mapping):
         return dict(models), shared
@@ -104,7 +107,7 @@ def told_by_model(
 
 
 def in_groups(collection: Collection, by: Any, x: Any) -> Collection:
-    """With `ByGroup` around each member, for the groups that the columns `by` hold."""
+    """Wrap each member in `ByGroup`, for the groups in the columns `by`."""
     if by is None:
         return collection
     is_several = isinstance(by, list | tuple)

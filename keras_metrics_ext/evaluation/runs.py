@@ -38,5 +38,5 @@ class Runs:
 
 
 def runs_of(y_pred: Any) -> tuple[Any, ...]:
-    """Each run's predictions; of a single model, just its own."""
+    """Return each training run's predictions. A single model counts as one run."""
     return y_pred.predictions if isinstance(y_pred, Runs) else (y_pred,)

@@ -23,7 +23,11 @@ from keras_metrics_ext.core.reading import explained_results, keys_of
 from keras_metrics_ext.evaluation.design import Design, Folding
 from keras_metrics_ext.evaluation.known_units import KnownUnits
 from keras_metrics_ext.evaluation.on_dask import is_partitioned, merged_views
-from keras_metrics_ext.evaluation.options import split_names, told_by_model, with_options
+from keras_metrics_ext.evaluation.options import (
+    split_names,
+    with_from_logits_by_model,
+    with_options,
+)
 from keras_metrics_ext.evaluation.runs import runs_of
 from keras_metrics_ext.inputs.containers import Unreadable, as_tensor
 from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
@@ -69,7 +73,7 @@ def _resampled(bootstrap: Bootstrap, state_view: StateView) -> Run:
 
 
 def _joined(parts: Sequence[Run]) -> Run:
-    """Of different metrics."""
+    """Join the results of different metrics."""
     return Run(
         {name: key for part in parts for name, key in part.keys.items()},
         {name: part.estimates[name] for part in parts for name in part.keys},
@@ -84,7 +88,7 @@ def _limits_of(metric: Metric, key: str, role: Role) -> Limits:
 
 
 def _refuse_small_fold(metric: Any, state_view: StateView, y_true: Any) -> None:
-    """A mean over folds is wrong if a fold's labels leave the metric only a stand-in value."""
+    """Refuse a fold whose labels leave the metric undefined, since the mean would be wrong."""
     for member in metric._members():
         _refuse_small_fold(member, metric._members_view(state_view), y_true)
     statistics = metric._statistics
@@ -153,7 +157,9 @@ class Scored:
         return [name for name, key in self.keys.items() if key.role is not Role.THRESHOLD]
 
     def on_the_data(self, key: str) -> Estimate:
-        """As if these runs were all that there could be."""
+        """Estimate the mean of these runs with sampling error alone, as if there were no other
+        runs.
+        """
         first, *others = (run.estimates[key] for run in self.runs)
         return first.averaged_with(others)
 
@@ -191,7 +197,9 @@ class Scores:
 
     @on_host()
     def differing_units(self, a: Any, b: Any) -> float:
-        """In how many units any two of these models' predictions differ, where that can be told."""
+        """Count the units in which any two of these models' predictions differ, if that can be
+        known.
+        """
         if self.unit_of_row is None:
             return INF
         try:
@@ -209,7 +217,7 @@ class Scores:
 
 
 def _with_units(metric: Metric, design: Design, units: Sequence[Units]) -> Iterator[Bootstrap]:
-    """Neighbours with the same units share their statistics."""
+    """Wrap the members in `Bootstrap`. Neighbours with the same units share their statistics."""
     pairs = zip(members_of(metric), units, strict=True)
     for _, run in itertools.groupby(pairs, lambda pair: (pair[1], id(pair[1].known_ids))):
         members, (own, *_) = zip(*run, strict=True)
@@ -228,7 +236,10 @@ def scored(
     models: Mapping[Any, Sequence[Any]],
     design: Design,
 ) -> Scores:
-    """From prepared data, and by name each model's runs. Their metrics may differ in thresholds."""
+    """Score prepared data for each model's runs.
+
+    The models' metrics may differ in their thresholds.
+    """
     _check_runs(models, design)
     if folds := design.folds:
         found = {
@@ -253,8 +264,8 @@ def scored(
 def scored_as_given(
     metric: Any, data: Data, models: Mapping[Any, Any], design: Design, shared: Mapping[str, Any]
 ) -> tuple[Scores, Sequence[str]]:
-    """From a user's arguments. Beside the scores, the names that the data gave its classes."""
-    models, shared = told_by_model(models, shared)
+    """Score a user's raw arguments. Return the scores and the class names that the data gave."""
+    models, shared = with_from_logits_by_model(models, shared)
     names, options = split_names(shared)
     metric = with_options(metric, options)
     runs = {name: runs_of(y_pred) for name, y_pred in models.items()}

@@ -49,11 +49,11 @@ class Table:
         self.methods = dict(methods)
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A long frame, with a row for each value or pair."""
+        """Return a long frame, with a row for each value or pair."""
         return extra("pandas").DataFrame(self._records)
 
     def to_dict(self) -> dict[str, Any]:
-        """The frame's `rows`, the `methods` and the `caption`, as JSON would hold them."""
+        """Return the frame's `rows`, the `methods` and the `caption`, as JSON would hold them."""
         whole = {"rows": self._records, "methods": self.methods, "caption": self.caption}
         return json.loads(json.dumps(whole, default=str), parse_constant=lambda _: None)
 
@@ -70,14 +70,14 @@ class Table:
         return [entry.is_number for entry in self._lines[-1]]
 
     def to_markdown(self) -> str:
-        """The table, with its caption below."""
+        """Return the table, with its caption below."""
         header, *body = self._texts(as_markdown, "**{}**")
         rule = ["--:" if is_number else ":--" for is_number in self._are_numbers]
         lines = [f"| {' | '.join(line)} |" for line in (header, rule, *body)]
         return "\n".join([*lines, "", as_markdown(self.caption)])
 
     def to_latex(self) -> str:
-        """A `table` with its caption, which needs no package."""
+        """Return a `table` with its caption, which needs no package."""
         header, *body = (
             " & ".join(line) + r" \\" for line in self._texts(as_latex, r"\textbf{{{}}}", "$-$")
         )

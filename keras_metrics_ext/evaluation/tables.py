@@ -1,4 +1,4 @@
-"""From scores to the tables of a paper: of values, and of all pairs."""
+"""Makes the tables for a paper: one of values, and one of all pairs of models."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ def _number_entry(numbers: Sequence[float], is_bold: bool, sign: str = "") -> En
 
 
 def named_methods(methods: Mapping[str, str]) -> str:
-    """Each method with the keys that it serves."""
+    """List each method with the keys that use it."""
     keys: dict[str, list[str]] = {}
     for key, method in methods.items():
         keys.setdefault(method, []).append(label_of(key))
@@ -34,7 +34,7 @@ def methods_of(estimates: Iterable[Estimate]) -> str:
 
 
 def _keys_by_group(scores: Scores, groups: Sequence[str]) -> dict[str, dict[str, str]]:
-    """For each metric's key and each group, the key of its value there."""
+    """Return, for each metric's key and each group, the key of its value in that group."""
     keys = scores.first.keys
     if not groups:
         return {key: {ALL_ROWS: key} for key in scores.first.compared_keys}

@@ -17,7 +17,7 @@ class Values(dict[str, float]):
 
 
 def named_key(key: str, names: Sequence[str], keys: Container[str]) -> str | None:
-    """The key that has a class's name where `key` has its number."""
+    """Return the key that has a class's name where `key` has its number."""
     whole, slash, rest = key.partition("/")
     number, more, rest = rest.partition("/")
     if not (number.isdecimal() and int(number) < len(names)):

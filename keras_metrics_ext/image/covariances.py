@@ -34,7 +34,7 @@ class Gaussian(NamedTuple):
 
 
 def _of_rows(rows: Tensor, weights: Tensor) -> Tensor:
-    """`(3 + width, width)` from `(N, width)` rows and `(N, 1)` weights."""
+    """Summarize `(N, width)` rows and `(N, 1)` weights as `(3 + width, width)` moments."""
     rows = ops.where(weights > 0, rows, 0.0)
     weight = ops.sum(weights, axis=0, keepdims=True)
     shares = share(weights, weight)

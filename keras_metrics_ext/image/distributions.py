@@ -28,7 +28,7 @@ from keras_metrics_ext.state.step import models_weights
 from keras_metrics_ext.state.view import StateView
 
 _ROWS_AT_A_TIME = 1024
-# Of the inputs to `features`.
+# How many input numbers `features` gets at a time.
 _NUMBERS_AT_A_TIME = 2**20
 
 
@@ -81,7 +81,8 @@ class FrechetDistance(_DistributionMetric):
     """FID: the Fréchet distance between Gaussians fitted to real and to generated features.
 
     Covariances divide by n - 1, where a weight counts as that many examples. Few examples make it
-    too high, so compare values only at one size. In a model's steps it is NaN, and final after.
+    too high, so compare values only at one size. It is NaN in a model's steps, and has its value
+    when the epoch ends.
 
     Formula: |m1 - m2|² + trace(C1 + C2 - 2 sqrt(C1 C2)).
 
@@ -106,7 +107,7 @@ class FrechetDistance(_DistributionMetric):
         return Impossible(reason="it is too high by an unknown amount at any size. `kid` has one")
 
     def _results(self, state_view: StateView) -> list[Result]:
-        if state_view.is_running:  # Its formula costs what the state holds.
+        if state_view.is_running:  # The formula's cost grows with the state, so a step skips it.
             return [Result(self.name, ops.full(state_view.leading, NAN, "float32"), self.direction)]
         return super()._results(state_view)
 
@@ -137,7 +138,7 @@ class FrechetDistance(_DistributionMetric):
 def _mean_kernel(
     first: np.ndarray, second: np.ndarray, weights: Sequence[np.ndarray], repeats: Repeats
 ) -> np.ndarray:
-    """Over all pairs of a row of each, in each resample; of one side, not a row with itself."""
+    """Average the kernel over all pairs of rows, in each resample. No row is paired with itself."""
     once = np.ones((1, 1)), np.zeros(len(first), "int64")
     counts, buckets = once if repeats.weights is None else repeats.as_table()
     counts = counts.astype("float64")
@@ -165,7 +166,8 @@ def _mean_kernel(
 class KernelDistance(RowMetric, _DistributionMetric):
     """KID: the unbiased squared maximum mean discrepancy over all pairs, which may be below 0.
 
-    A weight counts as that many examples. In a model's steps it is NaN, and final after.
+    A weight counts as that many examples. It is NaN in a model's steps, and has its value when the
+    epoch ends.
 
     Formula: mean k(real, real) + mean k(generated, generated) - 2 mean k(real, generated), where
     k(x, y) = (x·y / width + 1)³ and no example is paired with itself.

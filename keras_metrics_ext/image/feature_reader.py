@@ -22,7 +22,9 @@ def _padded(x: Tensor, length: int) -> Tensor:
 
 
 def _vote_on_scales(*sides: Any) -> Tensor | None:
-    """Above 0 if one side's examples are bytes and the other's lie within 1 of 0."""
+    """Return a vote above 0 if one side has pixels up to 255 and the other only between -1
+    and 1.
+    """
     try:
         tensors = [ops.reshape(as_tensor(side), (-1,)) for side in sides]
     except Unreadable:  # `features` takes something else, such as text.
@@ -80,6 +82,6 @@ class FeatureReader(Reader):
 
 
 def side_weights(batch: Batch) -> Tensor:
-    """As `(N, 2)`: each row's weight as a real example, and as a generated one."""
+    """Return each row's weight as a real example and as a generated one, as `(N, 2)`."""
     ones = ops.ones_like(batch.y_pred[:, :1])
     return batch.reducer.weighted(ops.concatenate([ones, ones], axis=1), batch.known)

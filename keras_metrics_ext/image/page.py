@@ -1,4 +1,4 @@
-"""What the page shows of restored and generated images."""
+"""The report's sections for restored and generated images."""
 
 from collections.abc import Sequence
 from typing import Any

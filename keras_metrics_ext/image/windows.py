@@ -17,7 +17,7 @@ _WINDOW = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / _SIGMA) ** 2)
 
 
 def _band(outputs: Any) -> Tensor:
-    """The matrix that takes the window at each of `outputs` places."""
+    """Return the matrix that takes the window at each of `outputs` places."""
     taps = ops.expand_dims(ops.arange(outputs + 2 * RADIUS, dtype="int32"), 1) - ops.arange(
         outputs, dtype="int32"
     )
@@ -26,7 +26,9 @@ def _band(outputs: Any) -> Tensor:
 
 
 def _tap_by_tap(maps: Tensor) -> Tensor:
-    """With no matrix product, whose factors the device would round."""
+    """Apply the window by shifts and sums, since the device would round a matrix product's
+    factors.
+    """
     taps = (_WINDOW / _WINDOW.sum()).tolist()
     for axis in range(1, len(maps.shape)):
         before = (slice(None),) * axis
@@ -36,7 +38,9 @@ def _tap_by_tap(maps: Tensor) -> Tensor:
 
 
 def windowed(maps: Tensor) -> Tensor:
-    """The means in each whole window of `(maps, ...)`. Each axis takes its turn at being last."""
+    """Compute the Gaussian-weighted mean of each whole window in `(maps, ...)`, one axis at
+    a time.
+    """
     if backend.rounds_factors():
         return _tap_by_tap(maps)
     for _ in maps.shape[1:]:

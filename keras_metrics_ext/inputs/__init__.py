@@ -1,1 +1,1 @@
-"""From what a metric was called with to a checked batch."""
+"""Turns the arguments of a metric's call into a checked batch."""

@@ -70,7 +70,7 @@ def notes_of(data: Any) -> Notes:
 
 
 def annotated(data: Any, **notes: Any) -> Any:
-    """With some notes changed. What is no plain array, such as a detector's dict, takes none."""
+    """Attach notes to an array. Anything else, such as a detector's dict, is returned as it is."""
     if isinstance(data, Uneven):
         return Uneven([annotated(batch, **notes) for batch in data.batches])
     if not isinstance(data, np.ndarray) or np.ma.isMaskedArray(data):
@@ -79,7 +79,7 @@ def annotated(data: Any, **notes: Any) -> Any:
 
 
 def in_column_order(data: Any, names: Sequence[str] | None) -> Any:
-    """A table whose columns have just these names, with them in this order."""
+    """Reorder a table's columns, if it has exactly these names."""
     heading = notes_of(data).heading
     columns = heading.columns
     if not columns or not names or columns == tuple(names) or sorted(columns) != sorted(names):
@@ -120,7 +120,7 @@ class Uneven(Sequence[Any]):
 
 
 def joined_batches(batches: Sequence[Any]) -> Any:
-    """One array, or a dict or list of them, from those of each batch."""
+    """Concatenate batches into one array, or into a dict or list of arrays."""
     first = batches[0]
     if isinstance(first, Mapping):
         return {key: joined_batches([batch[key] for batch in batches]) for key in first}
@@ -141,5 +141,8 @@ def joined_batches(batches: Sequence[Any]) -> Any:
 
 
 def is_one_prediction(outputs: Mapping[str, Any]) -> bool:
-    """A detector's dict describes its objects, and is scored as a whole."""
+    """Return whether `outputs` is one prediction.
+
+    A detector's dict of objects is scored as a whole.
+    """
     return "labels" in outputs and ("boxes" in outputs or "masks" in outputs)

@@ -40,7 +40,7 @@ class Axes:
         return self
 
     def spread(self, shape: Sizes, x: Tensor) -> Tensor:
-        """An unresampled `(..., K)` result, so that it lines up with `(N, K)` values."""
+        """Broadcast an unresampled `(..., K)` result so that it lines up with `(N, K)` values."""
         return x
 
     def total(self, shape: Sizes, values: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class Axes:
         return ops.max(values, axis=0, initial=-FLOAT_MAX)
 
     def largest_by(self, ids: Tensor, size: int, values: Tensor) -> Tensor:
-        """For each id, the maxima of `(examples, K)` values, as `(..., size, K)`."""
+        """Return the maxima of `(examples, K)` values for each id, as `(..., size, K)`."""
         return ops.maximum(ops.segment_max(values, ids, size), -FLOAT_MAX)
 
     def tally(self, shape: Sizes, ids: Tensor, size: Any, values: Tensor) -> Tensor:
@@ -64,14 +64,16 @@ class Axes:
     def overlap(
         self, shape: Sizes, truth: Tensor, guess: Tensor, counted: Tensor | None
     ) -> list[Any]:
-        """In each column, as integers: the count of both flags, of each, and of what counts."""
+        """Count, in each column, where both flags are set, where each is, and the counted
+        positions.
+        """
         axis = None if truth.shape[1] == 1 else 0
         counts = [ops.reshape(x, (-1,)) for x in backend.count_overlap(truth, guess, axis)]
         return [*counts, math.prod(shape) if counted is None else backend.count(counted, axis)]
 
 
 def at_positions(shape: Sizes, x: Tensor) -> Tensor:
-    """Each example's entry of `x`, repeated for each of its positions."""
+    """Repeat each example's entry of `x` for each of its positions."""
     if len(shape) == 1:
         return x
     rest = tuple(ops.shape(x)[1:])
@@ -153,7 +155,7 @@ class Examples(Groups):
 
 
 class Buckets(Groups):
-    """The buckets that resampled units are dealt into. They are always the outermost axis."""
+    """The buckets that resampled units are assigned to. They are always the outermost axis."""
 
     arguments = ("replicates",)
 

@@ -95,7 +95,7 @@ class Batch:
         return type(self)(**vars(self) | changes)
 
     def safe_to_differentiate(self) -> Self:
-        """The batch with no gradient towards what is left out, where 0 times NaN would be NaN."""
+        """Stop the gradient to positions that are left out, where 0 times NaN would be NaN."""
         counted = self.reducer.counted(self.y_pred, self.known)
         if counted is None:
             return self
@@ -125,7 +125,7 @@ class Reader:
     for_text: ClassVar[str] = FOR_NUMBERS
 
     def batch_of(self, call: Call, earlier: Layout | None) -> Batch:
-        """`earlier` is the layout of the batches so far."""
+        """Read a call into a batch. `earlier` is the layout of the batches so far."""
         key = (self, earlier and earlier.flat_rank, backend.is_host)
         if (batch := call.done.get(key)) is None:
             own = call
@@ -143,11 +143,11 @@ class Reader:
         return batch
 
     def most_rows(self, call: Call) -> int | None:
-        """How many examples to read at a time, if the predictions' size does not tell."""
+        """Return how many examples to read at a time, if the predictions' size does not tell."""
         return None
 
     def told(self, convention: Convention) -> Self:
-        """With what the model says in place of the arguments that were not given."""
+        """Fill in the arguments that were not given from what the model's loss says."""
         ignored = convention.ignore_class if self.ignore_class is None else self.ignore_class
         axis = convention.axis if self.axis is None and self.reads_classes else self.axis
         return dataclasses.replace(
@@ -168,14 +168,17 @@ class Reader:
         raise NotImplementedError
 
     def why_no_example(self, batch: Batch) -> str | None:
-        """Why one position of this batch is too little to score as an example, if it is."""
+        """Return why one position of this batch cannot be scored as an example, or None if
+        it can.
+        """
         return (
-            "needs several positions in each example, such as pixels or tokens. Give a map with no "
+            "needs several positions in each example, such as pixels or tokens. "
+            "Give a mask with no "
             'channel axis `task="binary"`; for a mean over rows of labels, use average="samples".'
         )
 
     def kept(self, inputs: Inputs, y_true: Tensor) -> Tensor | None:
-        """Flags for the entries of `y_true` that count; None if all do."""
+        """Return flags for the entries of `y_true` that count, or None if all do."""
         kept = None
         for label in ignored_labels(self.ignore_class):
             kept = both(kept, y_true != float(label))

@@ -28,7 +28,7 @@ class Call:
     convention: Convention = UNKNOWN
     # The weights that the loss got, if the metric gets none. Their zeros are padding.
     loss_weights: Tensor | None = None
-    # None outside Keras's own steps.
+    # It is None outside Keras's own steps.
     training: bool | None = None
     # Whether gradients towards `y_pred` are wanted.
     differentiable: bool = False
@@ -36,13 +36,13 @@ class Call:
     ranks: np.ndarray | None = None
     # Takes kept rows out of a model's step; None for a metric that the model does not hold.
     courier: Courier | None = None
-    # For a piece of a user's call, where it starts.
+    # The first row of this piece, if a user's call was split into pieces.
     first_row: int = 0
     done: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, y_true: Any, y_pred: Any, sample_weight: Any = None, x: Any = None) -> Self:
-        """With the mask and the convention that `y_pred` carries."""
+        """Make a call, with the mask and the convention that `y_pred` carries."""
         convention = notes_of(y_pred).convention
         return cls(y_true, y_pred, sample_weight, device.mask_of(y_pred), x, convention)
 
@@ -50,12 +50,12 @@ class Call:
         return dataclasses.replace(self, **changes)
 
     def with_tensors(self, y_true: Any, y_pred: Any) -> Self:
-        """The loss speaks of the tensors that it gets, and of nothing made from them."""
+        """Replace the tensors. What the loss says is kept only for a tensor that is unchanged."""
         convention = self.convention if y_pred is self.y_pred else self.convention.of_labels()
         convention = convention if y_true is self.y_true else convention.of_predictions()
         return self.changed(y_true=y_true, y_pred=y_pred, convention=convention)
 
     @functools.cached_property
     def fallen_back(self) -> Self:
-        """As it is read once a label row has turned out not to be one-hot."""
+        """Return the call as it is read once a label row has turned out not to be one-hot."""
         return self.changed(convention=self.convention.fallen_back())

@@ -36,7 +36,9 @@ def is_tensor(value: Any) -> bool:
 
 
 def belong_on_host(*values: Any) -> bool:
-    """Whether NumPy should score these: there is then nothing to compile, and float64 is kept."""
+    """Return whether NumPy should score these arrays, which needs no compiling and keeps
+    float64.
+    """
     parts = (value.values() if isinstance(value, dict) else [value] for value in values)
     values = tuple(value for part in parts for value in part if value is not None)
     tensors = [value for value in values if is_tensor(value) and not device.suits_host(value)]
@@ -66,7 +68,7 @@ def _as_numbers(value: Any) -> np.ndarray:
 
 
 def as_tensor(value: Any) -> Tensor:
-    """`value` in its own dtype."""
+    """Convert `value` to a tensor of its own dtype."""
     if type(value) is np.ndarray and value.dtype.kind in "fiub":
         return backend.to_tensor(value)
     if isinstance(value, keras.Variable):
@@ -93,7 +95,10 @@ HIDDEN = -(2.0**100)
 
 
 def spread_mask(flags: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """In another shape. The axes that the two share are positions, masked if any part is."""
+    """Reshape a mask.
+
+    The axes that both shapes share are positions, masked if any part of them is.
+    """
     if flags.size == math.prod(shape):
         return flags.reshape(shape)
     pairs = zip(shape, flags.shape, strict=False)
@@ -103,7 +108,7 @@ def spread_mask(flags: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def without_hidden(y_true: Any, y_pred: Any) -> tuple[Any, Any]:
-    """Plain arrays from NumPy's masked ones, with `HIDDEN` for the labels of what is masked."""
+    """Convert NumPy's masked arrays to plain ones, with `HIDDEN` as the label of what is masked."""
     y_true, y_pred = (device.to_numpy(y) if is_tensor(y) else y for y in (y_true, y_pred))
     hidden = np.ma.getmaskarray(y_true)
     hidden = hidden | spread_mask(np.ma.getmaskarray(y_pred), hidden.shape)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, Literal
 
-# For `ignore_class`: every class counts, and every row of weight 0.
+# With this value of `ignore_class`, every class counts, and so does every row of weight 0.
 NO_PADDING = "none"
 
 
@@ -19,14 +19,14 @@ def ignored_labels(ignore_class: Any) -> tuple[int, ...]:
 class Convention:
     """With no field set, nothing is known, as of a bare array. A metric's own argument wins."""
 
-    # Of the predictions:
+    # These describe the predictions.
 
     # What the loss takes them for, unless they are seen to be probabilities.
     scale: Literal["logits", "margins"] | None = None
     # The model's last function, if it is seen to be one of these.
     ends_in: Literal["sigmoid", "softmax"] | None = None
-    # Whether the model's end is out of sight, so that supposed logits may be probabilities.
-    may_be_squashed: bool = False
+    # Whether the last activation is hidden, so that supposed logits may be probabilities.
+    may_be_probabilities: bool = False
     # Whether the loss sets the units against each other, as a softmax does; None if unknown.
     are_exclusive: bool | None = None
     axis: int | None = None
@@ -37,7 +37,7 @@ class Convention:
     # The user's word for this model, where several models differ.
     from_logits: bool | None = None
 
-    # Of the labels:
+    # These describe the labels.
 
     ignore_class: int | tuple[int, ...] | None = None
     # Whether a negative may be written as -1.
@@ -54,16 +54,16 @@ class Convention:
         )
 
     def of_labels(self) -> "Convention":
-        """What still holds after the predictions were changed."""
+        """Keep what still holds after the predictions were changed."""
         return UNKNOWN.with_labels_of(self)
 
     def of_predictions(self) -> "Convention":
-        """What still holds after the labels were changed."""
+        """Keep what still holds after the labels were changed."""
         return self.with_labels_of(UNKNOWN)
 
     def of_task(self) -> "Convention":
         """Keep what still holds of predictions that were rescaled, as by a sigmoid."""
-        return dataclasses.replace(self, scale=None, ends_in=None, may_be_squashed=False)
+        return dataclasses.replace(self, scale=None, ends_in=None, may_be_probabilities=False)
 
     def without_axis(self) -> "Convention":
         return dataclasses.replace(self, axis=None)

@@ -55,11 +55,11 @@ class ConventionHint(NamedTuple):
     sum decides.
     """
 
-    # What was seen and how to mend it, in words that follow a metric's name.
+    # What was seen and how to fix it, in words that follow a metric's name.
     message: str
     # Whether the input may well be what the user meant, so that the value stands.
     may_be_meant: bool = False
-    # With less evidence than this, the value stands too.
+    # With less evidence than this, the value is kept, with a warning.
     certain_from: float = 0.0
 
     def refuses(self, evidence: float) -> bool:
@@ -80,7 +80,7 @@ VETO = 1e9
 
 
 def findings_of(*tallies: Mapping[Any, Tensor | None]) -> Findings:
-    """Faults and hints as floats, without those that are known to be 0."""
+    """Return the counts of faults and hints as floats, without those that are known to be 0."""
     return {
         kind: as_float(count)
         for tally in tallies
@@ -109,7 +109,7 @@ PARTLY_IGNORED = InvalidInput(
 NOT_ONE_HOT = InvalidInput(
     "label rows that do not sum to 1",
     'Pass `axis=` if the classes or channels are not last, `task="multilabel"` for multi-hot '
-    'rows, or `task="binary"` for a map with no channel axis. Skip all-zero padding rows with '
+    'rows, or `task="binary"` for a mask with no channel axis. Skip all-zero padding rows with '
     "`ignore_class=-1`, and give sequences of class ids a trailing axis of 1.",
 )
 BAD_GROUP_ID = InvalidInput(

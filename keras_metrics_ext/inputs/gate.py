@@ -18,12 +18,14 @@ from keras_metrics_ext.inputs.tables import as_table, table_values
 
 
 def is_missing_value(value: Any) -> bool:
-    """None, NaN, or one of pandas's markers."""
+    """Return whether a value is None, NaN, or one of pandas's markers for a missing value."""
     return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
 def holds_names(values: np.ndarray) -> bool:
-    """Whether any value is text, or another object that is no number, such as an interval."""
+    """Return whether any value is text, or another object that is no number, such as an
+    interval.
+    """
     return values.dtype.kind in "SUO" and any(
         not isinstance(value, numbers.Number | np.bool_) and not is_missing_value(value)
         for value in values.flat
@@ -31,14 +33,14 @@ def holds_names(values: np.ndarray) -> bool:
 
 
 def first_leaf(data: Any) -> Any:
-    """The first value of nested lists or arrays that is not missing."""
+    """Return the first value of nested lists or arrays that is not missing."""
     if not (isinstance(data, list | tuple) or isinstance(data, np.ndarray) and data.ndim):
         return data
     return next((leaf for leaf in map(first_leaf, data) if leaf is not None), None)
 
 
 def _of_tensor(tensor: Any) -> Any:
-    """It may be of another framework than the backend."""
+    """Convert a tensor to an array. It may belong to another framework than the backend."""
     if hasattr(tensor, "row_splits"):
         return as_array(tensor.to_list())
     if hasattr(tensor, "dense_shape"):
@@ -52,7 +54,7 @@ def _of_tensor(tensor: Any) -> Any:
 
 
 def _of_rows(rows: Sequence[Any]) -> Any:
-    """Rows of numbers that may differ in length."""
+    """Convert rows of numbers that may differ in length."""
     arrays = [np.asarray(as_array(row)) for row in rows]
     filled = next((array for array in arrays if array.size), arrays[0])
     arrays = [x if x.size else np.zeros((0, *filled.shape[1:]), filled.dtype) for x in arrays]
@@ -91,14 +93,17 @@ def _of_list(items: Any) -> Any:
     if hasattr(first, "shape") and not isinstance(first, np.generic):
         return _of_rows(items)
     try:
-        # As objects, or every string would take the room of the longest.
+        # Use objects, or every string would take the memory of the longest.
         return _plain(np.array(items, object if isinstance(first, str | bytes) else None))
     except ValueError:
         return _of_objects(np.fromiter(items, object, len(items)))
 
 
 def as_array(data: Any) -> Any:
-    """An array, a dict of them, or `Uneven` rows. A sparse matrix stays one."""
+    """Convert users' data to an array, a dict of arrays, or `Uneven` rows.
+
+    A sparse matrix stays one.
+    """
     if isinstance(data, np.ndarray):
         return _plain(data) if type(data) is np.ndarray else data
     if data is None or isinstance(data, Uneven | str | bytes | numbers.Number | np.generic):
@@ -118,7 +123,7 @@ def as_array(data: Any) -> Any:
 
 
 def lined_up(y_true: Any, y_pred: Any) -> Any:
-    """Ragged labels beside padded predictions, as a masked array."""
+    """Pad ragged labels to the shape of padded predictions, as a masked array."""
     is_padded = isinstance(y_pred, np.ndarray) and y_pred.ndim > 1
     if not (isinstance(y_true, Uneven) and is_padded and len(y_true) == len(y_pred)):
         return y_true

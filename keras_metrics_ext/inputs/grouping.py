@@ -18,7 +18,10 @@ from keras_metrics_ext.inputs.side_columns import one_for_each_example, side_col
 
 
 def _places_of_names(values: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """Each name's place; NaN for a missing one, and one past the last place for any other."""
+    """Return each name's index.
+
+    It is NaN for a missing name, and `len(names)` for an unknown one.
+    """
     places = {name: place for place, name in enumerate(names)}
     distinct, ids = np.unique(values.astype(str), return_inverse=True)
     found = np.array([places.get(name, len(names)) for name in distinct], "float64")[ids]
@@ -38,7 +41,7 @@ def _as_numbers(names: tuple[str, ...]) -> list[float] | None:
 
 
 def _places_of_numbers(ids: Tensor, names: tuple[str, ...]) -> Tensor:
-    """Where the names are numbers, an id that equals one of them is that group.
+    """Map ids to groups whose names are numbers, so that an id equal to a name is that group.
 
     Any other id is a place, unless some place is also a name: then it would mean two things.
     """
@@ -63,7 +66,7 @@ class Grouping:
 
     @property
     def size(self) -> int:
-        """The groups, and a last place for the examples that are in none."""
+        """Return the number of groups, plus one for the examples that are in none."""
         return math.prod(map(len, self.groups)) + 1
 
     def _column(self, batch: Batch, by: str | int, names: tuple[str, ...]) -> Tensor:
@@ -75,7 +78,7 @@ class Grouping:
         return _places_of_numbers(one_for_each_example(column, by, batch), names)
 
     def _columns(self, batch: Batch) -> Iterator[tuple[Tensor, int]]:
-        """Each with its number of groups, and -1 for no group, as pandas codes a missing one."""
+        """Yield each column with its number of groups. An id of -1 is no group, as in pandas."""
         for by, names in zip(self.by, self.groups, strict=True):
             column = self._column(batch, by, names)
             if backend.dtype_of(column) not in ("int32", "int64"):
@@ -84,7 +87,7 @@ class Grouping:
             yield column, len(names)
 
     def places(self, batch: Batch) -> Tensor:
-        """Each example's place, which is safe to index with."""
+        """Return each example's group, as an index that is always in range."""
         places = None
         for column, count in self._columns(batch):
             ids = ops.clip(ops.cast(column, "int32"), -1, count - 1)
@@ -94,8 +97,8 @@ class Grouping:
         # Whatever is below 0 here is in no group.
         return ops.where(ids < 0, self.size - 1, ids)
 
-    def count_astray(self, batch: Batch) -> Tensor | None:
-        """How many ids name no group."""
+    def count_unknown_ids(self, batch: Batch) -> Tensor | None:
+        """Count the ids that name no group."""
         examples = batch.reducer.of_examples()
         counts = [
             examples.count(ops.clip(ops.floor(column), -1.0, count - 1.0) != column)
@@ -108,7 +111,7 @@ class Grouping:
 
 
 def names_in(column: Any) -> list[str]:
-    """The groups that a column holds: in the order of its categories, or else sorted."""
+    """List the groups in a column, in the order of its categories or else sorted."""
     column = as_array(column)
     values = set(np.asarray(column).ravel().tolist())
     known = [value for value in values if not is_missing_value(value)]

@@ -51,7 +51,7 @@ class Inputs:
         axis: int | None,
         for_text: str = FOR_NUMBERS,
     ) -> None:
-        """The two sides are the call's, or what a reader has made of those."""
+        """Hold `y_true` and `y_pred`, which are the call's own or a reader's version of them."""
         self.convention = call.convention
         sample_weight = call.sample_weight
         self._hides = np.ma.is_masked(y_true) or np.ma.is_masked(y_pred)
@@ -85,7 +85,7 @@ class Inputs:
                 x if x is None or len(x.shape) != rank else ops.moveaxis(x, axis, -1)
                 for x in tensors
             ]
-        # In their own dtypes, in which ids are exact.
+        # These keep their own dtypes, in which ids are exact.
         self.raw_true, self.raw_pred, weights, self.mask, loss_weights = tensors
         # Flags for what the loss weighs at all, where the metric gets no weights of its own.
         self.unpadded = None if loss_weights is None else ops.cast(loss_weights, "bool")
@@ -100,7 +100,7 @@ class Inputs:
         return "int" in backend.dtype_of(self.raw_pred)
 
     def present(self, y_true: Tensor) -> Tensor | None:
-        """Flags for the labels that no masked array hid; None if none did."""
+        """Return flags for the labels that no masked array hid, or None if none were hidden."""
         return y_true != HIDDEN if self._hides else None
 
     def misfit(self, fix: str) -> ValueError:
@@ -109,17 +109,17 @@ class Inputs:
 
     @property
     def masks_last_axis(self) -> bool:
-        """Whether the mask has a value for each entry of `y_pred`, not one for each row."""
+        """Return whether the mask has a value for each entry of `y_pred`, not one for each row."""
         return self.mask is not None and len(self.mask.shape) == len(self.pred_shape) > 1
 
     def entry_mask(self, rank: int) -> Tensor | None:
-        """The mask as (positions, entries), if it reaches past the first `rank` axes."""
+        """Return the mask as (positions, entries), if it reaches past the first `rank` axes."""
         if self.mask is None or len(without_unit_axis(tuple(self.mask.shape))) <= rank:
             return None
         return ops.reshape(ops.cast(self.mask, "bool"), (-1, ops.shape(self.y_pred)[rank]))
 
     def known_entries(self, rank: int) -> Tensor | None:
-        """`entry_mask`, without the entries that the loss gives a weight of 0."""
+        """Return `entry_mask`, without the entries that the loss gives a weight of 0."""
         known = self.entry_mask(rank)
         shape = () if self.unpadded is None else without_unit_axis(tuple(self.unpadded.shape))
         if len(shape) != rank + 1 or not fits(shape, self.pred_shape[: rank + 1]):
@@ -127,7 +127,10 @@ class Inputs:
         return both(known, ops.reshape(self.unpadded, (-1, ops.shape(self.y_pred)[rank])))
 
     def _unpadded_positions(self, leading: tuple[Any, ...]) -> Tensor | None:
-        """The loss's weights are not meant for this metric, so any that do not fit are unused."""
+        """Flag the positions whose loss weight is not 0.
+
+        Weights of a shape that does not fit are unused.
+        """
         flags = self.unpadded
         rank = len(leading)
         if flags is None or not _lines_up(tuple(flags.shape), self.pred_shape[:rank]):
@@ -173,7 +176,10 @@ class Inputs:
         return Reducer(leading, live, ops.where(live, weights, 0.0)), faults
 
     def _spread(self, values: Tensor, leading: tuple[Any, ...], role: str) -> Tensor:
-        """One value per position. Axes line up from the left: the first is always the sample."""
+        """Broadcast to one value per position.
+
+        Axes line up from the left, starting with the sample.
+        """
         shape = tuple(values.shape)
         wanted = self.pred_shape[: len(leading)]
         if len(shape) > len(wanted) and shape[-1] == 1:
@@ -190,7 +196,7 @@ class Inputs:
 
 
 def _lines_up(shape: Shape, wanted: Shape) -> bool:
-    """Whether the first axes of `shape` can be broadcast to those of `wanted`."""
+    """Return whether the first axes of `shape` can be broadcast to those of `wanted`."""
     pairs = zip(shape, wanted, strict=False)
     return all(size == 1 or fits((size,), (other,)) for size, other in pairs)
 

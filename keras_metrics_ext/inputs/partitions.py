@@ -44,7 +44,7 @@ def _as_tuple(*parts: Any) -> tuple[Any, ...]:
 def _of_frames(frames: Sequence[Any]) -> list[list[Any]]:
     if len({frame.npartitions for frame in frames}) > 1:
         raise _refuse_misfit(f"{[frame.npartitions for frame in frames]} partitions")
-    # As one expression, so that what they share is read once.
+    # One expression reads what the columns share only once.
     together = frames[0].map_partitions(
         _as_tuple,
         *frames[1:],
@@ -78,14 +78,14 @@ def _refuse_separate_shuffles(others: Sequence[Any], frames: Sequence[Any], join
     )
     if len(found) > 1 or is_split:
         raise ValueError(
-            "These inputs come from a Dask merge, sort or shuffle that each of them runs anew, so "
+            "These inputs come from a Dask merge, sort or shuffle that each of them runs again, so "
             "their rows would not line up. Call `t = t.persist()` on that frame first, or pass its "
             "plain columns, as `t.y` and not `t.y.values`."
         )
 
 
 def partitions_of(inputs: Sequence[Any]) -> list[list[Any]]:
-    """For each partition, the delayed inputs. One may be None, a number or a dict of columns."""
+    """Return the delayed inputs of each partition. An input may be None, a number or a dict."""
     columns = [data if isinstance(data, dict) else {None: data} for data in inputs]
     given = [data for own in columns for data in own.values()]
     frames = [data for data in given if is_lazy(data) and not _is_array(data)]
@@ -117,7 +117,7 @@ def partitions_of(inputs: Sequence[Any]) -> list[list[Any]]:
 
 
 def distinct_values(column: Any) -> np.ndarray:
-    """Of a lazy column. Known categories spare it the pass."""
+    """Return a lazy column's distinct values. Known categories need no pass over the data."""
     if getattr(getattr(column, "cat", None), "known", False):
         return np.asarray(column.cat.categories, object)
     dask = sys.modules["dask"]
@@ -131,7 +131,7 @@ def _distinct_in(part: Any) -> set[Any]:
 
 
 def distinct_groups(x: Any, by: str | int) -> list[str]:
-    """The groups in a side column, lazy or not."""
+    """Return the groups in a side column, lazy or not."""
     if is_lazy(x):
         column = x[:, by] if _is_array(x) else x[by if by in x.columns else x.columns[by]]
     else:

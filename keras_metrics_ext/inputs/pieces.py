@@ -34,7 +34,7 @@ def is_uneven(call: Call) -> bool:
 
 
 def numbers_in(data: Any) -> int:
-    """About how many numbers each example holds."""
+    """Estimate how many numbers each example holds."""
     if isinstance(data, dict):
         return sum(map(numbers_in, data.values()))
     if isinstance(data, Uneven):
@@ -98,7 +98,7 @@ def first_rows(call: Call, kept: int, count: int) -> Call:
 
 
 def pieces_of(call: Call, most_rows: int = _PIECE, readers: Iterable[Any] = ()) -> list[Call]:
-    """A call on the host in parts, so that what is made of its arrays stays small."""
+    """Split a call on the host into parts, so that the intermediate arrays stay small."""
     try:
         count = length_of(call.y_true)
         size = min(max(_PIECE // max(numbers_in(call.y_pred), 1), 1), most_rows)
@@ -115,7 +115,10 @@ def pieces_of(call: Call, most_rows: int = _PIECE, readers: Iterable[Any] = ()) 
 
 @on_host()
 def sample_of(data: Any, role: str) -> np.ndarray:
-    """An array with at least two axes, to tell the task by. What is masked is NaN."""
+    """Return the data as an array with at least two axes, to infer its task.
+
+    Masked values are NaN.
+    """
     data = data.batches[0] if isinstance(data, Uneven) else data
     try:
         array = as_tensor(np.ma.filled(data.astype(float), NAN) if np.ma.is_masked(data) else data)

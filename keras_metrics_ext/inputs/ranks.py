@@ -13,7 +13,7 @@ _NUMBERS_AT_A_TIME = 2**20
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
-    """SplitMix64's finalizer."""
+    """Apply SplitMix64's finalizer."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
     return words ^ (words >> np.uint64(31))
@@ -37,7 +37,7 @@ def _of_rows(rows: Any) -> np.ndarray:
 
 
 def digests(data: Any, count: int) -> np.ndarray:
-    """A number for each example, which is the same for equal ones."""
+    """Hash each example to a number, which is the same for equal examples."""
     if isinstance(data, Mapping):
         parts = (digests(value, count) for value in data.values())
         return sum(map(_mixed, parts), np.zeros(count, "uint64"))
@@ -58,7 +58,7 @@ def joint_digests(parts: Iterable[Any], count: int, keys: Any = None) -> np.ndar
 
 
 def ranks_by_content(shared: Iterable[Any], predictions: Iterable[Any], count: int) -> np.ndarray:
-    """Each example's place. The order of the models does not matter either."""
+    """Rank the examples by their content, regardless of the order of the rows and of the models."""
     keys = sum((digests(y_pred, count) for y_pred in predictions), np.zeros(count, "uint64"))
     keys = joint_digests(shared, count, keys)
     ranks = np.empty(count, "int32")

@@ -10,7 +10,7 @@ from keras_metrics_ext.inputs.shapes import as_float, by_example, unflattened
 
 
 def both(first: Tensor | None, second: Tensor | None) -> Tensor | None:
-    """The logical and of two flags, where None stands for all true."""
+    """Return the logical and of two flags, where None stands for all true."""
     if first is None or second is None:
         return second if first is None else first
     return first & second
@@ -32,7 +32,7 @@ class Reducer:
 
     # The axes that were flattened into N; the first counts examples.
     shape: tuple[Any, ...]
-    # None if every position counts.
+    # Flags for the positions that count. It is None if all do.
     live: Tensor | None
     # None if each live position counts once; otherwise (N,) or (N, K), and 0 where not live.
     weights: Tensor | None
@@ -46,17 +46,17 @@ class Reducer:
         return dataclasses.replace(self, **changes)
 
     def by_example(self, values: Tensor) -> Tensor:
-        """`(N, ...)` values as `(examples, positions, ...)`."""
+        """Reshape `(N, ...)` values to `(examples, positions, ...)`."""
         return by_example(self.shape, values)
 
     def of_rows(self) -> Self:
-        """One weight for each position: that of its heaviest entry."""
+        """Reduce to one weight for each position, which is that of its heaviest entry."""
         if self.weights is None or len(self.weights.shape) == 1:
             return self
         return self.changed(weights=ops.max(self.weights, axis=1))
 
     def of_examples(self) -> Self:
-        """One position for each example, which weighs what its heaviest position did."""
+        """Reduce to one position for each example, with the weight of its heaviest position."""
         weights = self.of_rows().weights
         if len(self.shape) == 1:
             return self.changed(weights=weights)
@@ -66,18 +66,18 @@ class Reducer:
         return self.changed(shape=self.shape[:1], live=live, weights=weights)
 
     def live_examples(self) -> Tensor:
-        """1 for each example in which anything counts, else 0."""
+        """Return 1 for each example in which any position counts, and 0 for the others."""
         if self.numbered is not None:
             return self.numbered
         live = self.changed(weights=None).of_examples().live
         return ops.ones((self.shape[0],), "int32") if live is None else ops.cast(live, "int32")
 
     def counted(self, like: Tensor, only: Tensor | None = None) -> Tensor | None:
-        """Flags for the entries of `like` that count, broadcastable to it; None if all do."""
+        """Return flags, broadcastable to `like`, for the entries that count. None means all."""
         return both(None if self.live is None else _beside(self.live, like), only)
 
     def count(self, flags: Tensor, only: Tensor | None = None) -> Tensor:
-        """How many counted entries are flagged, whatever their weight."""
+        """Count the flagged entries among those that count, regardless of their weight."""
         return backend.count(both(flags, self.counted(flags, only)))
 
     def count_outside(
@@ -87,11 +87,11 @@ class Reducer:
         high: float = FLOAT_MAX,
         only: Tensor | None = None,
     ) -> Tensor | None:
-        """How many counted entries are NaN or outside [low, high]."""
+        """Count the entries that count and are NaN or outside [low, high]."""
         return backend.count_outside(x, low, high, self.counted(x, only))
 
     def evidence(self, votes: Tensor) -> Tensor:
-        """The sum of `(N,)` votes on a sign, over the positions that count, whatever they weigh."""
+        """Sum `(N,)` votes on a hint over the positions that count, regardless of their weight."""
         return ops.sum(self.changed(weights=None).weighted(votes))
 
     def weighted(self, values: Tensor, only: Tensor | None = None) -> Tensor:
@@ -102,11 +102,11 @@ class Reducer:
         return values if counted is None else ops.where(counted, values, 0.0)
 
     def total(self, values: Tensor, only: Tensor | None = None) -> Tensor:
-        """The weighted sum of each column of `(N, K)` values, as `(..., K)`."""
+        """Return the weighted sum of each column of `(N, K)` values, as `(..., K)`."""
         return self.axes.total(self.shape, self.weighted(values, only))
 
     def largest(self, values: Tensor, only: Tensor | None = None) -> Tensor:
-        """The maximum of each column of `(N, K)` values; -FLOAT_MAX where nothing counts."""
+        """Return the maximum of each column of `(N, K)` values; -FLOAT_MAX where nothing counts."""
         values = as_float(values)
         counted = self.counted(values, only)
         values = values if counted is None else ops.where(counted, values, -FLOAT_MAX)
@@ -115,7 +115,7 @@ class Reducer:
     def tally(
         self, ids: Tensor, size: int, values: Tensor | None = None, only: Tensor | None = None
     ) -> Tensor:
-        """The weight (times `values`) on each id, as `(..., size)`. Ids must be in range."""
+        """Return the weight (times `values`) on each id, as `(..., size)`. Ids must be in range."""
         self.axes.check_size(size)
         if values is None and self.weights is None:
             return self.axes.count(self.shape, ids, size, self.counted(ids, only))
@@ -123,7 +123,7 @@ class Reducer:
         return self.axes.tally(self.shape, ids, size, values)
 
     def cells(self, truth: Tensor, guess: Tensor, only: Tensor | None = None) -> Tensor:
-        """The tp, fp, fn and tn of each column of `(N, K)` flags, as `(..., 4, K)`."""
+        """Return the tp, fp, fn and tn of each column of `(N, K)` flags, as `(..., 4, K)`."""
         columns = truth.shape[1]
         if self.weights is not None and not self.axes.prefers_tallies:
             flags = (truth & guess, ~truth & guess, truth & ~guess, ~(truth | guess))

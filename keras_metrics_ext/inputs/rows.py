@@ -11,7 +11,9 @@ from keras_metrics_ext.inputs.shapes import fits, fits_column, without_unit_axis
 
 
 def widest(inputs: Inputs) -> list[Tensor]:
-    """Both in one dtype, which is float64 if either is: differences come before narrowing."""
+    """Cast labels and predictions to one dtype, float64 if either is, so that differences are
+    exact.
+    """
     pair = inputs.y_true, inputs.y_pred
     is_wide = any(backend.dtype_of(x) == "float64" for x in pair)
     dtype = "float64" if is_wide else backend.float_dtype

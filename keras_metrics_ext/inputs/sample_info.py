@@ -28,13 +28,13 @@ class SampleInfo(NamedTuple):
 
     @property
     def case_weight(self) -> float:
-        """What one more position would weigh."""
+        """Return the weight that one more position would have."""
         is_known = self.weight > 0 and 0 < self.squared_weight < math.inf
         return self.squared_weight / self.weight if is_known else 1.0
 
 
 def describe_sample(reducer: Reducer, training: bool | None) -> Tensor:
-    """A batch's `SampleInfo`, as a vector that merges by addition."""
+    """Return a batch's `SampleInfo`, as a vector that merges by addition."""
     live = reducer.live
     positions = as_float(math.prod(reducer.shape) if live is None else backend.count(live))
     zero = ops.zeros_like(positions)

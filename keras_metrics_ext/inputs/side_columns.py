@@ -22,7 +22,7 @@ _HOW = (
 
 
 def side_column(x: Any, by: str | int) -> Any:
-    """The column as a tensor, or as an array."""
+    """Return the column as a tensor, or as an array."""
     if x is None:
         raise ValueError(f"This metric needs the column {by!r}. {_HOW} Received: x=None")
     if isinstance(x, list | tuple) and len(x) == 1 and hasattr(x[0], "shape"):
@@ -65,7 +65,7 @@ def one_for_each_example(column: Any, by: str | int, batch: Batch) -> Tensor:
 
 
 def id_values(x: Any, by: str | int) -> Any:
-    """A column of queries or clusters, with names and dates as whole numbers."""
+    """Return a column of queries or clusters, with names and dates as whole numbers."""
     values = side_column(x, by)
     if not isinstance(values, np.ndarray) or values.dtype.kind not in "SUOMm":
         return values
@@ -85,12 +85,12 @@ def id_values(x: Any, by: str | int) -> Any:
 
 
 def id_column(batch: Batch, by: str | int) -> Tensor:
-    """Each example's query or cluster: any whole number, or outside a model a name."""
+    """Return each example's query or cluster: any whole number, or outside a model a name."""
     return one_for_each_example(id_values(batch.x, by), by, batch)
 
 
 def exact_below(dtype: str) -> float:
-    """From where on a float dtype cannot hold every whole number."""
+    """Return the bound below which a float dtype holds every whole number."""
     return {"float64": 2.0**53, "float32": 2.0**24}.get(dtype, 2.0**8)
 
 
@@ -106,7 +106,7 @@ def id_faults(ids: Tensor, batch: Batch) -> Faults:
 
 
 def side_columns(x: Any) -> dict[Any, Any]:
-    """Those of a dict or a table that have one value for each example, as arrays."""
+    """Return the columns of a dict or a table that have one value for each example, as arrays."""
     columns = {name: as_array(x[name]) for name in column_names(x) or ()}
     arrays = {name: np.asarray(c) for name, c in columns.items() if isinstance(c, np.ndarray)}
     return {name: array.ravel() for name, array in arrays.items() if array.size == len(array)}

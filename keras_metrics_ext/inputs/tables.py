@@ -15,7 +15,7 @@ def _library_of(data: Any) -> str:
 
 
 def as_table(data: Any) -> Any:
-    """As a narwhals frame or series; None if it is neither."""
+    """Wrap `data` as a narwhals frame or series. Return None if it is neither."""
     if _library_of(data) in ("builtins", "numpy", "keras_metrics_ext") or keras.ops.is_tensor(data):
         return None
     import narwhals.stable.v2 as nw
@@ -32,12 +32,12 @@ def as_table(data: Any) -> Any:
 
 
 def column_names(data: Any) -> list[Any] | None:
-    """The keys of a dict, or the columns of a table; None for anything else."""
+    """Return the keys of a dict, or the columns of a table, or None for anything else."""
     return list(data) if isinstance(data, Mapping) else getattr(as_table(data), "columns", None)
 
 
 def row_names(*candidates: Any) -> Any:
-    """The first pandas index among them; None if there is none."""
+    """Return the first pandas index among them, or None if there is none."""
     leaves = (
         leaf
         for data in candidates
@@ -69,7 +69,10 @@ def _heading_of(series: Any) -> Heading:
 
 
 def _values_of(series: Any) -> np.ndarray:
-    """Whatever is missing becomes NaN among numbers, NaT among dates, and otherwise None."""
+    """Convert a series.
+
+    Missing values become NaN among numbers, NaT among dates, and otherwise None.
+    """
     if series.dtype.is_numeric() or series.dtype.is_temporal():
         return np.asarray(series.to_numpy())
     native = series.to_native()

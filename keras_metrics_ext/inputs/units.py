@@ -1,4 +1,4 @@
-"""What is resampled as a whole, and how those units are dealt into buckets.
+"""Defines the units that are resampled as a whole, and assigns them to buckets.
 
 A statistic is kept for each bucket. Any resample of the buckets can then be put together when the
 epoch ends, so a step pays for one tally, however many resamples there will be.
@@ -21,7 +21,7 @@ _ID_RANGE = 2**24 - 3
 
 
 def scramble(x: Tensor) -> Tensor:
-    """MurmurHash3's finalizer on int32, which is the same on every backend."""
+    """Apply MurmurHash3's finalizer to int32 values, with the same result on every backend."""
     if backend.is_host:
         bits = np.array(x, "int32").view("uint32")
         for shift, factor in _MIXING_ROUNDS:
@@ -69,7 +69,10 @@ class Units:
         return "block" if self.block else "example"
 
     def buckets_of(self, batch: Batch) -> Tensor:
-        """Each example's bucket. It does not depend on how the data was split into batches."""
+        """Return each example's bucket.
+
+        It does not depend on how the data was split into batches.
+        """
         numbers = self._numbers(batch)
         # Clusters and blocks must land alike in every process, whatever its seed.
         salt = (
@@ -80,19 +83,22 @@ class Units:
         if self.all_fit:
             return ops.clip(numbers, 0, self.buckets - 1)
         at_random = ops.bitwise_and(scramble(numbers + salt), 2**30 - 1) % self.buckets
-        return ops.where((numbers >= 0) & (numbers < self._dealt_in_turn), numbers, at_random)
+        return ops.where(
+            (numbers >= 0) & (numbers < self._first_units_in_order), numbers, at_random
+        )
 
     @property
-    def _dealt_in_turn(self) -> int:
-        """The first units get a bucket each, so that a few are counted exactly.
+    def _first_units_in_order(self) -> int:
+        """Return how many of the first units get a bucket each, so that a few units are counted
+        exactly.
 
         Dealing all in turn would make the buckets of sorted data more alike than chance does.
         """
         return self.buckets if self.all_fit else max(self.buckets // 4, 2)
 
     def count_filling(self, buckets: float) -> float:
-        """How many units it takes to fill the buckets as evenly as so many equal ones."""
-        if round(buckets) <= self._dealt_in_turn:
+        """Return how many units it takes to fill the buckets as evenly as `buckets` equal ones."""
+        if round(buckets) <= self._first_units_in_order:
             return buckets
         return 1 / max(1 / buckets - 1 / self.buckets, 1e-9)
 

@@ -30,7 +30,10 @@ class Bins(NamedTuple):
 
     @property
     def variances(self) -> np.ndarray:
-        """A bin in which nothing happened shows no variance, so its confidence sets a floor."""
+        """Return each bin's variance.
+
+        Its confidence sets a floor, as a bin with no event shows none.
+        """
         if_calibrated = self.shares**2 * self.confidence * (1 - self.confidence) / self.cases
         return np.maximum(np.sum(self.influence**2, axis=0), if_calibrated)
 
@@ -75,7 +78,7 @@ class LargestGap(_OfBins):
     method = "Clopper–Pearson intervals of the bins, with Bonferroni's adjustment"
 
     def _gaps(self, tail: float) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest absolute gap that each bin may have."""
+        """Return the least and the greatest absolute gap that each bin may have."""
         from scipy import special
 
         bins = self.bins

@@ -8,13 +8,13 @@ import numpy as np
 
 
 def of_two_sides(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For a value that sets positives against negatives: a little under the rarer's count."""
+    """Return the effective cases of a value that compares positives with negatives."""
     total = np.asarray(first + second, "float64")
     return np.divide(first * second, total, np.zeros_like(total), where=total > 0)
 
 
 def in_a_mean(cases: np.ndarray) -> np.ndarray:
-    """For the plain mean along the last axis of the values that have any cases.
+    """Return the effective cases of a plain mean, along the last axis, of values that have cases.
 
     The first axis starts with all the data, and goes on with parts of it.
     """

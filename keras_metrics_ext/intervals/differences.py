@@ -22,7 +22,9 @@ _LEAST_UNITS = 5
 
 
 def _with_growing_variance(critical: float, variance: float, slope: float, start: float) -> float:
-    """The d with d² = critical² (variance + slope (d - start)): a score interval's end."""
+    """Solve d² = critical² (variance + slope (d - start)) for d, which is a score
+    interval's end.
+    """
     half = critical**2 * slope / 2
     return half + math.sqrt(max(half**2 + critical**2 * variance - 2 * half * start, 0.0))
 
@@ -47,7 +49,7 @@ class PairedT(Estimate):
     influence: np.ndarray
     variance: float
     is_bootstrap: bool
-    # As in `Spread`.
+    # See `Spread.units`.
     units: float
     count: float
     freedom: float
@@ -57,9 +59,9 @@ class PairedT(Estimate):
     is_counted: bool
     flip: float
     usual_flip: float
-    # In how many units the models' predictions differ.
+    # The number of units in which the models' predictions differ.
     differing: float
-    # In how many their decisions do, where the value counts decisions.
+    # The number of units in which their decisions differ, if the value counts decisions.
     discordant: float
     envelope: Envelope | None = None
 
@@ -70,7 +72,7 @@ class PairedT(Estimate):
 
     @property
     def _shown(self) -> float:
-        """How many units show a difference."""
+        """Return how many units show a difference."""
         return min(self.differing, self.count) if self.variance or self.value else 0.0
 
     @property
@@ -87,7 +89,7 @@ class PairedT(Estimate):
 
     @functools.cached_property
     def _variance(self) -> float:
-        """With half a disagreement more each way, as Agresti and Min add."""
+        """Return the variance, with half a disagreement added each way as in Agresti and Min."""
         if not self.variance and not self.is_counted:
             # Every unit differs by the same amount: allow for one that differs the other way.
             return (2 * self.value / (self.count + 1)) ** 2
@@ -97,7 +99,9 @@ class PairedT(Estimate):
         )
 
     def _unseen(self, tail: float) -> float:
-        """How far the truth may be if the sample just missed the units that tell it."""
+        """Return how far off the truth may be if the sample happened to miss the units that
+        differ.
+        """
         flips = quantiles.normal(tail) ** 2 * self.flip
         if self.is_counted or self.limits.span == INF:
             return flips
@@ -155,7 +159,9 @@ class McNemar(Estimate):
         lost = (self._discordant - value) / 2
 
         def excess(truth: float) -> float:
-            """Below 0 while the value is within z standard errors of this truth."""
+            """Return a number that is below 0 while the value is within z standard errors of
+            `truth`.
+            """
             linear = (2 - value) * truth - self._discordant
             root = math.sqrt(max(linear**2 + 8 * lost * truth * (1 - truth), 0.0))
             variance = max((root - linear) / 2 + truth * (1 - truth), 0.0) / self._cases

@@ -55,19 +55,21 @@ class Estimate(abc.ABC):
     @property
     @abc.abstractmethod
     def method(self) -> str:
-        """Its name, as a paper would give it."""
+        """Return the method's name, as a paper would give it."""
 
     @abc.abstractmethod
     def reach(self, tail: float) -> tuple[float, float]:
-        """How far the interval extends below and above the value."""
+        """Return how far the interval extends below and above the value."""
 
     @property
     def obstacle(self) -> str | None:
-        """Why there is no honest interval, in words that follow "has no interval:"."""
+        """Return why there is no valid interval, in words that follow "has no interval:",
+        or None.
+        """
         return None
 
     def ends(self, tail: float) -> tuple[float, float]:
-        """The interval, which contains the value; NaN if there is none."""
+        """Return the interval, which contains the value, or NaN if there is none."""
         if self.obstacle or not math.isfinite(self.value):
             return NAN, NAN
         below, above = self.reach(tail)
@@ -80,12 +82,12 @@ class Estimate(abc.ABC):
         return min(low, self.value), max(high, self.value)
 
     def distances(self, tail: float) -> tuple[float, float]:
-        """`reach`, within the limits."""
+        """Return `reach`, clipped to the metric's range."""
         low, high = self.ends(tail)
         return self.value - low, high - self.value
 
     def minus(self, other: "Estimate", differing: float = INF) -> "Estimate":
-        """The difference of two models' values on the same data.
+        """Return the difference of two models' values on the same data.
 
         Args:
             other: The same key's estimate for the other model.
@@ -94,11 +96,13 @@ class Estimate(abc.ABC):
         return Unpaired(self, other)
 
     def averaged_with(self, others: Sequence["Estimate"]) -> "Estimate":
-        """The mean of several models' values on the same data."""
+        """Return the mean of several models' values on the same data."""
         return _Average([self, *others]) if others else self
 
     def p_value(self) -> float:
-        """The two-sided level at which the interval just reaches 0, so the two always agree."""
+        """Return the two-sided level at which the interval just reaches 0, so the two
+        always agree.
+        """
         from scipy import optimize
 
         def clearance(log_level: float) -> float:
@@ -183,7 +187,7 @@ class _Average(Estimate):
 
 
 class AcrossRuns(Estimate):
-    """A mean over training runs, or a difference of two: the data's luck, and Welch's t.
+    """A mean over training runs, or a difference of two, with sampling error and Welch's t.
 
     Args:
         on_data: Its estimate, as if these runs were all there could be.

@@ -9,7 +9,7 @@ _MOST_NAMED = 3
 
 
 def explain_missing(estimates: dict[str, Estimate], opening: str = "") -> list[str]:
-    """A sentence for each kind of reason why a key with a value has no interval."""
+    """Write a sentence for each kind of reason why a key with a value has no interval."""
     by_kind = collections.defaultdict(list)
     for key, estimate in estimates.items():
         if estimate.obstacle and math.isfinite(estimate.value):

@@ -59,7 +59,9 @@ class Members:
         return low, high
 
     def contenders(self) -> tuple[np.ndarray, np.ndarray]:
-        """Flags for the members that may truly be the least, and the greatest."""
+        """Flag the members whose true value may be the least, and those whose may be the
+        greatest.
+        """
         low, high = self.ends(_PLAUSIBLE)
         return low <= high.min(), high >= low.max()
 
@@ -68,7 +70,9 @@ class Members:
         return Members({name: each.minus(other.by_name[name], differing) for name, each in pairs})
 
     def _correlations(self, places: np.ndarray) -> np.ndarray:
-        """Groups are independent, unless one cluster or block has rows in several."""
+        """Return the groups' correlations, which are 0 unless a cluster or block has rows in
+        several.
+        """
         members = list(self.by_name.values())
         chosen = [each for i in places if isinstance(each := members[i], Spread | PairedT)]
         if len(chosen) < len(places) or chosen[0].noun == "example":
@@ -121,7 +125,7 @@ class _Pairs:
         return np.where(self._is_same, 0.0, self._first - self._second - np.sqrt(variances))
 
     def least_ratios(self) -> np.ndarray:
-        """The r at which the interval of first - r second just reaches 0."""
+        """Return the r at which the interval of first - r second just reaches 0."""
         square = self._second**2 - self._above**2
         linear = self._first * self._second - self._joint
         constant = np.maximum(self._first**2 - self._below**2, 0.0)
@@ -145,7 +149,7 @@ class _Extreme(Estimate):
 
     @abc.abstractmethod
     def bounds(self, tail: float) -> tuple[float, float]:
-        """The interval's ends."""
+        """Return the interval's ends."""
 
     def reach(self, tail: float) -> tuple[float, float]:
         low, high = self.bounds(tail)
@@ -157,7 +161,7 @@ class _PairedExtreme(_Extreme):
 
     @abc.abstractmethod
     def change(self, other: Self, changes: Sequence[Members], tail: float) -> tuple[float, float]:
-        """Bounds on this less `other`, from how each member changed."""
+        """Bound this value minus `other`, from how each member changed."""
 
     @functools.cached_property
     def contenders(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -171,8 +175,11 @@ class _PairedExtreme(_Extreme):
 
 
 class _ChangeOfExtreme(Unpaired):
-    """The narrower of two bounds at half the level each: from the two sides' own intervals, which
-    can show a large change, and from the members' paired changes, which can show a small one."""
+    """The narrower of two bounds, at half the level each.
+
+    One comes from the two models' own intervals, and can show a large change. The other comes from
+    the members' paired changes, and can show a small one.
+    """
 
     first: _PairedExtreme
     second: _PairedExtreme
@@ -222,13 +229,13 @@ class _OfPairs(_Extreme):
         return super().obstacle
 
     def _shared_tail(self, tail: float) -> float:
-        """With equal groups only one end can miss, so it gets both tails, split over the pairs."""
+        """Split both tails over the pairs, since with equal groups only one end can miss."""
         ordered_pairs = sum(len(family) * (len(family) - 1) for family in self.families)
         return 2 * tail / ordered_pairs
 
 
 class Gap(_OfPairs, _PairedExtreme):
-    """The greatest member less the least, in the family where that is widest."""
+    """The greatest member minus the least, in the family where that is widest."""
 
     def __init__(self, families: Sequence[Members]) -> None:
         families = [family for family in families if len(family)] or families

@@ -12,20 +12,20 @@ _ROUNDING = 1e-7
 
 
 def variance_of(influence: np.ndarray, draws: np.ndarray | None, size: float) -> float:
-    """The jackknife's, or that of the `draws` if there are any, for values of this `size`."""
+    """Return the jackknife's variance, or that of the `draws` if there are any."""
     variance = float(influence @ influence if draws is None else np.nanvar(draws, ddof=1))
     return variance if variance > (_ROUNDING * size) ** 2 else 0.0
 
 
 def skew_of(influence: np.ndarray) -> float:
-    """That of the value whose error these add up to."""
+    """Return the skewness of the estimate whose error is the sum of these influences."""
     squares = influence * influence
     total = float(squares.sum())
     return float((squares / total) @ influence) / math.sqrt(total) if total else 0.0
 
 
 def unseen_share(tail: float, units: float) -> float:
-    """How common a kind of unit may be that none of so many is of: Clopper and Pearson's bound."""
+    """Bound the share of a kind of unit that none of `units` is of, by Clopper and Pearson."""
     return 1 - tail ** (1 / max(units, 1.0))
 
 

@@ -44,15 +44,15 @@ class Evidence(Protocol):
     noun: str
 
     def units_in(self, buckets: float) -> float:
-        """How many units it takes to fill the buckets as evenly as so many equal ones."""
+        """Return how many units it takes to fill the buckets as evenly as `buckets` equal ones."""
 
     def values_left_out(self) -> np.ndarray: ...
 
     def values_drawn(self) -> np.ndarray:
-        """The value on each bootstrap resample of the buckets."""
+        """Return the value on each bootstrap resample of the buckets."""
 
     def cases_left_out(self) -> np.ndarray:
-        """The weight of the cases that the value rests on."""
+        """Return the weight of the cases behind the value, with each bucket left out in turn."""
 
     def measured(self, measure: Measure, *arguments: Any) -> np.ndarray: ...
 
@@ -60,7 +60,7 @@ class Evidence(Protocol):
 
 
 def _effective_count(parts: np.ndarray) -> float:
-    """How many equal parts would be as evenly spread as these (Kish, 1965)."""
+    """Return the effective number of equal parts (Kish, 1965)."""
     total = parts.sum()
     return float(1 / np.sum((parts / total) ** 2)) if total > 0 else 0.0
 
@@ -79,14 +79,19 @@ class _Jackknife:
         self._evidence = evidence
 
     def changes(self) -> tuple[np.ndarray, np.ndarray]:
-        """What each bucket adds to the value, and flags for those without which it has none."""
+        """Return what each bucket adds to the value, and flags for those without which it
+        has none.
+        """
         values = self._evidence.values_left_out()
         changes = values[0] - values[1:]
         is_vital = ~np.isfinite(changes)
         return np.where(is_vital, 0.0, changes), is_vital
 
     def influence(self, changes: np.ndarray) -> np.ndarray:
-        """Changes of one value, or of several along a second axis, as parts of their error."""
+        """Turn leave-one-out changes into influences.
+
+        Several values may lie along a second axis.
+        """
         if self.filled < 2:
             return changes
         centred = changes.copy()
@@ -98,7 +103,9 @@ class _Jackknife:
 
 
 def _marks(evidence: Evidence, decided: Measure | None) -> np.ndarray | None:
-    """A number for each bucket, which differs between models that decide differently in it."""
+    """Return a number for each bucket, which differs between models that decide differently
+    in it.
+    """
     if decided is None:
         return None
     sums = evidence.measured_left_out(decided)
@@ -106,7 +113,7 @@ def _marks(evidence: Evidence, decided: Measure | None) -> np.ndarray | None:
 
 
 def _is_one_case_each(evidence: Evidence, by_example: bool = False) -> bool:
-    """Whether each unit is one case, so that the cases are independent."""
+    """Return whether each unit is one case, so that the cases are independent."""
     return evidence.noun == "example" and (by_example or not evidence.sample_info.further_positions)
 
 
@@ -131,7 +138,7 @@ class JackknifeT(Method):
     noun: str = "example"
 
     def _basis(self, evidence: Evidence, jackknife: _Jackknife) -> dict[str, Any]:
-        """The fields of a `Spread` that need no pass of the formula."""
+        """Return the fields of a `Spread` that need no pass of the formula."""
         least, greatest = self.limits
         # A subclass, or `zero_division`, may have taken the value out of the usual range.
         limits = self.limits if least - 1e-6 <= evidence.value <= greatest + 1e-6 else ANY_NUMBER
@@ -206,7 +213,7 @@ class ClopperPearson(JackknifeT):
 
 
 def _flips(tp: float, fp: float, fn: float, tn: float) -> tuple[float, float]:
-    """From what one more case in each cell does: a changed decision on each kind of case."""
+    """Return the effect of flipping one decision on a positive, and on a negative."""
     return abs(tp - fn), abs(fp - tn)
 
 
@@ -224,7 +231,7 @@ class JackknifeOfCounts(JackknifeT):
     # For a mean over classes, `common(*views)` as `(..., 2, 1)`: what the classes with enough
     # cases add to it, and the share of the others.
     common: Measure | None = None
-    # As in `ClopperPearson`.
+    # See `ClopperPearson.decided`.
     decided: Measure | None = None
     # `is_constant(*views)`, along a first axis of 1: whether all decisions are the same.
     is_constant: Measure | None = None
@@ -253,7 +260,7 @@ class JackknifeOfCounts(JackknifeT):
     def _envelope(
         self, evidence: Evidence, jackknife: _Jackknife, usual: Spread
     ) -> Envelope | None:
-        """A rare class can move the mean by no more than its share of it."""
+        """Bound a macro average's interval: a rare class can move the mean by at most its share."""
         if self.common is None or self.limits.span == math.inf:
             return None
         part, rare = evidence.measured_left_out(self.common).T
@@ -265,7 +272,9 @@ class JackknifeOfCounts(JackknifeT):
 
 
 def _gain_in_freedom(evidence: Evidence, jackknife: _Jackknife) -> float:
-    """Satterthwaite's degrees of freedom for two samples, over those of the smaller alone."""
+    """Return Satterthwaite's degrees of freedom for two samples, over those of the smaller
+    alone.
+    """
     others = evidence.sample_info.weight - jackknife.cases
     ratio = min(jackknife.cases / others, 1.0) if others > 0 else 0.0
     return (1 + ratio) ** 2 / (1 + ratio**3)
@@ -389,7 +398,7 @@ class CheckedBootstrap(JackknifeT):
 
 
 def _clear_mean(draws: np.ndarray) -> float:
-    """The mean, less what the luck of the draws could explain."""
+    """Return the mean, minus what the random variation of the draws could explain."""
     mean = float(np.nanmean(draws))
     luck = 2 * float(np.nanstd(draws)) / math.sqrt(len(draws))
     return math.copysign(max(abs(mean) - luck, 0.0), mean)
@@ -436,7 +445,7 @@ class Impossible(Method):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeLongsMethod(Method):
-    """For one ROC curve of independent rows that weigh alike."""
+    """DeLong's method, for one ROC curve of independent rows with equal weights."""
 
     # `sides(*views)` as `(..., 2, keys)`: the count of positives, and that of negatives.
     sides: Measure

@@ -1,4 +1,4 @@
-"""Quantiles of the distributions that intervals lean on. `tail` is the chance of lying above.
+"""Quantiles of the distributions that intervals use. `tail` is the chance of lying above.
 
 SciPy is imported on first use, as it would add a tenth to the time of importing the package.
 """

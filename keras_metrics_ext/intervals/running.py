@@ -12,13 +12,13 @@ _FOLDS = 16
 
 
 def without_each_fold(buckets: int) -> np.ndarray:
-    """`(folds, buckets)` weights that leave each fold of the buckets out in turn."""
+    """Return `(folds, buckets)` weights that leave each fold of the buckets out in turn."""
     folds = min(_FOLDS, buckets)
     return (np.arange(buckets) % folds != np.arange(folds)[:, None]).astype("float32")
 
 
 def running_ends(value: Tensor, left_out: Tensor, limits: Limits, tail: float) -> Tensor:
-    """`(..., 2)` ends by the jackknife; NaN until the value varies from fold to fold."""
+    """Return `(..., 2)` jackknife interval ends, which are NaN until the folds' values differ."""
     folds = left_out.shape[0]
     deviations = as_float(left_out) - ops.mean(as_float(left_out), axis=0)
     error = ops.sqrt(ops.sum(deviations * deviations, axis=0) * (1 - 1 / folds))

@@ -38,14 +38,14 @@ class Binomial(Spread):
         difference = super().minus(other, differing)
         if not (isinstance(other, Binomial) and round(other.cases) == round(self.cases) > 0):
             return difference
-        # As for precision, they may be as many only by chance.
+        # The two models' counts of cases may be equal only by chance, as with precision.
         if (self.holds_cases != other.holds_cases).any():
             return difference
         return McNemar(difference.value, cast(PairedT, difference).variance, self.cases)
 
 
 def wilson(share: float, cases: float, z: float) -> tuple[float, float]:
-    """The distances from a share to the ends of its score interval."""
+    """Return the distances from a share to the ends of its score interval."""
     shrinkage = z * z / (cases + z * z)
     centre = share + shrinkage * (0.5 - share)
     half = math.sqrt(shrinkage * (1 - shrinkage) * share * (1 - share) + (shrinkage / 2) ** 2)

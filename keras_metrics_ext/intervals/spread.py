@@ -16,7 +16,7 @@ from keras_metrics_ext.intervals.influence import FEW, counted, skew_of, unseen_
 
 
 def score_distance(z: float, variance: float, slope: float, step: float) -> float:
-    """How far off a truth can be, if it is `z` of its own standard errors away from the value.
+    """Return how far from the value a truth lies that is `z` of its own standard errors away.
 
     Moving the truth by d takes d / `step` more cases, each of which adds to the variance. For a
     count of events this is Wilson's interval, and for the difference of two counts Tango's. With
@@ -45,7 +45,7 @@ class Spread(Estimate):
     limits: Limits = ANY_NUMBER
     # Each bucket's part in the value's error. Their squares add up to its variance.
     influence: np.ndarray
-    # Each resample's value less the value, where the formula is too rough for `influence` alone.
+    # Each resample's value minus the value, where the formula is too rough for `influence`.
     draws: np.ndarray | None = None
     # How many units the value rests on, and how many of equal weight those are worth.
     count: float
@@ -68,7 +68,7 @@ class Spread(Estimate):
     is_constant: bool = False
     # For each bucket, a number that stands for the model's decisions in it.
     marks: np.ndarray | None = None
-    # By how much the value tends to exceed the truth.
+    # The amount by which the value tends to exceed the truth.
     bias: float = 0.0
     envelope: Envelope | None = None
 
@@ -93,7 +93,9 @@ class Spread(Estimate):
 
     @functools.cached_property
     def _outlier_size(self) -> float:
-        """The size of the largest influences, as far as a normal sample would not have them."""
+        """Return the size of the largest influences, as far as a normal sample would not
+        have them.
+        """
         squares = float(self.influence @ self.influence)
         if not squares:
             return 0.0
@@ -113,14 +115,18 @@ class Spread(Estimate):
         return None
 
     def _unseen(self, tail: float, side: int) -> float:
-        """How far whole units unlike those seen could move the value, while few have been."""
+        """Return how far units unlike those seen could move the value, while few units have been
+        seen.
+        """
         if self.limits.span == INF or (self.is_counted and (self.variance or any(self.steps))):
             return 0.0
         doubt = max(1 - self.units / FEW, 0.0) if self.variance else 1.0
         return doubt * unseen_share(tail, self.units) * abs(self.limits[side] - self.value)
 
     def _slope_from_limits(self) -> float:
-        """A value near a limit varies less than one further in, as a share near 1 does."""
+        """Return how the variance falls towards an end of the range, as that of a share does near
+        1.
+        """
         rooms = self.value - self.limits.least, self.limits.greatest - self.value
         if min(rooms) <= 0:
             return 0.0

@@ -65,7 +65,7 @@ class Percentile(Estimate):
         if self.obstacle or not math.isfinite(self.value):
             return NAN, NAN
         valid = self.draws[np.isfinite(self.draws)]
-        if tail * (len(valid) + 1) < 1:  # So few resamples do not reach that far out.
+        if tail * (len(valid) + 1) < 1:  # There are too few resamples for such a small tail.
             return -INF, INF
         low, high = np.quantile(valid, [tail, 1 - tail]).tolist()
         return low, high
@@ -136,7 +136,9 @@ class AcrossFolds(Estimate):
 
 
 def holm(p_values: Sequence[float], level: float) -> tuple[list[float], list[int]]:
-    """The adjusted p-values, and by how much each test's level was divided. NaN is tested last.
+    """Return the adjusted p-values, and by how much each test's level was divided.
+
+    NaN is tested last.
 
     References:
         Holm (1979), A simple sequentially rejective multiple test procedure.

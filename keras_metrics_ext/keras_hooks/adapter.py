@@ -94,7 +94,10 @@ class ModelAdapter:
             self.run.awaited = None
 
     def build(self, build: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras makes the metrics' variables in a symbolic pass, which runs no loss before them."""
+        """Wrap the symbolic pass in which Keras makes the metrics' variables.
+
+        It runs no loss first.
+        """
         step = ModelStep(Phase(model, None))
         step.steps_per_execution, step.is_symbolic = model.steps_per_execution, True
         compute_metrics = model.compute_metrics
@@ -131,7 +134,9 @@ class ModelAdapter:
         getattr(model, f"make_{step_function.NAMES[training]}_function")()
 
     def begin_epoch(self, model: Any) -> None:
-        """From here on, whatever a callback evaluates must not stay in the metrics."""
+        """Note that an epoch is running, so that a callback's `evaluate` must not change its
+        metrics.
+        """
         self.run.is_in_epoch = self.run.is_fitting
         self.run.rows_taken = 0
 
@@ -244,7 +249,8 @@ def attached_adapter(model: Any) -> ModelAdapter | None:
 
 def _through_adapter(method: Callable[..., Any], *first: Any) -> Callable[..., Any]:
     def patch(original: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-        if (adapter := attached_adapter(model)) is None:  # It was compiled again without ours.
+        # The model was compiled again without our metrics.
+        if (adapter := attached_adapter(model)) is None:
             return original(*args, **kwargs)
         return device.run(lambda: method(adapter, *first, original, model, *args, **kwargs))
 

@@ -21,7 +21,9 @@ class AddsLogs(keras.callbacks.Callback):
     beside: Sequence[Any] = ()
 
     def write_by_step(self, values: Mapping[str, float], step: int) -> None:
-        """To Keras's TensorBoard callbacks, under the tags that those give validation by step."""
+        """Write values to Keras's TensorBoard callbacks, under their tags for validation by
+        step.
+        """
         for board in (
             each for each in self.beside if isinstance(each, keras.callbacks.TensorBoard)
         ):
@@ -45,7 +47,9 @@ class JoinsTensorBoard(keras.callbacks.Callback):
         """Write what is pending. `fit` calls this also if it raises, and skips `on_train_end`."""
 
     def writer_beside(self, log_dir: str, split: str) -> Any:
-        """TensorFlow's or tensorboardX's writer for this folder; None if there is none."""
+        """Return the TensorFlow or tensorboardX writer for this folder, or None if there is
+        none.
+        """
         for board in self.boards:
             if os.path.abspath(board.log_dir) == os.path.abspath(log_dir):
                 return board._train_writer if split == "train" else board._val_writer

@@ -40,7 +40,7 @@ def _refuse_overwriting_a_loss(entries: list[Compiled], keys: set[str]) -> None:
 
 
 def _refuse_clash(ours: Compiled, other: Compiled, shared: set[str]) -> None:
-    """Keras lets one object mix two outputs, and equal keys of dicts overwrite each other."""
+    """Refuse one object on two outputs, and equal keys of dict results. Keras would mix both up."""
     if _stateful_objects(other.metric) & _stateful_objects(ours.metric):
         raise ValueError(
             f"One `{ours.metric.name}` object is compiled twice, which would mix its "

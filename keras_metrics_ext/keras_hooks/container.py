@@ -29,7 +29,9 @@ class _Stub(NamedTuple):
 
 
 class _Built(NamedTuple):
-    """In a tuple of its own, which Keras does not search for metrics to track."""
+    """Holds the built metrics in a named tuple, which Keras does not search for metrics to
+    track.
+    """
 
     lists: list[MetricList]
     entries: list[Compiled]
@@ -55,7 +57,7 @@ class _HoldsOurs:
     def build(self, y_true: Any, y_pred: Any) -> None:
         keras_own: Any = super()
         keras_own.build(y_true, y_pred)
-        self.built = False  # Until nothing has been refused.
+        self.built = False  # It stays unbuilt until all checks have passed.
         model = self._model()
         self._score_keras_strings(model, y_true, y_pred)
         groups = [group for group in (*self._flat_metrics, *self._flat_weighted_metrics) if group]

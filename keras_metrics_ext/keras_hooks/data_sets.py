@@ -7,14 +7,14 @@ import keras
 
 
 def batches_of(data: Any) -> Iterator[Any]:
-    """In their own containers: Keras's conversion would pad ragged rows and break up strings."""
+    """Yield batches in their own containers. Keras's conversion would pad ragged rows."""
     from keras.src.trainers import data_adapters
 
     is_keras_own = isinstance(data, keras.utils.PyDataset) or hasattr(data, "element_spec")
     if not is_keras_own:  # An adapter would only convert the batches of a loader or a generator.
         yield from data
         return
-    # Under a distribution it would take just this process's share.
+    # Under a distribution, Keras would take only this process's share.
     distribution = keras.distribution.distribution()
     keras.distribution.set_distribution(None)
     try:

@@ -64,7 +64,10 @@ class EpochData:
             source.get_jax_iterator = self._narrowing.watching(source.get_jax_iterator)
 
     def _watching(self, start: Callable[[], Iterable[Any]], kept: int) -> Callable[[], Any]:
-        """Keras keeps a generator's first batches, and starts every pass with them."""
+        """Wrap a generator's passes to notice its end.
+
+        Keras starts each pass with its first batches.
+        """
         has_ended = False
         longest = 0
 

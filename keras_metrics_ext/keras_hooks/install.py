@@ -23,7 +23,7 @@ from keras_metrics_ext.keras_hooks.adapter import adapter_of
 
 
 class Hook(NamedTuple):
-    # Checks what the hook leans on and gives its patches, and changes nothing itself.
+    # It checks what the hook needs from Keras and returns its patches, and changes nothing.
     plan: Callable[[], list[patching.Patch]]
     # What is lost without it.
     loss: str
@@ -31,7 +31,10 @@ class Hook(NamedTuple):
 
 
 def _save_functions_as_objects(model: Any) -> None:
-    """Keras saves only a function's name, which lacks the arguments of `from_function`."""
+    """Put objects into the saved config.
+
+    Keras saves only a function's name, without its arguments.
+    """
 
     def as_saved(given: Any) -> Any:
         is_marked = registry.is_function(given) and hasattr(given, "is_saved_as_object")
@@ -133,7 +136,7 @@ def attach() -> None:
 
 
 def install() -> None:
-    """What importing the package does to Keras."""
+    """Install the hooks that importing the package needs."""
     _install(AT_IMPORT)
     if attach not in events.on_new_metric:
         events.on_new_metric.append(attach)

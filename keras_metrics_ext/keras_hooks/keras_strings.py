@@ -135,7 +135,8 @@ class InPlaceOfKeras(Composite):
             return [result]
         if not state_view.is_final:
             nan = state_view.nan_if_faulty(first)
-            if nan is None or isinstance(self.keras_own, keras.metrics.F1Score):  # It is a vector.
+            # Keras's value may be a vector.
+            if nan is None or isinstance(self.keras_own, keras.metrics.F1Score):
                 return [result]
             value = ops.cast(state_view.view(keras_own).result, backend.float_dtype)
             unfit = state_view.nan_if_faulty(keras_own)

@@ -14,7 +14,7 @@ _RESHAPING = re.compile(
     r"Reshape|Flatten|Permute|Identity|Squeeze|ExpandDims|Cast|Transpose|Moveaxis|Swapaxes|Copy"
     r"|GetItem|Ravel|(Spatial)?Dropout(\dD)?|Cropping\dD"
 )
-# Those that cannot turn unbounded numbers into probabilities.
+# These operations cannot turn unbounded numbers into probabilities.
 _LINEAR = re.compile(
     r"Add|Subtract|Multiply|(True)?Divide|Negative|Rescaling|Concatenate|Stack|Average|Mean|Sum|Dot"
     r"|Matmul|Einsum|Where|\w*Normalization|\w*Pooling\dD|UpSampling\dD|Resizing|LogSoftmax"
@@ -136,5 +136,7 @@ def heads_of(model: Any, count: int) -> list[Head]:
 
 
 def is_tagged_as_squashed(output: Any) -> bool:
-    """On TensorFlow and torch, Keras tags the output of a sigmoid or a softmax with its logits."""
+    """Return whether Keras tagged this as a sigmoid's or a softmax's output, on TensorFlow or
+    torch.
+    """
     return getattr(output, "_keras_logits", None) is not None

@@ -70,7 +70,10 @@ def prepare_final_read(model: Any, phase: Phase, data: EpochData | None, logs: A
 def with_final_values(
     logs: dict[str, Any], final: dict[str, Any], step: ModelStep, entries: list[compiled.Compiled]
 ) -> dict[str, Any]:
-    """Keras would keep the last step's logs, unless they have exactly the metrics' own keys."""
+    """Put the final values into the logs.
+
+    Keras does that only if the logs have exactly their keys.
+    """
     if logs.keys() == final.keys():
         return final
     by_origin = {(id(metric), key): value for value, metric, key in step.issued.values()}

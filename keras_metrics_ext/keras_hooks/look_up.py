@@ -18,7 +18,7 @@ our_strings: dict[str, registry.MetricFunction] = {}
 
 
 def is_our_string(given: Any) -> bool:
-    """Whether `compile` takes it for one of ours wherever it stands."""
+    """Return whether `compile` always reads this string as one of our metrics."""
     if not isinstance(given, str):
         return False
     may_be_keras_own = given in registry.strings or given in registry.keras_spellings
@@ -54,12 +54,14 @@ def _resolve(get: Callable[[Any], Any], identifier: Any) -> Any:
 
 
 def names_ours(given: Any) -> bool:
-    """A string of ours, or what a saved file calls one of our classes or functions."""
+    """Return whether this is one of our strings, or a saved file's name for one of our metrics."""
     return is_our_string(given) or (isinstance(given, str) and given.startswith(f"{PACKAGE}>"))
 
 
 def _read_h5(read: Callable[..., Any], config: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-    """An .h5 file's strings must reach `compile` as strings, to mean what they meant."""
+    """Read an .h5 file's config, and leave its strings as strings, so that they keep their
+    meaning.
+    """
     from keras.src.legacy.saving import saving_utils
 
     saved = keras.tree.flatten([config.get("metrics"), config.get("weighted_metrics")])
@@ -76,7 +78,7 @@ def _read_h5(read: Callable[..., Any], config: dict[str, Any], *args: Any, **kwa
 
 
 def _needs_arguments(cls: type) -> bool:
-    """Keras lists "recall_at_precision" too, but can only raise for it."""
+    """Return whether a Keras class needs arguments, so that its string can only raise."""
     try:
         inspect.signature(cls).bind()
     except TypeError:

@@ -61,7 +61,7 @@ def _of_soft_loss(metric: Any) -> Convention:
 
 
 def convention_of_loss(loss: Any) -> Convention:
-    """Of anything that `compile` takes for one output."""
+    """Return what a loss says about its output. It takes anything that `compile` takes for one."""
     if isinstance(loss, SoftLoss):
         return _of_soft_loss(loss.metric)
     if isinstance(loss, str) and loss.lower() in ("crossentropy", "ce"):

@@ -78,7 +78,7 @@ def _evaluate(evaluate: Callable[..., Any], model: Any, *args: Any, **kwargs: An
 def _on_batch(
     training: bool, step: Callable[..., Any], model: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """Keras returns the step's running values, and a caller takes them for the final ones."""
+    """Run one batch and return final values. Keras would return the step's running values."""
     if (adapter := attached_adapter(model)) is None:
         return step(model, *args, **kwargs)
     given = patching.named_arguments(_ON_BATCH[training], args, kwargs)
@@ -117,7 +117,7 @@ def _call_loss(
 
 
 def _metrics_names(original: property, model: Any) -> list[str]:
-    """Keras names its holder of the compiled metrics, and not those metrics."""
+    """List the compiled metrics' keys. Keras would list only the name of their container."""
     is_built = getattr(getattr(model, "_compile_metrics", None), "built", True)
     return logs.names(model) if is_built and compiled.has_ours(model) else original.__get__(model)
 

@@ -120,7 +120,7 @@ class ModelStep(Step):
     @property
     def courier(self) -> Courier | None:
         if self.is_symbolic:
-            return lambda receive, tensors: True  # Its rows are no data.
+            return lambda receive, tensors: True  # The rows of a symbolic pass are not data.
         return self.outbox or (None if self.phase.training is None else device.send_to_host)
 
     def describe(self, call: Call) -> Call:
@@ -163,7 +163,9 @@ class ModelStep(Step):
         return call
 
     def _mask_for(self, y_pred: Any, sources: Sequence[_Seen]) -> Tensor | None:
-        """A cast, a reshape and a JAX gradient all drop the mask of the model's output."""
+        """Find the mask of the model's output, which a cast, a reshape and a JAX gradient
+        all drop.
+        """
         for source in (y_pred, *(each.y_pred for each in sources)):
             mask = next((mask for output, mask in self.masks if output is source), None)
             mask = device.mask_of(source) if mask is None and source is not y_pred else mask

@@ -25,7 +25,7 @@ def _logged_by_callbacks(model: Any) -> dict[Any, str]:
 
 
 def _monitored(callback: Any) -> Key | None:
-    """The key that the callback monitors, if it is one of ours."""
+    """Return the key that the callback monitors, if it is one of ours."""
     model = callback.model
     if model is None:
         return None
@@ -58,7 +58,7 @@ def _keys_with_an_output(callback: Any, logs: Mapping[str, Any]) -> list[str]:
 
 
 def _refuse_unknown_monitor(callback: Any, logs: Mapping[str, Any]) -> None:
-    """Keras would advise a `mode=`, with which the callback would never act."""
+    """Refuse a monitor that is not logged. Keras would advise a `mode=`, and then never act."""
     is_watching = getattr(callback, "save_best_only", True)
     if callback.monitor in logs or not is_watching or _monitored(callback):
         return
@@ -102,7 +102,7 @@ def _unless_skipped(
 def _keeping_the_trained_weights(
     on_train_end: Callable[..., None], stopping: Any, logs: Any = None
 ) -> None:
-    """With no best epoch, Keras would put back the first one's weights."""
+    """Keep the trained weights if no epoch had a value. Keras would restore the first epoch's."""
     if _monitored(stopping) and (stopping.best is None or not np.isfinite(stopping.best).all()):
         stopping.best_weights = None
     on_train_end(stopping, logs)
@@ -113,7 +113,7 @@ def _keeping_the_trained_weights(
 def _with_all_columns(
     on_epoch_end: Callable[..., None], logger: Any, epoch: int, logs: Any = None
 ) -> None:
-    """`CSVLogger` guesses the `val_` columns if its first epoch has none, and only then."""
+    """Give `CSVLogger` its `val_` columns, which it guesses wrongly if the first epoch has none."""
     if logger.keys is None and logs and "val_loss" not in logs and "step" not in logs:
         entries = compiled.ours_in(logger.model)
         known = {*logs, *(key for entry in entries for key in entry.keys() if UNNAMED not in key)}  # noqa: SIM118
@@ -133,7 +133,7 @@ def _aim(set_monitor_op: Callable[[Any], None], callback: Any) -> None:
 
 
 def guesses_by_spelling(cls: type) -> bool:
-    """Older releases go by the key's spelling, and would keep the lowest F1."""
+    """Return whether this Keras callback guesses the direction from a key's spelling."""
     has_base = any(base.__name__ == "MonitorCallback" for base in cls.__mro__)
     return not has_base and not issubclass(cls, keras.callbacks.EarlyStopping)
 
@@ -145,7 +145,7 @@ def _note_mode(init: Callable[..., None], callback: Any, *args: Any, **kwargs: A
 
 
 def _mode_of_checkpoint(callback: Any) -> str:
-    """One that was made before `_note_mode` shows its mode only where that defies the spelling."""
+    """Recover the mode of a checkpoint that was made before `_note_mode` was installed."""
     spelling = "max" if "acc" in callback.monitor else "min"
     actual = "max" if callback.monitor_op(1, 0) else "min"
     return getattr(callback, "mode", "auto" if actual == spelling else actual)
@@ -173,7 +173,7 @@ def _monitor_classes() -> tuple[Any, ...]:
 
 def _attach(set_model: Callable[..., None], callback: Any, model: Any) -> None:
     set_model(callback, model)
-    model = callback.model  # Without torch's wrapper for several processes.
+    model = callback.model  # This is the model without torch's wrapper for several processes.
     if not isinstance(model, keras.Model):
         return
     if not (compiled.has_ours(model) or _logged_by_callbacks(model)):

@@ -15,7 +15,7 @@ from keras_metrics_ext.inputs.shapes import fits
 from keras_metrics_ext.keras_hooks.last_activation import Head, heads_of
 from keras_metrics_ext.keras_hooks.losses import convention_of_loss, is_custom, loss_of
 
-# With two sides this long, an array with no layer to tell by may be a mask of one label.
+# With two axes this long and no layer to go by, an array may be a mask of one label.
 _SIDE = 8
 
 
@@ -50,7 +50,7 @@ def _fallback_task(head: Head, shape: Shape, axis: int | None) -> Any:
     width = shape[channel_axis(axis, shape)]
     if width == 1:
         return None
-    # One unit at each position may have lost its axis, and then looks like several labels.
+    # One unit at each position may have lost its axis, and then looks like multi-label output.
     may_be_positions = head.units == 1 or any(fits(each, (*shape, 1)) for each in head.candidates)
     may_be_labels = head.units == width or any(each[-1] == width for each in head.candidates)
     if may_be_positions:
@@ -87,7 +87,7 @@ def _convention(output: Output, shape: Shape) -> Convention:
         said,
         scale=scale,
         ends_in=head.squashing,
-        may_be_squashed=bool(scale) and not head.is_seen,
+        may_be_probabilities=bool(scale) and not head.is_seen,
         may_hide_padding=has_custom_loss and said.ignore_class is None,
         fallback_task=_fallback_task(head, shape, said.axis) if is_by_unit else None,
     )

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-# On a replacement, the function that it stands for.
+# A replacement has the function that it replaced under this attribute.
 _ORIGINAL = "_keras_metrics_ext_original"
 
 

@@ -59,7 +59,7 @@ class Phase:
         # Whether a JAX training step made a mask where no metric can reach it.
         self.has_lost_mask = False
         self._outputs: list[Output] = []
-        # By id: each metric of the model, and whether it came through `compile`.
+        # Each metric of the model by id, and whether it came through `compile`.
         self._metrics: dict[int, tuple[Any, bool]] = {}
 
     def outputs(self, y_pred: Any) -> list[Output]:
@@ -73,7 +73,7 @@ class Phase:
         return Output() if has_several else self.outputs(y_pred)[0]
 
     def owns(self, metric: Any) -> bool:
-        if id(metric) not in self._metrics:  # It may have been built since the last look.
+        if id(metric) not in self._metrics:  # The metric may have been built since the last look.
             held: Any = getattr(self.model(), "metrics", ())
             self._metrics = {
                 id(each): (each, each is not outer)

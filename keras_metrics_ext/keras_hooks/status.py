@@ -3,5 +3,5 @@
 SWITCH = "KERAS_METRICS_EXT_HOOKS"
 
 installed: set[str] = set()
-# For each of the others that was tried, why it is not there.
+# The reason why each hook that failed is not installed.
 missing: dict[str, str] = {}

@@ -14,7 +14,10 @@ _TO_ESCAPE = re.compile(r"[^\w.\- /]|_(?=x[0-9A-F])|(?<=[-/])-|-(?=[-/])|^\.")
 
 
 def mlflow_key(key: str) -> str:
-    """One to one. With no slash, its file store can hold `f1` beside `f1/low`."""
+    """Escape a key for MLflow, reversibly.
+
+    Without slashes, its file store can hold `f1/low` too.
+    """
     key = _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):X}_", key).replace("/", "--")
     if len(encoded := key.encode()) <= _LONGEST:
         return key
@@ -32,7 +35,7 @@ def _with_renamed_keys(
 
 
 def attach_to(callback: Any) -> None:
-    """It leaves any other callback alone."""
+    """Make an MLflow callback log escaped keys. Leave any other callback alone."""
     bases = type(callback).__mro__
     if any(b.__module__.startswith("mlflow.") and b.__name__ == "MlflowCallback" for b in bases):
         for name in ("on_epoch_end", "on_batch_end", "on_test_end"):

@@ -17,7 +17,7 @@ from keras_metrics_ext.state.accumulators import InVariables
 
 
 def sync_state(model: Any) -> None:
-    """During an epoch, JAX's trainer holds the variables' values. Write them back."""
+    """Write the variables' values back from JAX's trainer, which holds them during an epoch."""
     if keras.backend.backend() == "jax":
         (model.state_sync if hasattr(model, "state_sync") else model.jax_state_sync)()
 
@@ -42,7 +42,7 @@ def metrics_set_aside(model: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def undisturbed(model: Any) -> Iterator[None]:
-    """Loaders, augmentations and sampling draw from the generators that training draws from."""
+    """Restore the random generators afterwards, since data loaders share them with the training."""
     from keras.src.backend.common.global_state import get_global_attribute
 
     python_state, numpy_state = random.getstate(), np.random.get_state()
@@ -65,7 +65,10 @@ def undisturbed(model: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def with_values(variables: Sequence[Any], values: Sequence[Any]) -> Iterator[None]:
-    """By copy. `SwapEMAWeights` adds and subtracts on TensorFlow, which rounds the weights."""
+    """Swap values in by copying.
+
+    `SwapEMAWeights` adds and subtracts on TensorFlow, which rounds.
+    """
     own = [np.array(keras.ops.convert_to_numpy(variable)) for variable in variables]
     try:
         for variable, value in zip(variables, values, strict=True):
@@ -77,7 +80,7 @@ def with_values(variables: Sequence[Any], values: Sequence[Any]) -> Iterator[Non
 
 
 def steps_taken(model: Any) -> int:
-    """By its optimizer, whose `iterations` leaves out steps that only accumulate gradients."""
+    """Return the optimizer's step count, including the steps that only accumulate gradients."""
     optimizer = getattr(model, "optimizer", None)
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
     counter = getattr(optimizer, "_iterations", getattr(optimizer, "iterations", 0))
@@ -87,7 +90,7 @@ def steps_taken(model: Any) -> int:
 def as_in_validation(
     model: Any, callbacks: Sequence[Any]
 ) -> contextlib.AbstractContextManager[None]:
-    """With the averaged weights, if a `SwapEMAWeights` among the callbacks would put them in."""
+    """Swap in the averaged weights, if a `SwapEMAWeights` among the callbacks would do so."""
     swappers = [each for each in callbacks if isinstance(each, keras.callbacks.SwapEMAWeights)]
     # Before the first step the averages are zeros.
     if all(each._ema_weights_in_model for each in swappers) or not steps_taken(model):

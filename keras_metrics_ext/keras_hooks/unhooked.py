@@ -1,6 +1,6 @@
 """While a hook is missing, tells a model at its first batch what will not work for it.
 
-It finds the model on the call stack. Only warnings hang on that, never a value.
+It finds the model on the call stack. Only warnings depend on that, never a value.
 """
 
 import collections

@@ -63,7 +63,7 @@ def _stateless_call(call: Callable[..., Any], model: Any, *args: Any, **kwargs: 
 
 
 def attach(model: Any, phase: Phase) -> None:
-    """Keras's own steps hand the loss and the metrics the same tensors, and need no watching."""
+    """Watch the loss of a custom step. Keras's own steps give loss and metrics the same tensors."""
     if keras.backend.backend() == "jax":
         patching.around_method(model, "stateless_call", _stateless_call)
     if phase.feeds_loss_and_metrics_alike:

@@ -12,7 +12,7 @@ from keras_metrics_ext.keras_hooks import compiled
 
 @contextlib.contextmanager
 def off_if_it_cannot_run(model: Any, training: bool) -> Iterator[None]:
-    """While a step is made. Keras does the same for a layer that XLA cannot run."""
+    """Turn XLA off while a step is made, if a metric calls Python. Keras does so for layers too."""
     is_on = keras.backend.backend() == "tensorflow" and model.jit_compile
     blocking = [m for m in compiled.objects_in(model) if is_on and m._calls_python(training)]
     if not blocking:

@@ -50,7 +50,7 @@ class Adaptation:
 
 @on_host()
 def checked_batch(reader: Reader, data: Data, y_pred: Any) -> Batch:
-    """A layer must not learn from bad values, so they raise."""
+    """Read a batch, and raise on invalid values, which a layer must not learn from."""
     batch = reader.batch_of(data.call(y_pred), None)
     snapshot = Snapshot(batch.layout, None, findings_of(batch.faults, batch.hints))
     for finding, total in StateView(lambda _: snapshot).refusals(cast(Any, None)).items():
@@ -62,7 +62,7 @@ def checked_batch(reader: Reader, data: Data, y_pred: Any) -> Batch:
 
 @on_host()
 def as_scores(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Data, Any]:
-    """Through the gate, with the scores in float32, as the layer will get them."""
+    """Convert the data to arrays, with the scores in float32, as the layer will get them."""
     given = as_array(y_pred)
     _, data, (y_pred,), _ = prepared(metric, Data(y_true, sample_weight), [given])
     # The layer keeps its numbers in the order of its inputs, so the labels must follow those.
@@ -81,7 +81,7 @@ def as_scores(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> t
 
 
 def arguments_read(y_pred: Any) -> dict[str, Any]:
-    """What the model said of these predictions, which a layer must remember to run."""
+    """Return what the model's loss says about these predictions, which the layer must remember."""
     convention = notes_of(y_pred).convention
     said = {
         "from_logits": convention.from_logits
@@ -107,7 +107,7 @@ class AdaptedLayer(keras.layers.Layer):
         self._has_numbers = False
 
     def _remember(self, read: Mapping[str, Any]) -> None:
-        """What the model said. As text, since Keras would track a dict."""
+        """Store what the model's loss says. It is kept as text, since Keras would track a dict."""
         self._read_as_text = json.dumps(dict(read))
 
     @property

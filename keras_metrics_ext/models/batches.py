@@ -33,7 +33,7 @@ class ModelBatch(NamedTuple):
 
 
 def _is_several(data: Any) -> bool:
-    """Whether it lists a model's several inputs or outputs, and not one's rows."""
+    """Return whether a list holds a model's several inputs or outputs, and not the rows of one."""
     if not isinstance(data, list | tuple) or not data:
         return False
     is_tuple_of_lists = isinstance(data, tuple) and isinstance(data[0], list)
@@ -51,14 +51,14 @@ def _is_raw_text(data: Any) -> bool:
 
 
 def as_arrays(data: Any) -> Any:
-    """A model's one or several outputs, labels or weights, each through the gate."""
+    """Convert a model's outputs, labels or weights to arrays, keeping their structure."""
     if isinstance(data, Mapping):
         return {key: as_arrays(value) for key, value in data.items()}
     return list(map(as_arrays, data)) if _is_several(data) else as_array(data)
 
 
 def _as_inputs(x: Any) -> Any:
-    """In their own structure. A table stays one, since a function may want it."""
+    """Convert inputs, keeping their structure. A table stays one, since a function may want it."""
     if isinstance(x, Mapping):
         return {key: _as_inputs(value) for key, value in x.items()}
     if _is_several(x):
@@ -67,7 +67,7 @@ def _as_inputs(x: Any) -> Any:
 
 
 def _count_of(data: Any) -> float | None:
-    """How many batches there are; None if that is unknown."""
+    """Return how many batches there are, or None if that is unknown."""
     if hasattr(data, "cardinality"):
         count = int(data.cardinality())
         return {-1: INF, -2: None}.get(count, count)
@@ -82,7 +82,7 @@ def _count_of(data: Any) -> float | None:
 
 
 class Batches:
-    """Reads `data` anew each time that it is iterated over."""
+    """Reads `data` again each time that it is iterated over."""
 
     def __init__(self, data: Any, batch_size: int, steps: int | None = None) -> None:
         self._has_labels = not _is_raw_text(data)
@@ -105,7 +105,7 @@ class Batches:
         count = -(-length_of(_first_array(data[1])) // batch_size) if is_arrays else _count_of(data)
         if count == INF and steps is None:
             raise ValueError(f"`data` never ends. {_ENDLESS}, such as that before `.repeat()`.")
-        # None if unknown.
+        # It is None if the number of batches is unknown.
         self.count = int(min(count or INF, steps)) if steps else cast(int | None, count)
 
     def _given(self) -> Iterable[ModelBatch]:
@@ -125,7 +125,7 @@ class Batches:
 
 
 def _first_array(y: Any) -> Any:
-    """Of the labels of a model with several outputs."""
+    """Return the first output's labels if `y` lists several outputs, and otherwise `y`."""
     is_several = isinstance(y, list | tuple) and 0 < len(y) < 32 and hasattr(y[0], "ndim")
     return y[0] if is_several and y[0].ndim and len(y[0]) != len(y) else y
 
@@ -186,5 +186,5 @@ def _refusing_no_end(batches: Iterable[ModelBatch]) -> Iterator[ModelBatch]:
 
 
 def _is_wide(batch: ModelBatch) -> bool:
-    """Whether it holds too many numbers to come again by chance."""
+    """Return whether a batch holds too many numbers to repeat by chance."""
     return sum(np.size(part) for part in keras.tree.flatten(batch[:3])) >= 16

@@ -1,4 +1,4 @@
-"""A callback that validates on any predictions, after epochs or after so many steps."""
+"""A callback that validates on any predictions, after each epoch or every N steps."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
@@ -121,7 +121,7 @@ class Evaluator(AddsLogs):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._clock:
             return self._clock.begin_epoch()
-        # Only now have other callbacks restored a backup.
+        # Other callbacks may have restored a backup, so the clock starts only now.
         self._clock = clock = Clock(
             self.model, epoch, (self.params or {}).get("steps"), self.every_steps
         )
@@ -190,7 +190,7 @@ class Evaluator(AddsLogs):
         return values
 
     def _agree(self, meeting: Meeting | None) -> None:
-        """If one process stopped alone, the others would wait for its next step for ever."""
+        """Share a decision to stop. If one process stopped alone, the others would wait forever."""
         model = self.model
         if meeting:
             wishes = meeting.processes.gather(meeting.next_key(), model.stop_training, PATIENCE)

@@ -30,7 +30,8 @@ def _pooled(parts: list[Any], role: str) -> Any:
 
 
 class Folds(Predictions):
-    """The `Predictions` of each fold of a cross-validation, and all that can be asked of them.
+    """The `Predictions` of each fold of a cross-validation, with methods to score, compare and
+    report them.
 
     A value is the mean over the folds. Intervals and verdicts are by Nadeau and Bengio's corrected
     t, which allows for the folds' shared training data. Pictures are of all folds' rows together.

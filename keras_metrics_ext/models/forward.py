@@ -28,7 +28,7 @@ from keras_metrics_ext.models.preprocessing import has_preprocessor, preprocesse
 
 
 def _input_names(model: Any) -> list[str] | None:
-    """The keys of a dict `x` that the model reads; None if only its code knows."""
+    """Return the keys of a dict `x` that the model reads, or None if only its code knows."""
     try:
         inputs = model.input
     except (AttributeError, ValueError):
@@ -43,7 +43,7 @@ def holds_text(column: Any) -> bool:
 
 
 def _as_model_input(x: Any) -> Any:
-    """With floats in Keras's own precision, as its adapter for arrays makes them."""
+    """Convert inputs to arrays, with floats in Keras's precision, as Keras's own adapter does."""
     if isinstance(x, Mapping):
         return {key: _as_model_input(value) for key, value in x.items()}
     x = as_array(x)
@@ -54,7 +54,7 @@ def _as_model_input(x: Any) -> Any:
 
 
 def _takes_the_model(predict: Callable[..., Any], by_default: bool) -> bool:
-    """Whether it is `predict(model, x)`, and not `predict(x)`."""
+    """Return whether it is `predict(model, x)`, and not `predict(x)`."""
     if isinstance(predict, keras.layers.Layer):
         return False
     try:
@@ -195,7 +195,7 @@ def one_output(batch: ModelBatch, outputs: Any, output: str | int | None, model:
 
 @on_host()
 def settled(model: Any, output: str | int | None, data: Data, y_pred: Any) -> Any:
-    """With all labels at hand, decide whether they are multi-label or one-vs-rest."""
+    """Decide from all the labels whether they are multi-label or one-vs-rest."""
     convention = notes_of(y_pred).convention
     if not convention.fallback_task:
         return y_pred

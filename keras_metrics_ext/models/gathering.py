@@ -20,14 +20,14 @@ _MOST_INPUT_BYTES = 2**28
 
 
 def _kept(data: Any) -> Any:
-    """A copy, since a generator may fill the same array with its next batch."""
+    """Copy a batch, since a generator may fill the same array with its next one."""
     if isinstance(data, Mapping):
         return {key: _kept(value) for key, value in data.items()}
     if hasattr(data, "toarray"):
         return data.toarray()
     if not isinstance(data, np.ndarray):
         return data
-    # As objects, or every string would take the room of the longest.
+    # Use objects, or every string would take the memory of the longest.
     values = data.astype(object if data.dtype.kind == "U" else data.dtype)
     return annotated(values, **notes_of(data)._asdict()) if type(data) is not np.ndarray else values
 
@@ -64,7 +64,7 @@ def _refuse_other_labels(first: tuple[Any, ...], scored: Mapping[str, tuple[Any,
 
 
 def _weigh_the_unweighted(found: list[dict[str, Any]]) -> None:
-    """Keras counts each row of a batch with no weights once."""
+    """Give a weight of 1 to the rows of batches that have no weights, as Keras does."""
     rank = max(
         np.ndim(batch["sample_weight"]) for batch in found if batch["sample_weight"] is not None
     )

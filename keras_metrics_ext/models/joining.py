@@ -18,7 +18,10 @@ _SECONDS_IF_ASKED = 600.0
 
 
 def meet_the_others(processes: Processes, is_asked: bool) -> str:
-    """Before the work, so that a lone call fails soon. It gives the key to exchange results by."""
+    """Wait for the other processes before the work, so that a lone call fails soon.
+
+    Return a key.
+    """
     global _joins
     key = f"keras_metrics_ext/predictions/{_joins}"
     try:
@@ -35,7 +38,7 @@ def meet_the_others(processes: Processes, is_asked: bool) -> str:
 
 
 def joined_shares(processes: Processes, key: str, share: OwnShare, found: Any) -> Any:
-    """All processes' rows: in a sampler's own order, or else by process. Inputs stay behind."""
+    """Join all processes' rows, in the sampler's order or else by process. Inputs are not sent."""
     own = found and found | {"inputs": None}
     parts = list(filter(None, distinct_shares(processes, key, share.identity, own)))
     if len(parts) < 2:

@@ -1,4 +1,6 @@
-"""Labels and predictions that are sure to line up, and all that can be asked of them."""
+"""Labels and predictions that are sure to line up, with methods to score, compare and
+report them.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
@@ -31,7 +33,7 @@ from keras_metrics_ext.evaluation.options import (
     as_collection,
     in_groups,
     split_names,
-    told_by_model,
+    with_from_logits_by_model,
 )
 from keras_metrics_ext.evaluation.runs import Runs, runs_of
 from keras_metrics_ext.evaluation.scoring import Scores, scored_as_given
@@ -88,7 +90,7 @@ class Predictions:
     """
 
     _folds: Folding | None = None
-    # By model, if `predictions` ran it.
+    # Each model's compiled metrics, if `predictions` ran the model.
     _compiled: Mapping[str, CompiledMetrics] = {}
 
     def __init__(
@@ -120,13 +122,16 @@ class Predictions:
         by: Column | Sequence[Column] | None = None,
         **shared: Unpack[MetricOptions],
     ) -> dict[str, Any]:
-        """As `kme.evaluate`; for several models, a dict of its results by name."""
+        """Compute metrics as `kme.evaluate` does.
+
+        For several models, return a dict by model name.
+        """
         metrics = metrics if isinstance(metrics, str) or callable(metrics) else list(metrics)
         found = self._evaluated(metrics, by, shared)
         return found if _is_by_model(self.y_pred) else found["model"]
 
     def _evaluated(self, metrics: Any, by: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
-        models, shared = told_by_model(self._models, shared)
+        models, shared = with_from_logits_by_model(self._models, shared)
         given = {"sample_weight": self.sample_weight, "x": self.x, "by": by, **shared}
         found = {}
         for name, y_pred in models.items():
@@ -139,7 +144,7 @@ class Predictions:
         return found
 
     def _taken_from(self, options: Mapping[str, Any]) -> tuple[Data, Design, dict[str, Any]]:
-        """The data and the design that a user's options mean, and the rest of those."""
+        """Return the data and the design that a user's options mean, and the rest of those."""
         design, rest = Design.taken_from(options, folds=self._folds)
         data = Data(
             self.y_true, rest.pop("sample_weight", self.sample_weight), rest.pop("x", self.x)
@@ -154,9 +159,9 @@ class Predictions:
             )
 
     def _scores(self, metrics: Any, by: Any, options: Mapping[str, Any]) -> tuple[Scores, Any, Any]:
-        """With the groups' names, and those that the data gave its classes."""
+        """Return the scores, the groups' names, and the class names that the data gave."""
         data, design, shared = self._taken_from(options)
-        models, shared = told_by_model(self._models, shared)
+        models, shared = with_from_logits_by_model(self._models, shared)
         names, shared = split_names(shared)
         collection = in_groups(as_collection(metrics, **shared), by, data.x)
         scores, names = scored_as_given(collection, data, models, design, {"class_names": names})
@@ -170,7 +175,7 @@ class Predictions:
         confidence: float = 0.95,
         **options: Any,
     ) -> Table:
-        """Models by metrics, each value with its interval, and the best in bold.
+        """Make a table of models by metrics, with each value's interval and the best value in bold.
 
         Args:
             metrics: Ours.
@@ -183,7 +188,9 @@ class Predictions:
         return table_of_values(scores, groups)
 
     def compare_all(self, metric: MetricLike, **options: Any) -> Table:
-        """Each model against each later one, with Holm's adjustment and `compare`'s options."""
+        """Compare each model with each later one, with Holm's adjustment and `compare`'s
+        options.
+        """
         self._require_two("compare_all")
         data, design, options = self._taken_from(options)
         margin = checked("margin", optional(NOT_NEGATIVE), options.pop("margin", None))
@@ -206,7 +213,7 @@ class Predictions:
         b: str | Sequence[str] | None = None,
         **options: Any,
     ) -> Comparison:
-        """As `kme.compare`, with its options.
+        """Compare two models as `kme.compare` does, with the same options.
 
         Args:
             metric: One of ours.
@@ -218,7 +225,7 @@ class Predictions:
         self._require_two("compare")
         a = _first_besides(names, b) if a is None else a
         b = _first_besides(names[::-1], a) if b is None else b
-        models, options = told_by_model(self._models, options)
+        models, options = with_from_logits_by_model(self._models, options)
         data, design, options = self._taken_from(options)
         sides = self._side(models, "a", a), self._side(models, "b", b)
         found = compared(metric, data, *sides, design, **options)
@@ -248,8 +255,8 @@ class Predictions:
         return report(self.y_true, self._models, metrics, **given, **hidden)
 
     def _scored(self, metrics: Any, shared: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """The metrics as a collection, and by model and key each example's value."""
-        models, shared = told_by_model(self._models, shared)
+        """Return the metrics as a collection, and by model and key each example's value."""
+        models, shared = with_from_logits_by_model(self._models, shared)
         names, options = split_names(shared)
         data = Data(self.y_true, self.sample_weight, self.x)
         collection, data, predictions, _ = prepared(
@@ -270,7 +277,7 @@ class Predictions:
     def by_example(
         self, metric: Iterable[MetricLike] | MetricLike, **shared: Unpack[MetricOptions]
     ) -> "pandas.DataFrame":
-        """A row for each example, in the order read: the kept columns, then one for each key.
+        """Return a table with a row for each example: the kept columns, and then one for each key.
 
         Rows have the data's own index, or else their places. A value is NaN where an example has
         none. With several models, a key starts with the model's name, as in `new/dice`.
@@ -285,7 +292,7 @@ class Predictions:
     def worst(
         self, metric: MetricLike, n: int = 20, **shared: Unpack[MetricOptions]
     ) -> "pandas.DataFrame":
-        """The `n` worst rows of `by_example` for the last model.
+        """Return the `n` worst rows of `by_example` for the last model.
 
         A metric that has only parts, such as one for each class, goes by their mean.
         """
@@ -351,7 +358,7 @@ def predictions(
     verbose: Literal["auto", 0, 1, 2] = "auto",
     across_processes: bool | None = None,
 ) -> Predictions | dict[Any, Predictions]:
-    """Labels and predictions from one pass over `data`, so they line up even if it shuffles.
+    """Gather labels and predictions in one pass over `data`, so they line up even if it shuffles.
 
     Args:
         model: A Keras model, or a dict of them by name. All see each batch.
@@ -361,8 +368,8 @@ def predictions(
         keep: Side columns to keep, such as ids and groups: keys of a dict `x`, or column numbers.
             They may be strings, and the model need not read them.
         predict: `predict(model, x)` or `predict(x)` decodes or generates a batch's predictions.
-        output: Which of a model's several outputs to keep, by name or place. With a list of them,
-            the result is a dict of `Predictions` by output, from one pass.
+        output: The name or index of the output to keep, in a multi-output model. With a list of
+            them, the result is a dict of `Predictions` by output, from one pass.
         batch_size: For `data` that is arrays.
         steps: How many batches to take; by default all.
         max_bytes: How much may be kept. More is refused as soon as that can be seen.

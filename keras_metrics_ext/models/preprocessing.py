@@ -15,7 +15,7 @@ def has_preprocessor(model: Any) -> bool:
 
 
 def _plain(data: Any) -> Any:
-    """Tokenizers take lists of strings, and the other layers plain arrays."""
+    """Convert data to lists of strings for tokenizers, and to plain arrays for other layers."""
     if isinstance(data, Mapping):
         return {key: _plain(value) for key, value in data.items()}
     if isinstance(data, list | tuple):

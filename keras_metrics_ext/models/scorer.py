@@ -23,7 +23,7 @@ from keras_metrics_ext.wrappers.prepared import Transformed
 
 
 def prefix_of(name: Any) -> str:
-    """What a data set's name puts before its keys."""
+    """Return what a data set's name puts before its keys."""
     return "" if name is None else f"{name}_"
 
 
@@ -33,7 +33,7 @@ def _is_read_only_once(data: Any) -> bool:
 
 
 class Scorer:
-    """It takes `Evaluator`'s arguments."""
+    """Scores an `Evaluator`'s data sets. It takes the same arguments."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Scorer:
         steps: int | None,
     ) -> None:
         given = checked("metrics", list_of(Rule("", lambda x: x), "a list of metrics"), metrics)
-        # By name, or under None if there is just one.
+        # The data sets by name. A single one has the name None.
         self._data = dict(data) if isinstance(data, Mapping) else {None: data}
         if not self._data or any(map(_is_read_only_once, self._data.values())):
             raise refusal("data", "something that can be read again in each epoch", data)
@@ -58,12 +58,12 @@ class Scorer:
 
     @property
     def keys(self) -> list[str]:
-        """As far as they are known before the first batch."""
+        """List the keys, as far as they are known before the first batch."""
         pairs = self.collections.items()
         return [f"val_{prefix_of(name)}{key}" for name, own in pairs for key in keys_of(own)]
 
     def _feed(self, model: Any, metrics: ScoredMetrics, batches: Iterable[ModelBatch]) -> bool:
-        """It says whether there was any batch."""
+        """Update the metrics with every batch, and return whether there was any."""
         forward = Forward(
             model, self._predict, self._output, keeps_all=self._keeps_all, gets_model=False
         )
@@ -85,7 +85,7 @@ class Scorer:
         return any(shares)
 
     def scores(self, model: Any, meeting: Meeting | None) -> dict[str, float]:
-        """With a `meeting`, for all processes' data."""
+        """Score each data set. With a `meeting`, join the data of all processes."""
         values: dict[str, float] = {}
         for name, metrics in self.collections.items():
             metrics.reset_state()
@@ -102,7 +102,10 @@ class Scorer:
         return values
 
     def keys_in_logs(self, model: Any) -> list[str]:
-        """History needs each key in each epoch, and a first batch tells the names of classes."""
+        """List the keys, which History needs in every epoch.
+
+        A first batch gives the classes' names.
+        """
         keys = []
         for name, metrics in self.collections.items():
             if not has_state(metrics) and any(UNNAMED in key for key in keys_of(metrics)):

@@ -41,12 +41,15 @@ class OwnShare:
 
     @property
     def identity(self) -> Any:
-        """Once it has been read: equal for processes that were given the same rows."""
+        """Return a value that is equal for processes that read the same rows.
+
+        Read the data first.
+        """
         return (self._rows, self._checksum % 2**64) if self.sampler is None else self.sampler.rank
 
 
 def distinct_shares(processes: Processes, key: str, identity: Any, share: Any) -> list[Any]:
-    """Every process's `share`, of which those with the same identity count once."""
+    """Gather every process's `share`, and keep one of those that have the same identity."""
     found: dict[Any, Any] = {}
     for other, own in processes.gather(key, (identity, share), PATIENCE):
         found.setdefault(other, own)
@@ -76,7 +79,7 @@ class Meeting:
         return all(self._tokens)
 
     def next_key(self) -> str:
-        """The same in each process, and never used before."""
+        """Return a new key, which is the same in each process."""
         return f"{self._key}/{fingerprint(self._tokens)}/{next(self._rounds)}"
 
     def leave(self) -> None:

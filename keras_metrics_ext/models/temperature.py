@@ -61,7 +61,7 @@ class Temperature(AdaptedLayer):
     Args:
         from_logits: Whether the inputs are logits, and not probabilities; by default as the
             `predictions` that it is adapted to say.
-        task: "multilabel" for several sigmoid outputs, and "binary" for a map of one with no
+        task: "multilabel" for several sigmoid outputs, and "binary" for a mask with no
             channel axis. Otherwise several outputs are one softmax.
         ignore_class: Positions whose `y_true` is this value are left out of `adapt`.
         axis: That of the classes; by default the loss's, or the last.
@@ -111,13 +111,13 @@ class Temperature(AdaptedLayer):
 
     @property
     def offsets(self) -> np.ndarray:
-        """What is added to each class's or label's logit after the division; 0 without `bias`."""
+        """Return what is added to each class's logit after the division. It is 0 without `bias`."""
         self._numbers()
         return np.ravel(device.to_numpy(self._offsets.value)) if self.bias else np.zeros(1)
 
     @property
     def temperature(self) -> float:
-        """Above 1, the model was too sure."""
+        """Return the temperature. Above 1, the model was overconfident."""
         return float(self._numbers())
 
     def _is_softmax(self, shape: Shape) -> bool:

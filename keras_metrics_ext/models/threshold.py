@@ -99,7 +99,7 @@ class Threshold(AdaptedLayer):
             raise refusal("metric", allowed, metric)
         if own.task == "multiclass":
             raise ValueError(_NOT_MULTICLASS)
-        # Not as an attribute, or Keras would log it with the model's metrics.
+        # A plain attribute would make Keras log it with the model's metrics.
         self._given = functools.partial(copy_of, own)
         self._task, self._axis = own.task, own.axis
 
@@ -107,7 +107,7 @@ class Threshold(AdaptedLayer):
         return copy_of(with_defaults(self._given(), self._read), **changes)
 
     def _label_axis(self, shape: Shape) -> int | None:
-        """None if all entries are of one label."""
+        """Return the axis of labels, or None if all entries belong to one label."""
         is_binary = (self._task or self._read.get("task")) == "binary"
         if len(shape) < 2 or (is_binary and _TWO_UNITS not in self._read):
             return None
@@ -119,7 +119,7 @@ class Threshold(AdaptedLayer):
 
     @property
     def thresholds(self) -> np.ndarray:
-        """One for each label, on the scale of the inputs: logits, if they are."""
+        """Return each label's threshold, on the scale of the inputs, which may be logits."""
         return self._numbers()[: 1 if _TWO_UNITS in self._read else None]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -177,12 +177,12 @@ class Threshold(AdaptedLayer):
         return self._cuts.shape[0] > 1 and _TWO_UNITS not in self._read
 
     def _of_plain_rows(self, **changes: Any) -> Any:
-        """The metric, for rows that have been read already."""
+        """Return the metric, for rows that have been read already."""
         read = {"ignore_class": None, "ignore_nan": False, "axis": None, "num_classes": None}
         return self._metric(**read | changes)
 
     def _best_cut(self, labels: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> float:
-        """For one label; infinite if no threshold meets the metric's condition."""
+        """Find one label's best threshold. It is infinite if none meets the metric's condition."""
         metric = self._of_plain_rows(task="binary", name="value")
         if isinstance(metric, Averaged):
             unpicked = {"average": "auto", "class_id": None, "labels": None, "class_names": None}

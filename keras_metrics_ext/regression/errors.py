@@ -114,7 +114,7 @@ class RootMeanSquaredError(MeanSquaredError):
 
 
 def _log_ratio(top: Tensor, bottom: Tensor, gap: Tensor) -> Tensor:
-    """log(top / bottom), accurate also where their difference `gap` is small."""
+    """Compute log(top / bottom), accurately even where their difference `gap` is small."""
     change = gap / bottom
     is_near = ops.abs(change) < 0.5
     return ops.where(is_near, ops.log1p(ops.where(is_near, change, 0.0)), ops.log(top / bottom))
@@ -274,7 +274,7 @@ def pinball(shortfall: Tensor, alpha: Any) -> Tensor:
 
 
 def _box_cox(log: Tensor, power: float) -> Tensor:
-    """(x ** power - 1) / power from log(x), which it tends to as the power nears 0."""
+    """Compute (x ** power - 1) / power from log(x), which is its limit as the power nears 0."""
     return ops.expm1(power * log) / power if power else log
 
 
@@ -301,7 +301,7 @@ class TweedieDeviance(MeanOfTerms):
 
     power: float = argument(
         TWEEDIE_POWER,
-        "0 is normal, 1 Poisson and 2 Gamma.",
+        "The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.",
         default=0.0,
     )
 
@@ -310,7 +310,7 @@ class TweedieDeviance(MeanOfTerms):
         power = self.power
         if power == 0:
             return gap * gap
-        # In terms of the relative error, where the usual three powers would cancel.
+        # Use the relative error, because the usual three powers would cancel.
         change = as_float(gap / y_pred)
         is_positive = y_true > 0
         top = ops.where(is_positive, y_true, y_pred)

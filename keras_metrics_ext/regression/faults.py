@@ -1,4 +1,4 @@
-"""What can be wrong with this field's input, and how to mend it."""
+"""The kinds of invalid input in this field, each with its fix."""
 
 from keras_metrics_ext.inputs.faults import ConventionHint, InvalidInput
 

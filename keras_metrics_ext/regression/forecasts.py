@@ -95,7 +95,7 @@ class _OfQuantiles(DataMetric):
 
 
 def _cell_weights(levels: Sequence[float]) -> np.ndarray:
-    """With a mean of 1. The first and the last cell reach to 0 and to 1."""
+    """Weigh each quantile level by the width of its cell in [0, 1], scaled to a mean of 1."""
     ordered = np.sort(levels)
     gaps = np.diff(ordered)
     if np.allclose(gaps, gaps[:1], rtol=0, atol=1e-6):
@@ -107,8 +107,8 @@ def _cell_weights(levels: Sequence[float]) -> np.ndarray:
 class CRPS(_OfQuantiles):
     """The continuous ranked probability score from quantiles: twice their mean pinball loss.
 
-    Evenly spaced levels weigh alike. Others each weigh the cell between the midpoints to their
-    neighbours, so that levels which crowd into a tail do not count for more.
+    Evenly spaced levels have equal weights. Otherwise a level's weight is the distance between the
+    midpoints to its neighbours, so that levels which crowd into a tail do not count for more.
 
     >>> y_true, y_pred = [2, 6], [[1, 2, 3], [2, 4, 5]]
     >>> metric = CRPS(alpha=[0.1, 0.5, 0.9])
@@ -151,7 +151,7 @@ class CRPS(_OfQuantiles):
 
 
 class IntervalCoverage(_OfQuantiles):
-    """The share of targets for which lower <= y_true <= upper. It should be what was promised.
+    """The share of targets for which lower <= y_true <= upper. It should equal the nominal level.
 
     >>> y_true, y_pred = [2, 6], [[1, 3], [2, 5]]
     >>> metric = IntervalCoverage()
@@ -233,7 +233,9 @@ class MASE(MeanOfTerms):
         return ops.expand_dims(at_positions(batch.reducer.shape, as_float(scales)), 1)
 
     def _has_scale(self, batch: Batch) -> Tensor:
-        """What rounding leaves of a constant series' naive error is none either."""
+        """Flag the series whose scale is above 0, by more than the rounding of a constant
+        series.
+        """
         size = as_float(ops.maximum(ops.abs(batch.y_true), ops.abs(batch.y_pred)))
         size = ops.where(size <= FLOAT_MAX, size, 0.0)
         largest = ops.max(batch.reducer.by_example(ops.max(size, axis=1)), axis=1, initial=0.0)
@@ -250,7 +252,7 @@ class MASE(MeanOfTerms):
         return Terms([errors / scales], both(batch.known, has_scale), skips=True)
 
     def _note_skipped(self, batch: Batch, is_skipped: Tensor) -> None:
-        """Only on arrays can it tell which rows those are."""
+        """Note the skipped series for a warning, which names their rows only outside a model."""
         if not backend.is_host or current_step():
             batch.hints[CONSTANT_SERIES] = backend.count(is_skipped)
         elif len(rows := np.flatnonzero(batch.reducer.by_example(is_skipped).any(axis=(1, 2)))):

@@ -94,7 +94,7 @@ class SpearmanCorrelation(_OrderMetric):
 
 
 class KendallTau(_OrderMetric):
-    """Kendall's tau-b: pairs in the right order less pairs in the wrong one, allowing for ties.
+    """Kendall's tau-b: pairs in the right order minus pairs in the wrong one, allowing for ties.
 
     Formula: (concordant - discordant) / sqrt(pairs untied in y_true times pairs untied in y_pred).
 
@@ -154,7 +154,7 @@ class MedianAbsoluteError(_OrderMetric):
 
 
 class _Skill(_OrderMetric):
-    """One less a loss over that of the best constant prediction."""
+    """One minus a loss divided by that of the best constant prediction."""
 
     _undefined_when = "there are fewer than two samples, or values outside the loss's domain"
     _limits = AT_MOST_ONE
@@ -222,7 +222,9 @@ class D2Tweedie(_Skill):
 
     key = "d2_tweedie"
 
-    power: float = argument(TWEEDIE_POWER, "0 is normal, 1 Poisson and 2 Gamma.", default=0.0)
+    power: float = argument(
+        TWEEDIE_POWER, "The Tweedie power: 0 is normal, 1 is Poisson and 2 is Gamma.", default=0.0
+    )
 
     def loss(self, y_true: np.ndarray, y_pred: np.ndarray) -> np.ndarray:
         deviance = _deviance(self.power)

@@ -1,4 +1,4 @@
-"""What the page shows of numbers, forecasts and quantiles."""
+"""The report's sections for numbers, forecasts and quantiles."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ TITLES.update(bias="Bias (prediction minus target)", r2="R²")
 
 
 def residual_overlays(pairs: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> list["Figure"]:
-    """From each model's targets and predictions."""
+    """Plot targets and residuals against predictions, for each model."""
     fitted = {}
     note = ""
     for name, (y_true, y_pred) in pairs.items():
@@ -61,7 +61,7 @@ def residual_overlays(pairs: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> lis
 
 
 def horizon_overlay(errors: Mapping[str, Sequence[Mapping[str, float]]]) -> "Figure":
-    """From each model's value and interval at each step."""
+    """Plot each model's error and its interval at each forecast step."""
     lines = {
         name: (np.arange(len(own)) + 1, [x["value"] for x in own]) for name, own in errors.items()
     }
@@ -88,7 +88,7 @@ def _residuals(review: Review, metrics: list[Metric]) -> Iterator[str]:
 
 
 def _over_time(review: Review) -> "Figure":
-    """The first step ahead of the first series, for consecutive examples."""
+    """Plot the first series' one-step forecast, over consecutive examples."""
     sides = {"truth": review.y_true} | {f"{name} ": y for name, y in review.models.items()}
     firsts = {
         name: np.array([np.ravel(y[row])[0] for row in range(min(len(y), _MOST_IN_TIME))])
@@ -99,7 +99,7 @@ def _over_time(review: Review) -> "Figure":
 
 
 def _series_overlay(lines: Mapping[str, Any], past: Any, **labels: Any) -> "Figure":
-    """The first line is the truth, in black, so that each model keeps its colour."""
+    """Plot series. The first line is the truth, in black, so that each model keeps its colour."""
     (truth, points), *models = lines.items()
     figure = overlay(dict([*models, (truth, points)]), {"lw": 1.2}, past, "best", **labels)
     axes: Any = figure.axes[0]
@@ -206,7 +206,7 @@ class _Forecast(PageTask):
         lines = {
             name: (np.arange(len(x)) + 1, x[:, 0]) for name, x in zip(names, steps, strict=True)
         }
-        # Of several features, none need be the target's own past.
+        # If the input has several features, none need be the target's own past.
         is_past = given is not None and given.size == len(given)
         past = (np.arange(1 - len(given), 1), given.ravel()) if is_past else None
         figure = _series_overlay(lines, past, title=label, xlabel="steps ahead")

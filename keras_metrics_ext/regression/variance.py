@@ -77,7 +77,7 @@ class R2Score(_Explained):
 
 
 class ExplainedVariance(_Explained):
-    """One less the variance of the errors over that of the targets: R² that forgives a bias.
+    """One minus the variance of the errors over that of the targets, which is R² without the bias.
 
     Formula: 1 - var(y_pred - y_true) / var(y_true).
 

@@ -1,4 +1,4 @@
-"""From side columns as they come to groups that a reader can take in."""
+"""Turns side columns into a readable number of groups."""
 
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ class PageGroups(NamedTuple):
 
 
 def _bands(values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Of about equally many examples, each named by the least and the greatest value in it."""
+    """Split values into bands of about equal size, each named by its least and greatest value."""
     edges = np.unique(np.quantile(values, np.arange(1, _BANDS) / _BANDS, method="lower"))
     _, ids = np.unique(np.searchsorted(edges, values), return_inverse=True)
     ends = [(values[ids == i].min(), values[ids == i].max()) for i in range(ids.max() + 1)]
@@ -70,7 +70,7 @@ def _of_column(column: Any) -> tuple[list[str], np.ndarray]:
 
 
 def groups_of(x: Any, by: Any, count: int) -> PageGroups:
-    """The intersections of the columns `by` among `count` examples."""
+    """Return the intersections of the columns `by` among `count` examples."""
     columns = list(by) if isinstance(by, list | tuple) else [by]
     found = [_of_column(side_column(x, column)) for column in columns]
     if any(len(ids) != count for _, ids in found):

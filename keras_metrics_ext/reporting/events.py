@@ -44,14 +44,14 @@ class _Joined:
         writer.flush()
 
     def flush(self) -> None:
-        """Each event has been flushed."""
+        """Do nothing, since each event has been flushed already."""
 
     close = flush
 
 
 class EventFile:
     def __init__(self, folder: str, shared: Callable[[], Any]) -> None:
-        """Writes to the writer that `shared` gives, or if that is None to a file of its own."""
+        """Use the writer that `shared` returns, or if that is None, open a new event file."""
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
         self._writer = (

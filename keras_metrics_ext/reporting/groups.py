@@ -23,7 +23,7 @@ _MOST_PANELS = 6
 
 
 def grouped_in(metric: Metric) -> list[Metric]:
-    """Each `ByGroup` in `metric`."""
+    """Return each `ByGroup` in `metric`."""
     if isinstance(metric, ByGroup):
         return [metric]
     return [found for member in metric._members() for found in grouped_in(cast(Metric, member))]
@@ -31,7 +31,7 @@ def grouped_in(metric: Metric) -> list[Metric]:
 
 @on_host()
 def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
-    """The values of the whole metric that holds this one, which may add intervals."""
+    """Return the values of the whole metric that holds this one, which may add intervals."""
     final_views(metric)
     root = root_of(metric)
     logged = keyed(root._results(read_state(root, is_final=True)))
@@ -46,7 +46,7 @@ def _values(metric: Metric) -> tuple[dict[str, float], dict[str, Key]]:
 
 
 def _key_of(logs: dict[str, float], name: str, group: str, groups: list[str]) -> str:
-    """A group whose key would have clashed is logged under another."""
+    """Return a group's key, which has the ending `_group` if it would have clashed with another."""
     is_respelled = f"{name}/{group}_group" in logs and f"{group}_group" not in groups
     return f"{name}/{group}_group" if is_respelled else f"{name}/{group}"
 

@@ -21,7 +21,7 @@ from keras_metrics_ext.drawing import page
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.drawing.tasks import Sample, field_of
 from keras_metrics_ext.evaluation.design import Design
-from keras_metrics_ext.evaluation.options import SharedOptions, told_by_model
+from keras_metrics_ext.evaluation.options import SharedOptions, with_from_logits_by_model
 from keras_metrics_ext.evaluation.runs import runs_of
 from keras_metrics_ext.inputs.annotated import is_one_prediction, notes_of
 from keras_metrics_ext.inputs.conventions import ignored_labels
@@ -49,7 +49,7 @@ COMPILED = "_compiled"
 # By default, resamples times scores stay under this, but there are never fewer or more than these.
 _WORK = 10**8
 _REPLICATES = (40, 1000)
-# From so many scores on, the page takes long enough to show its progress.
+# With this many scores, the report takes long enough to show a progress bar.
 _LARGE = 3 * 10**5
 
 
@@ -107,7 +107,7 @@ def _summary(review: Review) -> list[str]:
 
 
 def _repeat_warnings(caught: list[warnings.WarningMessage]) -> list[str]:
-    """The reviewer needs to know why a value is missing as much as the caller does.
+    """Give the caught warnings again, and return their texts for the report's reader.
 
     Those that differ only in the keys that they open with become one.
     """
@@ -127,8 +127,8 @@ def _listed(metrics: Any) -> Iterable[Any]:
     return [metrics] if isinstance(metrics, str) or callable(metrics) else metrics
 
 
-def _said_by_all(models: Mapping[str, Any]) -> dict[str, Any]:
-    """What the models' losses agree on, for the page's own reading of the labels."""
+def _shared_loss_options(models: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the models' losses agree on, for the page's own reading of the labels."""
     conventions = [notes_of(y_pred).convention for y_pred in models.values()]
     said = {
         name: {getattr(each, name) for each in conventions} for name in ("ignore_class", "axis")
@@ -147,7 +147,7 @@ def _reviewed(
 ) -> tuple[Review, list[Metric]]:
     """Decide on the task, and prepare the data and the metrics for it."""
     thresholds = _thresholds(shared.pop("threshold", None), models)
-    models, shared = told_by_model(models, shared)
+    models, shared = with_from_logits_by_model(models, shared)
     runs = {
         (model, place): as_array(y)
         for model in models
@@ -170,7 +170,7 @@ def _reviewed(
         y_true, runs = found.y_true, dict(zip(runs, found.predictions, strict=True))
         shared = found.options | shared
     models = {model: runs[model, 0] for model in models}
-    shared = _said_by_all(models) | shared
+    shared = _shared_loss_options(models) | shared
     sample = Sample(y_true, next(iter(models.values())), shared)
     try:
         task = task or task_of(sample, field)
@@ -225,7 +225,9 @@ def report(
     verbose: bool | None = None,
     **shared: Unpack[SharedOptions],
 ) -> page.Page:
-    """One self-contained page for a reviewer: `.save("report.html")`, or show it in a notebook.
+    """Make a self-contained HTML report.
+
+    Save it with `.save("report.html")`, or show it in a notebook.
 
     It opens with the conclusion. Then come each model's values with intervals, their paired
     differences from the first model, groups, the task's own pictures, classes, and the worst
@@ -237,12 +239,13 @@ def report(
     Args:
         y_true: The labels or targets. Classes may be words or pandas categories.
         predictions: Each model's, or `Runs` of them, by its name. The first is the one to beat.
-        metrics: Ours, in place of those that suit the task. The conclusion rests on the first, and
-            the first three are shown by group.
+        metrics: Our metrics, in place of the task's usual ones. The conclusion rests on the first,
+            and the first three are shown by group.
         x: A dict or table of side columns.
-        by: A column of `x`, or a list of them, whose values are the groups. A quantity is banded
-            into quarters, and groups of under 10 examples are folded into one.
-        task: By default it is read from the metrics or the data, and asked for if in doubt.
+        by: A column of `x`, or a list of them, whose values are the groups. A continuous column is
+            split into quartiles, and groups of under 10 examples are merged.
+        task: By default it is read from the metrics or the data, and an error asks for it if that
+            is ambiguous.
         threshold: The probability above which a score is positive, or a dict of them by model.
         sample_weight: As in `update_state`.
         title: The page's heading.
@@ -256,7 +259,7 @@ def report(
             metric, and down to 40 for large data.
         seed: Picks those resamples.
         cluster: A column of `x` with ids. Rows with one id are resampled together.
-        block: So many consecutive rows are resampled together, for a series in order.
+        block: This many consecutive rows are resampled together, for a series in order.
         verbose: Whether to show progress; by default for large data.
         **shared: Arguments for each metric that takes them, such as `class_names` or `from_logits`.
 
@@ -282,7 +285,8 @@ def report(
         review.design = review.first_design = Design(
             confidence, usual, seed, cluster, block, folds=folds
         )
-        if replicates is None and usual == _REPLICATES[1]:  # As in `compare`.
+        # Use as many resamples as `compare` does.
+        if replicates is None and usual == _REPLICATES[1]:
             review.first_design = dataclasses.replace(review.design, replicates=Design.replicates)
         review.margin = checked("margin", optional(NOT_NEGATIVE), margin)
         review.inputs = shown_inputs(inputs, length_of(first))

@@ -19,7 +19,7 @@ def _in_turn() -> list[PageTask]:
     return sorted(TASKS.values(), key=lambda task: task.turn)
 
 
-def _in_doubt(sample: Sample, *names: str) -> str:
+def _ambiguous_task_message(sample: Sample, *names: str) -> str:
     offered = " or ".join(repr(name) for name in names if name in TASKS)
     return (
         f"The data does not show its task. Pass `task=`, such as {offered}, or `metrics=`. "
@@ -30,7 +30,7 @@ def _in_doubt(sample: Sample, *names: str) -> str:
 def task_before_encoding(
     name: str | None, field: str | None, y_true: Any, y_pred: Any
 ) -> PageTask | None:
-    """None while the numbers must tell."""
+    """Return the task if the arguments or the raw data show it, or None if only the numbers can."""
     checked("task", one_of(*(key for key in get_args(ReportTask) if key in TASKS), None), name)
     raw = next((task for task in _in_turn() if task.recognizes_raw(y_true, y_pred)), None)
     if name:
@@ -49,11 +49,13 @@ def task_of(sample: Sample, field: str | None) -> PageTask:
         names = (
             ("images", "instances") if sample.is_map else ("sequences", "multiclass", "regression")
         )
-        raise ValueError(_in_doubt(sample, *names))
+        raise ValueError(_ambiguous_task_message(sample, *names))
     if is_by_default and len(sample.shapes[1]) > 1 and not are_whole(sample.known):
-        raise ValueError(_in_doubt(sample, "quantiles"))
+        raise ValueError(_ambiguous_task_message(sample, "quantiles"))
     may_be_grades = np.isin(sample.known, range(6)).all()
     if task.name == "regression" and sample.are_alike_numbers and (sample.is_map or may_be_grades):
-        message = _in_doubt(sample, "regression", "images" if sample.is_map else "ranking")
+        message = _ambiguous_task_message(
+            sample, "regression", "images" if sample.is_map else "ranking"
+        )
         warn(f"{message}. It is taken for the first.")
     return task

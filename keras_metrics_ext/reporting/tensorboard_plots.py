@@ -55,7 +55,7 @@ def _can_be_drawn(metric: Metric) -> bool:
 
 
 def transforms_of(metric: Metric) -> tuple[Any, ...]:
-    """The wrappers that change what the metric sees."""
+    """Return the wrappers that change what the metric sees."""
     holder = metric._holder
     own = (id(holder),) if isinstance(holder, Transformed) else ()
     return (*own, *transforms_of(cast(Metric, holder))) if holder else ()

@@ -9,7 +9,7 @@ from keras_metrics_ext.core.keys import infer_direction
 
 
 def objective(key: str, direction: Direction = None) -> Any:
-    """A `keras_tuner.Objective` that knows whether higher or lower is better.
+    """Make a `keras_tuner.Objective` that knows whether higher or lower is better.
 
     Args:
         key: A key in History, such as "val_f1", "val_macro_f1" or "val_f1/low".

@@ -18,7 +18,7 @@ from keras_metrics_ext.state.step import current_step, layers_named, models_weig
 
 
 def _served_by(layer: Any) -> Tensor:
-    """A quantized layer, or a subclass, gives other numbers than its variable holds."""
+    """Return a layer's table as it is served. A quantized layer's differs from its variable."""
     is_plain = type(layer).call is keras.layers.Embedding.call
     if is_plain and not getattr(layer, "quantization_mode", None):
         return layer.embeddings
@@ -29,11 +29,11 @@ class ItemTable:
     """Equal if they have the same source, so that several metrics rank the items once."""
 
     def __init__(self, source: Any, is_loaded: bool = False) -> None:
-        # For a layer of a loaded model, its name.
+        # For a layer of a loaded model, this is the layer's name.
         self._source = source
         self._is_loaded = is_loaded
         self._on_device: Tensor | None = None
-        # Of an array, to tell when it has been changed in place.
+        # It shows when an array has been changed in place.
         self._checksum: int | None = None
 
     @classmethod
@@ -44,7 +44,7 @@ class ItemTable:
             if not isinstance(given, keras.layers.Embedding):
                 raise ValueError
         elif isinstance(given, keras.Variable):
-            # It goes on learning, as a layer does.
+            # A variable keeps learning, as a layer does.
             return cls(lambda: given)
         elif not callable(given):
             given = device.to_numpy(given) if is_tensor(given) else np.asarray(given)
@@ -93,7 +93,7 @@ class ItemTable:
             return as_tensor(_served_by(source) if is_layer else source())
 
     def version(self) -> Any:
-        """It changes when a compiled step would have to be traced again."""
+        """Return a value that changes whenever a compiled step would have to be traced again."""
         if not isinstance(self._source, np.ndarray):
             return getattr(self._source, "quantization_mode", None)
         checksum = zlib.crc32(np.ascontiguousarray(self._source).data)
@@ -102,7 +102,7 @@ class ItemTable:
         return checksum
 
     def read(self) -> Tensor:
-        """As `(items, width)`."""
+        """Return the table as `(items, width)`."""
         if not isinstance(self._source, np.ndarray):
             return backend.to_float(backend.to_tensor(self._learning()))
         if backend.is_host:

@@ -87,7 +87,7 @@ class Neighbors(RowMetric, Composite):
             warn_once(self, "papers", message, UserWarning)
 
     def _of_each(self, labels: np.ndarray, embeddings: np.ndarray, weights: np.ndarray) -> Any:
-        """`(rows, cuts)` scores, and each row's weight, which is 0 if it is skipped."""
+        """Return `(rows, cuts)` scores, and each row's weight, which is 0 if it is skipped."""
         scores = np.zeros((len(labels), len(self.metric.cuts)))
         counts = np.zeros((len(labels), 1))
         items = np.flatnonzero((weights[:, 0] > 0) & np.isfinite(embeddings).all(axis=1))

@@ -1,4 +1,4 @@
-"""What the page shows of ranked lists."""
+"""The report's sections for ranked lists."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -67,8 +67,8 @@ class PerQuery(RowMetric, Composite):
     """A ranking metric or a curve metric for each query, and the mean over queries.
 
     Each row is one item, with its relevance and its score. Rows are gathered by a whole number
-    across batches. A curve metric, such as `roc_auc`, skips queries with one class only. A query
-    weighs what its heaviest row does, and `Bootstrap` resamples whole queries.
+    across batches. A curve metric, such as `roc_auc`, skips queries with one class only. A query's
+    weight is that of its heaviest row, and `Bootstrap` resamples whole queries.
 
     >>> metric = PerQuery("mrr", by="user")
     >>> float(metric([1, 0, 0, 1], [0.9, 0.7, 0.2, 0.4], x={"user": [7, 8, 7, 8]}))
@@ -112,7 +112,7 @@ class PerQuery(RowMetric, Composite):
         return len(keys_of(self.metric))
 
     def _of_lists(self, y_true: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """`(queries, values)` from padded lists, in which padding weighs 0."""
+        """Score padded lists, in which padding has a weight of 0, as `(queries, values)`."""
         if isinstance(self.metric, RankingMetric):
             call = Call(y_true, y_pred, mask=weights > 0)
         else:
@@ -126,7 +126,7 @@ class PerQuery(RowMetric, Composite):
         return values
 
     def _by_query(self, blocks: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
-        """Each query's first row, its `(queries, values)` scores, and their weights."""
+        """Return each query's first row, its `(queries, values)` scores, and their weights."""
         y_true = blocks[0][:, 0]
         y_pred = blocks[1][:, 0]
         weights = np.abs(blocks[2][:, 0])

@@ -72,7 +72,7 @@ class RankingMetric(DataMetric):
         return self.k if isinstance(self.k, tuple) else (self.k,)
 
     def scores(self, batch: Batch) -> list[Tensor]:
-        """For each `k`, each query's score."""
+        """Return each query's score, for each `k`."""
         cuts = (relevant_count(batch) if k == "r" else k and float(k) for k in self.cuts)
         return [self.score(group_ties(batch, k, self.shares_ties), batch, k) for k in cuts]
 

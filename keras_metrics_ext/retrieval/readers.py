@@ -62,15 +62,15 @@ class ListReader(Reader):
             labels = ops.reshape(as_float(inputs.y_true), (-1,))
             has_items = None if known is None else ops.any(known, axis=1)
             reducer, faults = inputs.weigh(rank, both(self.kept(inputs, labels), has_items))
-            y_true, is_astray = checked_ids(labels, items)
-            faults[BAD_ITEM] = reducer.count(is_astray)
+            y_true, is_out_of_range = checked_ids(labels, items)
+            faults[BAD_ITEM] = reducer.count(is_out_of_range)
         faults[BAD_PREDICTION] = reducer.count_outside(scores, -INF, INF, known)
         hints = {IDS_AS_SCORES: reducer.evidence(_look_like_ids(y_true, scores))} if by_item else {}
         return Batch(_LAYOUT, y_true, scores, reducer, faults, known, hints=hints)
 
 
 def _look_like_ids(relevance: Tensor, scores: Tensor) -> Tensor:
-    """Each query's vote, by its first items. Grades are small, and often the same."""
+    """Vote for each query on whether its first items are ids. Grades are small and often equal."""
     relevance = relevance[:, :_SAMPLED_ITEMS]
     scores = scores[:, :_SAMPLED_ITEMS]
     are_whole = ops.all((scores == ops.round(scores)) & (relevance == ops.round(relevance)), axis=1)
@@ -80,7 +80,7 @@ def _look_like_ids(relevance: Tensor, scores: Tensor) -> Tensor:
 
 
 class Places(NamedTuple):
-    """Where each query's relevant items rank, as `(queries, relevant)`."""
+    """The ranks of each query's relevant items, as `(queries, relevant)`."""
 
     # How many items score higher; `UNRANKED` for an item that was not retrieved.
     above: Tensor
@@ -93,12 +93,12 @@ class Places(NamedTuple):
 
 
 def placed(places: Places, is_real: Tensor, reducer: Reducer, faults: Faults) -> Batch:
-    """The batch that ranking metrics take in place of each item's relevance and score."""
+    """Return the batch that ranking metrics take in place of each item's relevance and score."""
     return Batch(_LAYOUT, as_float(is_real), places, reducer, faults, is_real)
 
 
 def first_of_each(ids: Tensor, is_real: Tensor) -> Tensor:
-    """`is_real`, but false for an id that came earlier in its row."""
+    """Return `is_real`, but false for an id that came earlier in its row."""
     columns = ops.arange(ops.shape(ids)[1], dtype="int32")
     is_earlier = ops.expand_dims(columns, 0) < ops.expand_dims(columns, 1)
     is_same = ops.expand_dims(ids, 2) == ops.expand_dims(ids, 1)

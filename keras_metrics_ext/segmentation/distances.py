@@ -37,7 +37,8 @@ class Gauge(NamedTuple):
 
 
 def surface_measures(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
-    """For `(masks, ...)` flags: the Hausdorff distance, the mean distance and the surface Dice.
+    """Compute the Hausdorff distance, the mean distance and the surface Dice of `(masks, ...)`
+    flags.
 
     They lie along the last axis, and mean nothing where a mask is empty.
     """
@@ -56,7 +57,7 @@ def surface_measures(truth: Tensor, guess: Tensor, gauge: Gauge) -> Tensor:
 
 
 def diagonals(live: Tensor | None, sizes: Sequence[Any], spacing: Sequence[Any]) -> Tensor:
-    """Of the box around each map's `live` pixels, as `(maps, 1)`, so that padding adds nothing."""
+    """Return the diagonal of the box around each mask's `live` pixels, as `(maps, 1)`."""
     lengths = [as_float(size) for size in sizes]
     if live is not None:
         maps = ops.cast(ops.reshape(live, (-1, *sizes)), "int32")
@@ -110,7 +111,7 @@ def _pieces(count: int, cost: int) -> Iterator[slice]:
 def _squared_distances(
     starts: np.ndarray, ends: np.ndarray, spacing: tuple[float, ...]
 ) -> np.ndarray:
-    """From each flagged pixel of `starts` to the nearest of `ends`."""
+    """Return the squared distance from each flagged pixel of `starts` to the nearest of `ends`."""
     count = len(ends)
     dtype = "int16" if len(ends) < 2**13 else "int32"
     # Along the first axis, by a sweep in each direction.
@@ -145,7 +146,9 @@ def _squared_distances(
 
 
 def _swept(steps: np.ndarray) -> np.ndarray:
-    """The least of each entry plus its offset along the first axis, by doubling the reach."""
+    """Return the least of each entry plus its offset along the first axis, in logarithmic
+    passes.
+    """
     reach = 1
     while reach < len(steps):
         np.minimum(steps[reach:], steps[:-reach] + reach, out=steps[reach:])
@@ -163,14 +166,16 @@ def _squared_offsets(size: int, step: float) -> np.ndarray:
 
 
 def _least_along(squares: Tensor, step: Any) -> Tensor:
-    """Of `(masks, before, n, after)` along the third axis."""
+    """Run one pass of the distance transform, along the third axis of `(masks, before, n,
+    after)`.
+    """
     places = as_float(ops.arange(ops.shape(squares)[2], dtype="int32"))
     offsets = ops.expand_dims(ops.expand_dims(places, 1) - places, 0)
     return backend.least_sums(squares, ops.square(offsets * step))
 
 
 def _squares_everywhere(ends: Tensor, spacing: Sequence[Any]) -> Tensor:
-    """From each pixel to the nearest flag, as `(masks, pixels)`."""
+    """Return the squared distance from each pixel to the nearest flag, as `(masks, pixels)`."""
     count, *sizes = ops.shape(ends)
     squares = ops.where(ends, 0.0, _FAR)
     for axis in range(len(sizes)):
@@ -187,14 +192,14 @@ def _neighbours_by_sorting(squares: Tensor, above: Tensor) -> tuple[Tensor, Tens
 
 
 def _neighbours_by_digits(squares: Tensor, above: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's value that has so many `above` it, and the next.
+    """Return each row's value that has `above` values above it, and the next.
 
     Each pass tallies one more digit of the values that are still in the running.
     """
     rows = ops.shape(squares)[0]
     top = ops.max(squares, axis=1, keepdims=True)
     starts = ops.expand_dims(ops.arange(rows, dtype="int32") * (_BASE + 1), 1)
-    # From 0 to 1, and negative once out of the running.
+    # Values run from 0 to 1, and are negative once they are ruled out.
     rest = ops.where(squares >= 0, ops.minimum(share(squares, top), 1.0), -1.0)
     for _ in range(_DIGITS):
         digits = ops.floor(rest * _BASE)
@@ -212,7 +217,7 @@ def _neighbours_by_digits(squares: Tensor, above: Tensor) -> tuple[Tensor, Tenso
 
 
 def _percentile(squares: Tensor, count: Tensor, percentile: float) -> Tensor:
-    """Of the roots of each row's `count` values that are not negative."""
+    """Return the percentile of the square roots of each row's `count` non-negative values."""
     if percentile == 100:
         return ops.sqrt(ops.maximum(ops.max(squares, axis=1, keepdims=True), 0.0))
     place = (count - 1.0) * (percentile / 100)

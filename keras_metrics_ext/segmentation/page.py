@@ -1,4 +1,4 @@
-"""What the page shows of masks and maps of instances."""
+"""The report's sections for masks and maps of instances."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""How well the objects of a map are found and outlined."""
+"""Panoptic quality: how well the objects in a mask are found and outlined."""
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY
@@ -32,7 +32,7 @@ class PanopticQuality(DataMetric):
 
     Objects match if their intersection over union is above `iou`, and counts are pooled over
     images. It is the product of its parts: `pq/f1`, the F1 of the matches, and `pq/iou`, their mean
-    overlap. The function gives the headline.
+    overlap. The function returns only the main value.
 
     With `things` or `stuff`, it follows the COCO panoptic task: only objects of one class match,
     each key is a mean over the classes that occur, and `pq/things` and `pq/stuff` are logged too.
@@ -78,7 +78,8 @@ class PanopticQuality(DataMetric):
     void: int | None = argument(
         integer(),
         "The class, or with no classes the id, of unlabelled pixels. They count in no overlap, "
-        "and a prediction that lies mostly on them is no false one. `ignore_class` is void too.",
+        "and a prediction that lies mostly on them is not a false positive. "
+        "`ignore_class` is void too.",
         default=None,
     )
 
@@ -90,7 +91,7 @@ class PanopticQuality(DataMetric):
 
     @property
     def _kinds(self) -> dict[str, slice]:
-        """The columns of the things and of the stuff, if there are classes."""
+        """Return the columns of the things and of the stuff, if there are classes."""
         count = len(self.things or ())
         return {"things": slice(count), "stuff": slice(count, None)} if count or self.stuff else {}
 
@@ -104,7 +105,7 @@ class PanopticQuality(DataMetric):
         return (SumStatistic.of(self, reader, self._terms),)
 
     def formula(self, sums: Sums) -> Tensor:
-        """The headline and the parts, along the last axis."""
+        """Compute the main value and its parts, along the last axis."""
         overlap, matches, true, found = sums.totals
         objects = (true + found) / 2
         quality = overlap / objects

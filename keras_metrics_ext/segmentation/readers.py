@@ -16,7 +16,7 @@ from keras_metrics_ext.segmentation.faults import BAD_INSTANCE, HOW_TO_SPLIT, UN
 
 @dataclasses.dataclass(frozen=True)
 class InstanceReader(Reader):
-    """`y_true` becomes int32 maps by name. An image is a position.
+    """Reads instance masks as int32 arrays by name in `y_true`. Each image is one position.
 
     "true" and "found" hold instance ids. With classes, "true class" and "found class" hold each
     pixel's place among those, from 1. 0 is no object, and "void" flags the unlabelled pixels.
@@ -33,7 +33,7 @@ class InstanceReader(Reader):
         return (*self.things, *self.stuff)
 
     def _rank(self, inputs: Inputs) -> int:
-        """That of a map."""
+        """Check the shapes, and return the number of axes of an instance mask."""
         true, pred = inputs.true_shape, inputs.pred_shape
         if self.classes:
             if len(pred) < 3 or pred[-1] != 2 or not fits(true, pred):
@@ -53,16 +53,16 @@ class InstanceReader(Reader):
         return len(shape)
 
     def _is_labelled(self, inputs: Inputs, labels: Tensor) -> Tensor | None:
-        """None if no pixel can be void."""
+        """Return flags for the pixels that are not void, or None if no pixel can be."""
         labels = backend.to_float(labels)
         return both(self.kept(inputs, labels), None if self.void is None else labels != self.void)
 
     def _places(self, labels: Tensor) -> Tensor:
-        """Among the classes, from 1; 0 for any other label."""
+        """Return each label's index among the classes, counted from 1, or 0 for any other label."""
         table = np.zeros(max(self.classes) + 2, "int32")
         table[list(self.classes)] = np.arange(len(self.classes)) + 1
-        ids, is_astray = checked_ids(labels, len(table))
-        return ops.where(is_astray, 0, ops.take(ops.convert_to_tensor(table), ids))
+        ids, is_out_of_range = checked_ids(labels, len(table))
+        return ops.where(is_out_of_range, 0, ops.take(ops.convert_to_tensor(table), ids))
 
     def read(self, inputs: Inputs) -> Batch:
         pixels, faults = inputs.weigh(self._rank(inputs))
@@ -83,9 +83,9 @@ class InstanceReader(Reader):
                 unknown.append(backend.count(both(both(counts, checked), places == 0)))
                 maps[f"{side} class"] = places if counts is None else ops.where(counts, places, 0)
                 counts = both(counts, (places > 0) & (places <= len(self.things)))
-            ids, is_astray = checked_ids(columns[:, -1], 2**31 - 128)
-            strays.append(backend.count(both(both(counts, checked), is_astray)))
-            maps[side] = ops.where(both(counts, ~is_astray), ids, 0)
+            ids, is_out_of_range = checked_ids(columns[:, -1], 2**31 - 128)
+            strays.append(backend.count(both(both(counts, checked), is_out_of_range)))
+            maps[side] = ops.where(both(counts, ~is_out_of_range), ids, 0)
         faults[BAD_INSTANCE] = sum(strays)
         faults[UNKNOWN_CLASS] = sum(unknown) if unknown else None
         maps = {name: ops.reshape(own, pixels.shape) for name, own in maps.items()}

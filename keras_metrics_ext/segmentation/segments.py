@@ -17,13 +17,13 @@ from keras_metrics_ext.segmentation.readers import InstanceReader
 
 
 def _starts(*sorted_ids: Tensor) -> Tensor:
-    """Flags for where any of the `(images, pixels)` ids changes."""
+    """Flag where any of the sorted `(images, pixels)` ids changes."""
     changes = functools.reduce(operator.or_, (x[:, 1:] != x[:, :-1] for x in sorted_ids))
     return ops.concatenate([ops.ones_like(sorted_ids[0][:, :1], "bool"), changes], axis=1)
 
 
 def _run_sizes(starts: Tensor, only: Tensor | None = None) -> Tensor:
-    """For each pixel, the length of its run, or how many pixels in it are flagged."""
+    """Return, for each pixel, the length of its run, or the number of flagged pixels in it."""
     runs = ops.cumsum(ops.cast(ops.reshape(starts, (-1,)), "int32"), axis=0) - 1
     count = ops.shape(runs)[0]
     counted = runs if only is None else ops.where(ops.reshape(only, (-1,)), runs, count)
@@ -31,7 +31,7 @@ def _run_sizes(starts: Tensor, only: Tensor | None = None) -> Tensor:
 
 
 def _sorted_by(keys: Sequence[str], columns: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The first key matters most."""
+    """Sort the columns by several keys, of which the first matters most."""
     for key in reversed(keys):
         order = backend.stable_order(columns[key])
         columns = {name: ops.take_along_axis(x, order, axis=1) for name, x in columns.items()}
@@ -39,7 +39,7 @@ def _sorted_by(keys: Sequence[str], columns: dict[str, Tensor]) -> dict[str, Ten
 
 
 def _by_class(values: Tensor, classes: Tensor | None, count: int) -> Tensor:
-    """`(images, pixels)` values summed as `(images, classes)`. Classes count from 1."""
+    """Sum `(images, pixels)` values as `(images, classes)`. Classes count from 1."""
     if classes is None:
         return ops.sum(as_float(values), axis=1, keepdims=True)
     images = ops.shape(values)[0]
@@ -50,7 +50,7 @@ def _by_class(values: Tensor, classes: Tensor | None, count: int) -> Tensor:
 
 
 def _pieces(maps: Tensor) -> Tensor:
-    """Each map's separate regions of one id, less their holes: Euler's number."""
+    """Return each mask's Euler number: its separate regions of one id, minus their holes."""
     # Each kind of cell (pixel, pair of neighbours, square, cube) holds its id, or 0 if mixed.
     cells = [(maps, 1.0)]
     for axis in range(1, len(maps.shape)):
@@ -63,7 +63,9 @@ def _pieces(maps: Tensor) -> Tensor:
 
 
 def _matches(maps: Mapping[str, Tensor], iou: float, count: int) -> Tensor:
-    """As `(images, 4 * classes)`: the matches' overlap and count, and each side's count."""
+    """Return the matches' overlap and count, and the true and found counts, as `(images, 4 *
+    classes)`.
+    """
     flat = (ops.shape(maps["true"])[0], math.prod(ops.shape(maps["true"])[1:]))
     has_classes = "true class" in maps
     true_keys, found_keys = ([f"{s} class", s] if has_classes else [s] for s in ("true", "found"))
@@ -98,7 +100,7 @@ def _matches(maps: Mapping[str, Tensor], iou: float, count: int) -> Tensor:
 
 
 def _votes_on_coded_classes(true: Tensor, found: Tensor) -> Tensor:
-    """For each image, whether its ids look like 1000 times a class plus an instance."""
+    """Vote for each image on whether its ids look like 1000 times a class plus an instance."""
     ids = ops.concatenate([true, found], axis=1)
     pixels = tuple(range(1, len(ids.shape)))
     is_large = ids >= 1000
@@ -109,7 +111,7 @@ def _votes_on_coded_classes(true: Tensor, found: Tensor) -> Tensor:
 
 
 def _table(iou: float, count: int, names: Sequence[str], *tensors: Tensor) -> Tensor:
-    """`_matches`, and then the votes on maps that have no classes."""
+    """Return `_matches`, followed by the votes on masks that have no classes."""
     maps = dict(zip(names, tensors, strict=True))
     matches = _matches(maps, iou, count)
     if "true class" in maps:

@@ -59,7 +59,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
     _: KW_ONLY
     spacing: Argument[float | Numbers | str, float | tuple[float, ...] | str] = argument(
         either(either(POSITIVE, list_of(POSITIVE, "a list of one for each axis")), TEXT),
-        "The size of a pixel, or its size along each axis of the map; or the key of a side column "
+        "The size of a pixel, or its size along each axis of the mask; or the key of a side column "
         "that holds either for each image.",
         default=1.0,
     )
@@ -73,7 +73,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         return self.resolve(layout)[1] or tuple(range(first, layout.num_classes))
 
     def _masks(self, batch: Batch, y: Tensor, sizes: Sequence[Any]) -> Tensor:
-        """`(examples * classes, ...)` flags, in which what is left out is background."""
+        """Return `(examples * classes, ...)` flags, in which ignored pixels are background."""
         classes = self._classes(batch.layout)
         known = batch.known
         if batch.layout.kind == "multilabel":
@@ -86,7 +86,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         return ops.reshape(ops.swapaxes(flags, 1, 2), (-1, *sizes))
 
     def _spacing_column(self, batch: Batch) -> Tensor:
-        """As `(images, 1 or axes)`."""
+        """Read each image's pixel spacing from a side column, as `(images, 1 or axes)`."""
         try:
             column = as_float(as_tensor(side_column(batch.x, str(self.spacing))))
         except Unreadable as fault:
@@ -106,7 +106,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         return {BAD_SPACING: images.count_outside(self._spacing_column(batch), 1e-18)}
 
     def _steps(self, batch: Batch) -> tuple[Any, ...]:
-        """One for all axes, or for each: a number, or a tensor as `(images, 1)`."""
+        """Return the spacing for all axes or for each, as numbers or as `(images, 1)` tensors."""
         if not isinstance(self.spacing, str):
             return self.spacing if isinstance(self.spacing, tuple) else (self.spacing,)
         column = self._spacing_column(batch)
@@ -114,7 +114,7 @@ class SurfaceMetric(DecisionMetric, Averaged):
         return tuple(column[:, axis : axis + 1] for axis in range(column.shape[1]))
 
     def _grid(self, batch: Batch) -> tuple[list[Any], tuple[Any, ...]]:
-        """The length and the spacing of each axis of the maps. An axis of 1 is no depth."""
+        """Return the length and the spacing of each axis of the maps. An axis of 1 is no depth."""
         given = batch.reducer.shape[1:]
         axes = [
             axis for axis, size in enumerate(given) if not (isinstance(size, int) and size == 1)
@@ -207,7 +207,7 @@ class HausdorffDistance(SurfaceMetric):
 
     percentile: float = argument(
         number("a number above 0 and at most 100", lambda x: 0 < x <= 100),
-        "95 forgives a few stray pixels.",
+        "The percentile of the distances. 95 ignores a few stray pixels.",
         default=100.0,
     )
 
@@ -253,7 +253,11 @@ class SurfaceDice(SurfaceMetric):
     direction = "max"
     _measure = 2
 
-    tolerance: float = argument(NOT_NEGATIVE, "In the units of `spacing`.", default=1.0)
+    tolerance: float = argument(
+        NOT_NEGATIVE,
+        "The largest distance that counts as a match, in the units of `spacing`.",
+        default=1.0,
+    )
 
 
 hausdorff = register(HausdorffDistance)

@@ -22,7 +22,7 @@ from keras_metrics_ext.state.view import Snapshot
 def merged(
     statistic: Statistic, first: Snapshot, second: Snapshot, is_interleaved: bool = False
 ) -> Snapshot:
-    """The snapshot of both snapshots' data, which different workers have seen."""
+    """Merge the snapshots of two workers' data."""
     if first.layout != second.layout or first.layout.link != second.layout.link:
         raise ValueError(
             "Only state of one kind of data can be merged, and not logits with probabilities. "
@@ -33,7 +33,7 @@ def merged(
         before = 0 if first.examples is None else int(np.sum(first.examples))
         summary = statistic.merge(first.summary, statistic.after(summary, before, is_interleaved))
     elif statistic.stands_in:
-        summary = None  # One side's bins do not stand for both sides' rows.
+        summary = None  # The bins of one state would not cover the rows of both.
     counts = (
         a if b is None else b if a is None else a + b
         for a, b in zip(first[3:], second[3:], strict=True)
@@ -91,7 +91,7 @@ class Accumulator(abc.ABC):
 
     @abc.abstractmethod
     def examples(self) -> Tensor:
-        """How many live ones have come, if the statistic numbers them."""
+        """Return how many live examples have come, if the statistic numbers them."""
 
     @abc.abstractmethod
     def count_of(self, kind: Finding) -> Tensor:
@@ -99,11 +99,11 @@ class Accumulator(abc.ABC):
 
     @abc.abstractmethod
     def read(self, running: bool) -> Snapshot:
-        """As tensors."""
+        """Return the snapshot as tensors."""
 
     @abc.abstractmethod
     def export(self) -> Snapshot:
-        """On the host and in full precision."""
+        """Export the snapshot to the host, in full precision."""
 
     @abc.abstractmethod
     def reset(self) -> None: ...
@@ -114,7 +114,7 @@ class InVariables(Accumulator):
         super().__init__(statistic, snapshot.layout, statistic.store(snapshot.summary, allocate))
         # The statistic that a stand-in is for has them.
         self.findings = None if statistic.stands_in else FindingsTally(allocate)
-        # By the field of `Snapshot` that each adds up.
+        # The counters, by the field of `Snapshot` that each one sums.
         self._counters: dict[str, keras.Variable] = {}
         if snapshot.sample_info is not None:
             self._counters["examples"] = allocate((1,), device.counter_dtype)
@@ -130,7 +130,7 @@ class InVariables(Accumulator):
 
     @property
     def witnesses(self) -> list[keras.Variable]:
-        """Enough of the variables to show whether a trace has changed any."""
+        """Return enough of the variables to show whether a trace has changed any."""
         return self._tallies[:1] + self.store.variables[-2:]
 
     def _count(self, snapshot: Snapshot) -> None:
@@ -186,7 +186,7 @@ class InVariables(Accumulator):
 
 
 class InMemory(Accumulator):
-    """For a value that is wanted once, or a state that must be no framework's."""
+    """An accumulator without variables, for a one-off value or a state outside any framework."""
 
     def __init__(self, statistic: Statistic, snapshot: Snapshot, lasts: bool) -> None:
         is_kept = lasts and snapshot.summary is not None

@@ -91,7 +91,7 @@ class Wrapped(Statistic):
 
 
 def wraps(statistic: Statistic, kinds: Any) -> bool:
-    """Whether `statistic`, or one inside it, is of these `kinds`."""
+    """Return whether `statistic`, or one inside it, is of these `kinds`."""
     is_inside = isinstance(statistic, Wrapped) and wraps(statistic.inner, kinds)
     return is_inside or isinstance(statistic, kinds)
 
@@ -111,7 +111,7 @@ class Grouped(Wrapped):
         )
 
     def faults(self, batch: Batch) -> Faults:
-        return self.inner.faults(batch) | {BAD_GROUP_ID: self.grouping.count_astray(batch)}
+        return self.inner.faults(batch) | {BAD_GROUP_ID: self.grouping.count_unknown_ids(batch)}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,7 +29,7 @@ class BucketWeights:
         return buckets if self.columns is None else self.columns[buckets]
 
     def sums(self, by_bucket: Tensor) -> Tensor:
-        """For each resample, of `(buckets, K)` values."""
+        """Sum `(buckets, K)` values for each resample."""
         if self.columns is not None:
             by_bucket = ops.segment_sum(by_bucket, self.columns, self.table.shape[1])
         # A device may round the factors: it only makes a step's rough interval.

@@ -45,7 +45,10 @@ class Bucketed(Wrapped):
         return self.inner.layout(batch).changed(resampled=True)
 
     def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
-        """Another worker numbered its examples from 0 too, but a cluster is the same in both."""
+        """Shift another worker's buckets, as it numbered its examples from 0 too.
+
+        Clusters stay put.
+        """
         # Processes take turns at a series, so their blocks of one number are one unit.
         if self.units.cluster is not None or (self.units.block and is_interleaved):
             return summary

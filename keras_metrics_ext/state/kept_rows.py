@@ -39,7 +39,7 @@ class KeepsRows(Statistic):
         return self.max_samples or max(1, min(DEFAULT_ROWS, DEFAULT_BYTES // (4 * sum(widths))))
 
     def words(self, blocks: tuple[Tensor, ...]) -> list[int]:
-        """How many float32 words keep each number of each block."""
+        """Return how many float32 words keep each number of each block."""
         return [1] * len(blocks)
 
     def store(self, summary: Rows, allocate: Allocate) -> Store:
@@ -73,7 +73,7 @@ class KeepsRows(Statistic):
         return summary._replace(blocks=tuple(blocks))
 
     def cases(self, view: Any) -> np.ndarray:
-        """Each row's weight is in its third block."""
+        """Sum the rows' weights, which are in their third block."""
         rows = view if isinstance(view, Rows) else view.rows
         return rows.totals(lambda *blocks: np.abs(blocks[2]).sum(axis=1, keepdims=True))
 

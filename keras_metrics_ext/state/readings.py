@@ -102,7 +102,7 @@ class Readings:
                     raise ValueError(f"`y_true` {RAGGED} As it is: {error}") from None
                 if piece is not pieces[0] or piece is call or is_uneven(call):
                     raise
-                return self._add(statistics, call)  # So that the refusal shows the user's shapes.
+                return self._add(statistics, call)  # The error then shows the user's own shapes.
 
     def _add(self, statistics: Iterable[Statistic], call: Call) -> None:
         # Everything is summarized first, so that a refusal leaves the state as it was.

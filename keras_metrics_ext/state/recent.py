@@ -1,4 +1,4 @@
-"""Any statistic of a fixed size, over just the last so many batches."""
+"""Keeps any statistic of a fixed size over only the last N batches."""
 
 import collections
 import dataclasses
@@ -15,7 +15,7 @@ from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.state.along import Wrapped
 from keras_metrics_ext.state.statistic import Allocate, Store
 
-# The window moves on by one of so many blocks at a time, which bounds the cost of a step.
+# The window has at most this many blocks and moves by one at a time, which bounds a step's cost.
 _MOST_BLOCKS = 20
 
 
@@ -76,7 +76,9 @@ class _Ring:
         return self._window.across(backend.read(self.variables[0]).astype("float64"), 0)
 
     def replace(self, exported: np.ndarray) -> None:
-        """It counts as the block that has just been filled."""
+        """Replace the state with `exported`, which counts as the block that has just been
+        filled.
+        """
         ring = np.zeros(tuple(self.variables[0].shape), "float32")
         ring[self._window.blocks - 1] = self._window.merge(ring[0], exported)
         device.assign_total(self.variables[0], ring)

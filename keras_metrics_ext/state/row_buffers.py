@@ -131,7 +131,7 @@ class RowBuffers:
         )
 
     def seen(self) -> np.ndarray:
-        """How many rows came to each replica."""
+        """Return how many rows came to each replica."""
         return np.array(device.peek(self.counter))[:-1]
 
     def export(self) -> Rows:
@@ -150,7 +150,7 @@ class RowBuffers:
         return Rows(self._blocks(tables), None, self.axes)
 
     def fill(self, rows: Rows) -> None:
-        """With rows from the host, which must fit."""
+        """Fill the buffers with rows from the host, which must fit."""
         count = len(rows.blocks[0])
         for buffer, table in zip(self.buffers, self._tables(rows), strict=True):
             whole = np.zeros(tuple(buffer.shape), "float32")

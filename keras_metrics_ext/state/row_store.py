@@ -160,7 +160,7 @@ class RowStore:
         self._bound += count
 
     def drain_if_due(self) -> None:
-        """Between the executions of a model whose rows cannot leave its step, as on a TPU."""
+        """Empty the buffers between executions, for a model whose rows cannot leave its step."""
         if self._buffers and _EXECUTIONS * self._buffers.seen().sum() >= self._buffers.capacity:
             self._drain()
 
@@ -222,7 +222,7 @@ class RowStore:
         self._is_merged = True
         self._archive.keep(exported)
         if exported.are_missing:
-            self._set_counter()  # So that it disagrees with the archive, as it did before.
+            self._set_counter()  # The counter then disagrees with the archive, as it did before.
         if self._buffers:
             self._move_archive_to(self._buffers)
 

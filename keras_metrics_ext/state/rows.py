@@ -12,13 +12,13 @@ from keras_metrics_ext.inputs.batch import Layout
 from keras_metrics_ext.inputs.reducer import Reducer
 from keras_metrics_ext.state.bucket_weights import Weights
 
-# Resamples are taken this many numbers at a time, so that they stay in a cache; but up to 16
-# at once if 32 times as many numbers allow it, since each turn sorts anew.
+# Resamples are taken this many numbers at a time, so that they stay in a cache. Up to 16 are taken
+# at once if 32 times as many numbers allow it, since each turn sorts again.
 _WORKSPACE = 2**17
 
 
 class Resampling(NamedTuple):
-    """The axis of the buckets that rows are dealt into, or of resamples of those."""
+    """The axis of the buckets that rows are assigned to, or of resamples of those buckets."""
 
     size: int
     # For resamples, how often each takes each bucket.
@@ -34,7 +34,7 @@ class Repeats:
         self.buckets = buckets
 
     def as_table(self) -> tuple[np.ndarray, np.ndarray]:
-        """`(resamples, columns)` counts, and each row's column."""
+        """Return `(resamples, columns)` counts, and each row's column."""
         weights = cast(Weights, self.weights)
         return weights.as_table(), weights.columns_of(self.buckets)
 
@@ -42,14 +42,16 @@ class Repeats:
         return self if self.weights is None else Repeats(self.weights, self.buckets[rows])
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """The sum of `(rows, K)` values in each resample."""
+        """Return the sum of `(rows, K)` values in each resample."""
         if self.weights is None:
             return values.sum(axis=0)
         values = values.astype("float64", copy=False)
         return self.weights.sums(ops.segment_sum(values, self.buckets, self.weights.buckets))
 
     def map(self, function: Callable[[np.ndarray | None], Any], width: int = 1) -> Any:
-        """`function` of `(resamples, rows)` counts, a few resamples at a time; or of None."""
+        """Call `function` on `(resamples, rows)` counts, a few resamples at a time, or else on
+        None.
+        """
         if self.weights is None:
             return function(None)
         counts, columns = self.as_table()
@@ -66,7 +68,7 @@ class Repeats:
         return values[np.where(is_needed, places, places[shared])]
 
     def each(self, function: Callable[..., Any], blocks: Sequence[np.ndarray]) -> Any:
-        """`function(*blocks)` of each resample in turn, with its rows repeated."""
+        """Call `function(*blocks)` for each resample in turn, with its rows repeated."""
 
         def in_turn(draws: np.ndarray | None) -> Any:
             if draws is None:
@@ -97,7 +99,10 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, reducer: Reducer, *blocks: Tensor) -> "Rows":
-        """`blocks`, labelled for the reducer's axes. Examples become a first axis of each."""
+        """Make rows from `blocks`, labelled for the reducer's axes.
+
+        Examples become a first axis.
+        """
         axis = reducer.axes
         live = reducer.live
         if isinstance(axis, Examples):
@@ -113,17 +118,17 @@ class Rows(NamedTuple):
 
     @property
     def values(self) -> tuple[Tensor, ...]:
-        """The blocks without the labels for axes."""
+        """Return the blocks without the labels for axes."""
         return self.blocks[: len(self.blocks) - len(self.axes)]
 
     def counted(self) -> "Rows":
-        """On the host, only the rows that count."""
+        """Keep only the rows that count. Host only."""
         if self.live is None:
             return self
         return self._replace(blocks=tuple(x[self.live] for x in self.blocks), live=None)
 
     def none_of(self, needed: int) -> "Rows":
-        """Stands for so many rows that could not be kept."""
+        """Return empty rows that stand for `needed` rows that could not be kept."""
         return self._replace(
             blocks=tuple(np.array(x[:0]) for x in self.blocks), live=None, needed=needed
         )
@@ -140,7 +145,10 @@ class Rows(NamedTuple):
         )
 
     def apply(self, function: Callable[[Any, Repeats], Any], shape: tuple[int, ...] = ()) -> Tensor:
-        """`function(blocks, repeats)` in NumPy at each place along the axes; NaN with no row."""
+        """Call `function(blocks, repeats)` in NumPy for each group and resample.
+
+        No rows give NaN.
+        """
         if self.are_withheld:
             return ops.full((*self.leading(), *shape), NAN, "float32")
 
@@ -154,7 +162,10 @@ class Rows(NamedTuple):
         return backend.call_host(on_arrays, tensors, (*self.leading(), *shape))
 
     def totals(self, terms: Callable[..., np.ndarray], columns: int = 1) -> np.ndarray:
-        """On the host, the sums of `terms(*blocks)`, which is `(rows, columns)`, at each place."""
+        """Sum `terms(*blocks)`, which is `(rows, columns)`, for each group and resample.
+
+        Host only.
+        """
         sums = self.apply(lambda blocks, repeats: repeats.total(terms(*blocks)), (columns,))
         return np.nan_to_num(sums)
 
@@ -186,7 +197,7 @@ class Rows(NamedTuple):
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    """On the host, the rows that count in all parts."""
+    """Concatenate the rows that count in all parts. Host only."""
     parts = [part.counted() for part in parts]
     if any(part.needed for part in parts):
         return parts[0].none_of(sum(part.needed or len(part.blocks[0]) for part in parts))

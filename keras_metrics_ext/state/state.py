@@ -147,8 +147,8 @@ class State:
         try:
             found = InVariables(statistic, snapshot, self._allocate) if self._allocate else None
         except ValueError as error:
-            # A graph may create variables only once, so a metric that each trace makes anew
-            # does without them: it lives for one step.
+            # A graph may create variables only once, so a metric that each trace makes again has
+            # none. It lives for one step.
             if not (device.is_tracing() and "singleton" in str(error) and self._is_in_graph):
                 raise
         found = found or InMemory(statistic, snapshot, self._lasts and not self._allocate)

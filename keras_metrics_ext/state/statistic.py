@@ -27,10 +27,13 @@ class Store(Protocol):
     def add(self, summary: Any) -> None: ...
 
     def read(self, running: bool) -> Any:
-        """The summary so far, as tensors. While `running`, None if it would cost too much."""
+        """Return the summary so far, as tensors.
+
+        While `running`, None if it would cost too much.
+        """
 
     def export(self) -> Any:
-        """The summary so far, on the host and in full precision."""
+        """Return the summary so far, on the host and in full precision."""
 
     def replace(self, exported: Any) -> None: ...
 
@@ -93,39 +96,39 @@ class Statistic(abc.ABC):
 
     @abc.abstractmethod
     def merge(self, first: Any, second: Any) -> Any:
-        """The summary of both summaries' data."""
+        """Return the summary of both summaries' data."""
 
     @abc.abstractmethod
     def store(self, summary: Any, allocate: Allocate) -> Store:
-        """Variables for summaries that are shaped like this one."""
+        """Make the variables for summaries that are shaped like this one."""
 
     @abc.abstractmethod
     def has_data(self, summary: Any, axes: int) -> Tensor:
-        """For each place along the leading `axes`, whether anything was counted."""
+        """Return whether anything was counted, for each index along the leading `axes`."""
 
-    # It may give these.
+    # A statistic may define the following.
 
     def read(self, call: Call, earlier: Layout | None) -> Batch | None:
-        """The batch to summarize; None to leave this call out."""
+        """Return the batch to summarize; None to leave this call out."""
         return self.reader.batch_of(call, earlier)
 
     def store_on_host(self, summary: Any) -> Store:
-        """For a state that lasts, but must make no variables."""
+        """Make a store for a lasting state that must have no variables."""
         return MemoryStore(self.merge)
 
     def view(self, layout: Layout, summary: Any) -> Any:
-        """The summary in the form that formulas take."""
+        """Return the summary in the form that formulas take."""
         return summary
 
     def layout(self, batch: Batch) -> Layout:
-        """What must stay the same from batch to batch."""
+        """Return what must stay the same from batch to batch."""
         return batch.layout
 
     def faults(self, batch: Batch) -> Faults:
         return batch.faults
 
     def faults_in(self, summary: Any) -> Faults:
-        """What shows that float32 could not hold this summary."""
+        """Return the faults that show that float32 could not hold this summary."""
         return {}
 
     @property
@@ -134,57 +137,61 @@ class Statistic(abc.ABC):
 
     @property
     def is_read_on_host(self) -> bool:
-        """Whether its formulas need NumPy."""
+        """Return whether its formulas need NumPy."""
         return self.keeps_rows
 
     @property
     def stands_in(self) -> bool:
-        """Whether this is a rough one for running values, and the final ones come from another."""
+        """Return whether this statistic only gives running values, while another gives the final
+        ones.
+        """
         return False
 
     @property
     def counts_steps(self) -> bool:
-        """Whether it matters where one batch ends and the next begins."""
+        """Return whether it matters where one batch ends and the next begins."""
         return False
 
     # `ByGroup` and `Bootstrap` need these, for summaries with a first axis of groups or buckets.
 
     def across(self, summary: Any, axis: int) -> Any:
-        """The summary merged along one of its leading axes."""
+        """Return the summary merged along one of its leading axes."""
         raise NotImplementedError
 
     def without_last(self, summary: Any, axis: int) -> Any:
-        """The summary less the last place along its axis of groups."""
+        """Drop the last group from the summary."""
         return summary[(*[slice(None)] * axis, slice(-1))]
 
     def resampled(self, summary: Any, counts: Weights) -> Any:
-        """A summary for each resample, in which each bucket is taken so many times."""
+        """Return a summary for each resample, in which each bucket is drawn `counts` times."""
         raise NotImplementedError
 
     def cases(self, view: Any) -> np.ndarray:
-        """On the host, the weight behind each column of the view."""
+        """Return the weight behind each column of the view. Host only."""
         raise NotImplementedError
 
     def rotated(self, summary: Any, places: int) -> Any:
-        """On the host, with each bucket's content so many buckets further on."""
+        """Move each bucket's content `places` buckets further on. Host only."""
         return np.roll(summary, places, axis=0)
 
     @property
     def cluster(self) -> str | int | None:
-        """The side column of ids whose rows are scored as one, and so resampled as one."""
+        """Return the side column of ids whose rows are scored as one, and so resampled as one."""
         return None
 
     # `Bucketed` overrides these.
 
     @property
     def numbers_examples(self) -> bool:
-        """Whether a summary depends on how many examples came before its batch."""
+        """Return whether a summary depends on how many examples came before its batch."""
         return False
 
     def unseeded(self) -> Self:
-        """Statistics that differ only in a seed can be merged."""
+        """Return the statistic without its seed. Those that differ only in a seed can be merged."""
         return self
 
     def after(self, summary: Any, examples: int, is_interleaved: bool) -> Any:
-        """Another's summary, made fit to follow so many examples, or to alternate with them."""
+        """Adjust another worker's summary to follow `examples` examples, or to alternate
+        with them.
+        """
         return summary

@@ -19,7 +19,7 @@ class Snapshot(NamedTuple):
     """A statistic of some batches, and what else was noted of them."""
 
     layout: Layout
-    # None if it cannot be had now.
+    # It is None if it cannot be read at the moment.
     summary: Any
     findings: Findings = {}
     # How many live examples are behind it, if the statistic numbers them.
@@ -32,7 +32,7 @@ class Snapshot(NamedTuple):
         return [count for kind, count in self.findings.items() if isinstance(kind, InvalidInput)]
 
     def with_faults_in_summary(self, statistic: Statistic) -> Self:
-        """With a fault for what float32 could not hold, unless bad values explain that."""
+        """Add a fault for what float32 could not hold, unless invalid values explain that."""
         if self.summary is None or (backend.is_host and any(self.fault_counts)):
             return self
         found = findings_of(statistic.faults_in(self.summary))
@@ -72,11 +72,11 @@ class StateView:
         return found
 
     def through(self, fetch: Callable[[Statistic], Snapshot | None], **changes: Any) -> Self:
-        """The view that a wrapper hands to its member."""
+        """Return the view that a wrapper hands to its member."""
         return dataclasses.replace(self, fetch=fetch, **changes)
 
     def snapshot(self, statistic: Statistic) -> Any:
-        """The statistic's `Snapshot`; None before its first batch."""
+        """Return the statistic's `Snapshot`, or None before its first batch."""
         found = self._once(self.fetch, statistic)
         return _NO_STAND_IN if found is None and statistic.stands_in else found
 
@@ -94,7 +94,7 @@ class StateView:
         return statistic.has_data(snapshot.summary, len(self.leading))
 
     def has_any_data(self, statistics: Iterable[Statistic]) -> Tensor:
-        """`has_data`, by all of a metric's statistics that were counted."""
+        """Return `has_data` over all of a metric's statistics that were counted."""
         counted = [s for s in statistics if self.snapshot(s).summary is not None]
         flags = [self.has_data(statistic) for statistic in counted]
         if not flags or any(flag is True for flag in flags):
@@ -102,7 +102,10 @@ class StateView:
         return functools.reduce(operator.or_, flags)
 
     def nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
-        """To add to a value: NaN if the statistic has seen a bad one, and otherwise 0 or None."""
+        """Return NaN, to add to a value, if the statistic has seen invalid input.
+
+        Otherwise 0 or None.
+        """
         return self._once(self._nan_if_faulty, statistic)
 
     def _nan_if_faulty(self, statistic: Statistic) -> Tensor | None:
@@ -115,7 +118,7 @@ class StateView:
         return None if backend.is_host and not is_faulty else ops.where(is_faulty, NAN, 0.0)
 
     def findings(self, statistic: Statistic) -> dict[Finding, float]:
-        """On the host, the faults that occurred and the hints that the evidence is for."""
+        """Return the faults that occurred, and the hints that the evidence supports. Host only."""
         snapshot = self.snapshot(statistic)
         totals = (
             {kind: float(np.sum(x)) for kind, x in snapshot.findings.items()} if snapshot else {}
@@ -128,6 +131,6 @@ class StateView:
         return faults or found
 
     def refusals(self, statistic: Statistic) -> dict[Finding, float]:
-        """The findings that leave the metric no value."""
+        """Return the findings that leave the metric no value."""
         found = self.findings(statistic).items()
         return {kind: total for kind, total in found if kind.refuses(total)}

@@ -20,7 +20,9 @@ from keras_metrics_ext.survival.readers import SurvivalReader
 
 
 def _pairs(keys: np.ndarray, runs: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """The weight of the pairs within each of the sorted `runs` whose sorted `keys` differ."""
+    """Return the weight of the pairs within each of the sorted `runs` whose sorted `keys`
+    differ.
+    """
     starts = np.flatnonzero(np.diff(keys, prepend=-1) | np.diff(runs, prepend=-1))
     first = np.add.reduceat(first, starts)
     so_far = np.cumsum(np.add.reduceat(second, starts))

@@ -1,4 +1,4 @@
-"""What the page shows of survival times."""
+"""The report's sections for survival times."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any

@@ -94,11 +94,11 @@ class TokenMetric(HoldsCode, DataMetric):
         return self.detokenize is not None
 
     def terms(self, true: Tokens, predicted: Tokens) -> list[Tensor]:
-        """Each is `(sequences, 1)`."""
+        """Return the terms to sum, each as `(sequences, 1)`."""
         raise NotImplementedError
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
-        """The same terms for one example, from the field's own tool."""
+        """Compute the same terms for one example of text, with the field's own tool."""
         raise NotImplementedError
 
     def _texts(self, side: Texts | Tokens) -> list[list[str]]:
@@ -166,7 +166,7 @@ class _SplitsAtSpaces(TokenMetric):
         raise NotImplementedError
 
     def _vote(self, references: list[str]) -> float:
-        """The last of `text_terms`: above 0 for such text, and below 0 for other."""
+        """Return the last of `text_terms`, a vote that is above 0 if the text has no spaces."""
         return 1.0 if self._needs_spaces and is_unspaced(references[0]) else -1.0
 
     def _terms(self, batch: Batch) -> Terms:
@@ -306,7 +306,9 @@ class BLEU(_SplitsAtSpaces):
 class _Rouge(TokenMetric):
     _: KW_ONLY
     measure: Literal["f1", "precision", "recall"] = argument(
-        one_of("f1", "precision", "recall"), "Which to take of each pair.", default="f1"
+        one_of("f1", "precision", "recall"),
+        "Which of F1, precision and recall to compute for each pair.",
+        default="f1",
     )
     tokenizer: Literal["unicode", "ascii"] | Callable[[str], Iterable[str]] = argument(
         either(one_of("unicode", "ascii"), CALLABLE),
@@ -317,9 +319,9 @@ class _Rouge(TokenMetric):
     )
 
     def text_terms(self, references: list[str], text: str) -> list[float]:
-        """Of several references, the one with the best F1 counts."""
+        """Compute one text's terms. Of several references, the one with the best F1 counts."""
         split: Any = words_in if self.tokenizer == "unicode" else self.tokenizer
-        # With none, it takes its own.
+        # Given None, rouge-score uses its own tokenizer.
         tokenizer = (
             None if split == "ascii" else types.SimpleNamespace(tokenize=lambda x: list(split(x)))
         )

@@ -10,7 +10,9 @@ _SHORT = 129
 
 
 def edit_distances(true: Tokens, predicted: Tokens, substitution: int) -> Tensor:
-    """The least edits for each pair, where inserting or deleting costs 1, as `(sequences, 1)`."""
+    """Return the least edits for each pair, where inserting or deleting costs 1, as `(sequences,
+    1)`.
+    """
 
     def of_tensors(true_ids: Tensor, true_lengths: Tensor, ids: Tensor, lengths: Tensor) -> Tensor:
         # From deleting and inserting all, a match spares 2 and a substitution 2 less its price.
@@ -35,14 +37,18 @@ def gram_counts(tokens: Tokens, order: int) -> Tensor:
 
 
 def shared_grams(true: Tokens, predicted: Tokens, most: int) -> list[Tensor]:
-    """For each order up to `most`, the predicted n-grams that a true one is left for."""
+    """Count the predicted n-grams that match a true one, with clipping, for each order up to
+    `most`.
+    """
     lengths = true.ids.shape[1], predicted.ids.shape[1]
     is_short = None not in lengths and max(lengths) <= _SHORT
     return (_by_comparing if is_short else _by_sorting)(true, predicted, most)
 
 
 def _by_sorting(true: Tokens, predicted: Tokens, most: int) -> list[Tensor]:
-    """Each order sorts the last one's n-grams by the token before them, as a radix sort does."""
+    """Count shared n-grams by sorting each order by the token before the last order, as a radix
+    sort.
+    """
     ids = ops.concatenate([true.ids, predicted.ids], axis=1)
     count, size = ops.shape(ids)
     offsets = ops.expand_dims(ops.arange(count, dtype="int32") * size, 1)

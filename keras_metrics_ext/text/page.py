@@ -1,4 +1,4 @@
-"""What the page shows of generated text and tagged sequences."""
+"""The report's sections for generated text and tagged sequences."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, cast
@@ -19,7 +19,7 @@ ALIAS_TITLES.update(cer="Character error rate", wer="Word error rate")
 
 
 def is_running_text(y_true: Any, y_pred: Any) -> bool:
-    """Whether both are strings, and too many of them distinct sentences to be classes."""
+    """Return whether both are strings, with too many distinct sentences to be classes."""
     try:
         sides = [texts_in(y, "y_true") for y in (y_true, y_pred)]
     except ValueError:
@@ -71,7 +71,7 @@ class _Sequences(PageTask):
 
 
 def _tags_of(options: Mapping[str, Any]) -> tuple[str, ...] | None:
-    """The classes' names, if they mark the spans of entities."""
+    """Return the classes' names, if they mark the spans of entities."""
     names = tuple(map(str, options.get("tags") or options.get("class_names") or ()))
     is_tagged = "O" in names and any(name.startswith(("B-", "S-", "I-")) for name in names)
     return names if is_tagged or options.get("tags") else None
@@ -98,7 +98,10 @@ class _Tags(PageTask):
                 del review.shared["class_names"]  # An entity metric's classes are the types.
 
     def metrics(self, review: Review) -> Sequence[MetricLike]:
-        """Most tokens are outside any entity, so their accuracy flatters every tagger."""
+        """Lead with entity F1.
+
+        Most tokens are outside any entity, so token accuracy is always high.
+        """
         return "entity_f1", "entity_precision", "entity_recall", "accuracy"
 
     def without_padding(self, review: Review, truth: Any, guess: Any) -> tuple[Any, Any]:
@@ -114,7 +117,7 @@ class _Tags(PageTask):
 
 
 class _LanguageModel(ClassesPage):
-    """Scores over so many classes at each position are taken for a vocabulary's."""
+    """The report for scores over a vocabulary, which is assumed if there are many classes."""
 
     name = "language model"
     words = "language modelling"

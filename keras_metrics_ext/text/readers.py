@@ -34,7 +34,7 @@ class _Side(NamedTuple):
     """Each is `(sequences, positions)`."""
 
     ids: Tensor
-    # None if there is no mask.
+    # It is None if there is no mask.
     unmasked: Tensor | None
 
 
@@ -58,7 +58,7 @@ class TokenReader(Reader):
     ctc_blank: int | None
     end_id: int | None
     pad_id: int | None
-    # None if the user has not said.
+    # It is None if the user gave none.
     special_ids: tuple[int, ...] | None
     # Likewise.
     teacher_forced: bool | None
@@ -74,7 +74,7 @@ class TokenReader(Reader):
         )
 
     def take(self, call: Call, earlier: Layout | None) -> Batch:
-        """A side that is strings becomes `Texts`."""
+        """Read a call, and wrap labels or predictions that are strings as `Texts`."""
         references = texts_in(call.y_true, "y_true")
         guesses = texts_in(call.y_pred, "y_pred")
         if not references and not guesses:
@@ -121,7 +121,7 @@ class TokenReader(Reader):
             labels = _Side(label_ids, both(labels.unmasked, weighed))
             unmasked = labels.unmasked if is_aligned else unmasked
         if self.teacher_forced:
-            unmasked = self._taught(inputs, labels)
+            unmasked = self._labelled_positions(inputs, labels)
         guesses = _Side(guessed_ids, unmasked)
 
         reducer, faults = inputs.weigh(1)
@@ -137,8 +137,8 @@ class TokenReader(Reader):
         sides = []
         strays = []
         for values, kept, filler in ((label_ids, true_kept, -1), (guessed_ids, pred_kept, -2)):
-            ids, is_astray = checked_ids(values, 2**24)
-            strays.append(reducer.count(is_astray, kept))
+            ids, is_out_of_range = checked_ids(values, 2**24)
+            strays.append(reducer.count(is_out_of_range, kept))
             sides.append(packed(ids, kept, filler))
         faults[BAD_TOKEN] = strays[0] + strays[1]
         votes = self._votes(sides[0], sides[1], guessed_ids, has_scores=witness is not None)
@@ -146,7 +146,7 @@ class TokenReader(Reader):
         return Batch(Layout("tokens", 1), sides[0], sides[1], reducer, faults, hints=hints)
 
     def _guesses(self, inputs: Inputs) -> tuple[Tensor, Tensor | None]:
-        """The predicted ids; and for scores, values that are NaN where any score is."""
+        """Return the predicted ids; and for scores, values that are NaN where any score is."""
         positions = ops.shape(inputs.y_pred)[:2]
         if inputs.pred_shape[2:] in ((), (1,)):
             return as_float(ops.reshape(inputs.y_pred, positions)), None
@@ -176,14 +176,14 @@ class TokenReader(Reader):
         flags = both(self.kept(inputs, side.ids), side.unmasked)
         return ops.ones_like(side.ids, "bool") if flags is None else flags
 
-    def _taught(self, inputs: Inputs, labels: _Side) -> Tensor:
-        """Flags for the positions that have a label, up to its end token."""
+    def _labelled_positions(self, inputs: Inputs, labels: _Side) -> Tensor:
+        """Flag the positions that have a label, up to its end token."""
         is_end = self._ends(labels)
         is_past = _count_so_far(is_end) > ops.cast(is_end, "int32")
         return self._unpadded(inputs, labels) & ~is_past
 
     def _text(self, inputs: Inputs, side: _Side, blank: int | None) -> Tensor:
-        """Flags for the tokens that are scored."""
+        """Flag the tokens that are scored."""
         kept = self._unpadded(inputs, side)
         if self.end_id is not None:
             kept = kept & (_count_so_far(self._ends(side)) == 0)
@@ -193,7 +193,7 @@ class TokenReader(Reader):
     def _votes(
         self, true: Tokens, predicted: Tokens, guessed_ids: Tensor, has_scores: bool
     ) -> Hints:
-        """Each sequence's vote on the conventions that the arguments leave open."""
+        """Return each sequence's vote on the conventions that the arguments leave open."""
         votes = {}
         if self.ignore_class is None and self.end_id is None and not self.counts_zeros:
             votes[PADDED_LABELS] = token_votes.padded_labels(true)

@@ -22,12 +22,12 @@ def _spelt(mark: str) -> str:
 
 
 def words_in(text: str) -> list[str]:
-    """As rouge-score splits ASCII, but with all letters. Unspaced scripts go by character."""
+    """Split text as rouge-score does, but keep all letters. Split unspaced scripts by character."""
     return "".join(map(_spelt, unicodedata.normalize("NFC", text).lower())).split()
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether splitting at spaces would give clauses, and not words."""
+    """Return whether splitting at spaces would give clauses, and not words."""
     runs = [len(run) for run in _RUN.findall(text)]
     is_mostly = 2 * sum(runs) > sum(map(str.isalpha, text))
     return is_mostly and max(runs) >= (_LONG_RUN if " " in text.strip() else _LONG_RUN // 2)

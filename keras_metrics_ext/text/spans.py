@@ -67,7 +67,7 @@ class _Spans(NamedTuple):
 
 
 def _any_in_span(starts: Tensor, flags: Tensor) -> Tensor:
-    """For each flat position, whether one from its span's start to the next start is flagged."""
+    """Return, for each flat position, whether any position in its span is flagged."""
     span_ids = ops.cumsum(ops.cast(starts, "int32"))
     counts = ops.segment_sum(ops.cast(flags, "int32"), span_ids, ops.shape(span_ids)[0] + 1)
     return ops.take(counts, span_ids) > 0
@@ -147,7 +147,7 @@ class SpanStatistic(CountsClasses):
             reducer.tally(ops.maximum(spans.type_of, 0), count, only=flags)
             for spans, flags in cells
         ]
-        # They tell text with no entities from no text.
+        # The token count tells a text with no entities from no text at all.
         tokens = reducer.tally(ops.zeros_like(true.type_of), count)
         return ops.stack([*tallies, tokens], axis=-2)
 

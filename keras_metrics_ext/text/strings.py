@@ -28,7 +28,7 @@ def _strings(item: Any, role: str) -> list[str]:
 
 
 def texts_in(data: Any, role: str) -> Texts | None:
-    """None if `data` is not text."""
+    """Read `data` as texts. Return None if it is not text."""
     if is_tensor(data) and ("string" not in str(data.dtype) or not device.is_concrete(data)):
         return None
     data = as_array(data)
@@ -47,12 +47,14 @@ _TRANSPOSED = (
     "sacreBLEU and a `DataLoader` give a list for each reference instead: turn that with "
     "`list(zip(*references))`."
 )
-# The layout is judged by so many examples.
+# The layout is judged from this many examples.
 _SAMPLED = 64
 
 
 def _likeness(references: Sequence[Sequence[str]], texts: Sequence[str]) -> float:
-    """The sum of the shares of words that each text has in common with each of its references."""
+    """Return the sum of the shares of words that each text has in common with each of its
+    references.
+    """
     pairs = (
         (set(words_in(text)), set(words_in(each)))
         for text, own in zip(texts, references, strict=True)
@@ -62,7 +64,9 @@ def _likeness(references: Sequence[Sequence[str]], texts: Sequence[str]) -> floa
 
 
 def _are_transposed(references: list[list[str]], texts: list[str]) -> bool:
-    """In blocks of as many examples as each has references, where the shapes cannot tell."""
+    """Return whether square blocks of references seem transposed, which their shapes cannot
+    show.
+    """
     size = len(references[0])
     if size < 2 or len(texts) % size or any(len(own) != size for own in references):
         return False
@@ -77,7 +81,7 @@ def _are_transposed(references: list[list[str]], texts: list[str]) -> bool:
 
 
 def _are_words(references: list[list[str]], texts: list[str]) -> bool:
-    """Whether a prediction spells out what would be several references of one word each."""
+    """Return whether a prediction spells out what would be several references of one word each."""
     if any(len(each.split()) > 1 for own in references for each in own):
         return False
     return any(

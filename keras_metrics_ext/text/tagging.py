@@ -160,7 +160,7 @@ class EntityRecall(EntityMetric):
 class SequenceAccuracy(DecisionMetric):
     """The share of sequences that are right at every unpadded position.
 
-    With weights for each position, a sequence weighs what its heaviest position does.
+    With weights for each position, a sequence's weight is that of its heaviest position.
 
     >>> y_true, y_pred = [[1, 2, 0], [1, 0, 0]], np.eye(3)[[[1, 2, 0], [1, 0, 1]]]
     >>> metric = SequenceAccuracy()

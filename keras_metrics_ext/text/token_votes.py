@@ -9,13 +9,13 @@ from keras_metrics_ext.text.tokens import Tokens
 
 
 def _token_at(tokens: Tokens, places: Tensor) -> Tensor:
-    """As `(sequences, 1)`. A place before the first is the first."""
+    """Return the tokens at `places` as `(sequences, 1)`. A negative place gives the first token."""
     places = ops.expand_dims(ops.clip(places, 0, tokens.room), 1)
     return ops.take_along_axis(tokens.ids, places, axis=1)
 
 
 def _last_two(tokens: Tokens) -> tuple[Tensor, Tensor]:
-    """The last token, and whether the one before it is the same."""
+    """Return the last token, and whether the one before it is the same."""
     last, before = (_token_at(tokens, tokens.lengths - back) for back in (1, 2))
     return last, (last == before)[:, 0] & (tokens.lengths > 1)
 
@@ -55,7 +55,10 @@ def start_token(true: Tokens, predicted: Tokens) -> Tensor:
 
 
 def starts_with_end(predicted: Tokens, is_text: Tensor) -> Tensor:
-    """`is_text` flags the predictions' ids as they came."""
+    """Vote on whether predictions start with the end token.
+
+    `is_text` flags their ids as they came.
+    """
     goes_on = ops.any(is_text[:, 1:2], axis=1)
     return as_float((predicted.lengths == 0) & goes_on) - 0.9
 

@@ -13,7 +13,7 @@ class Tokens(NamedTuple):
 
     @property
     def room(self) -> Any:
-        """How many positions the sequences came with."""
+        """Return how many positions the sequences came with."""
         return ops.shape(self.ids)[1] - 1
 
 

@@ -39,7 +39,7 @@ MOST_BUCKETS = 2000
 
 @functools.lru_cache(4)
 def _drawn(seed: int, replicates: int, buckets: int, are_all_full: bool) -> BucketWeights:
-    """Efron's bootstrap. Where buckets fill by chance, each is drawn on its own (Poisson's)."""
+    """Draw Efron's bootstrap, or the Poisson bootstrap where buckets are filled at random."""
     generator = np.random.default_rng(seed)
     size = min(buckets, MOST_BUCKETS)
     columns = generator.permutation(buckets) % size if buckets > size else None
@@ -77,7 +77,9 @@ class Bootstrap(Wrapper):
         "How many resamples to take. The state is kept as many times, up to 2,000.",
         default=200,
     )
-    seed: int | None = argument(integer(0), "Picks the resamples; None is 0.", default=None)
+    seed: int | None = argument(
+        integer(0), "The seed of the resampling. None means 0.", default=None
+    )
     _: KW_ONLY
     cluster: str | int | None = argument(
         COLUMN,
@@ -86,13 +88,13 @@ class Bootstrap(Wrapper):
     )
     block: int | None = argument(
         integer(1, 2**30),
-        "So many consecutive rows are resampled together, for a series in order.",
+        "This many consecutive rows are resampled together, for a series in order.",
         default=None,
     )
 
     method: Literal["delong", "percentile"] | None = argument(
         one_of("delong", "percentile"),
-        "That textbook method, as pROC or SciPy gives it, in place of the one that suits each key.",
+        "A textbook method, as pROC or SciPy gives it, in place of the one that suits each key.",
         default=None,
     )
     # Set on a copy, where all data is at hand.
@@ -118,7 +120,7 @@ class Bootstrap(Wrapper):
             )
 
     def units(self) -> Units:
-        """What is resampled as a whole."""
+        """Return what is resampled as a whole."""
         buckets = min(self.replicates, MOST_BUCKETS)
         return self._known_units or Units(buckets, self.seed or 0, self.cluster, self.block)
 
@@ -135,7 +137,7 @@ class Bootstrap(Wrapper):
         return self.unresampled(state_view)
 
     def unresampled(self, state_view: StateView) -> StateView:
-        """The member's statistics of the data as it is."""
+        """Return the member's statistics of the data as it is."""
 
         def plain(statistic: Statistic) -> Snapshot | None:
             if not statistic.keeps_rows:
@@ -148,7 +150,7 @@ class Bootstrap(Wrapper):
     def _resampled(
         self, state_view: StateView, size: int, weights: Callable[[], Weights]
     ) -> StateView:
-        """The member's statistics with a first axis of resamples."""
+        """Return the member's statistics with a first axis of resamples."""
 
         def fetch(statistic: Statistic) -> Snapshot | None:
             snapshot = None if statistic.stands_in else state_view.snapshot(self.wrap(statistic))
@@ -176,7 +178,7 @@ class Bootstrap(Wrapper):
         )
 
     def estimates(self, resamples: Resamples) -> dict[str, Estimate]:
-        """For each of the member's keys."""
+        """Return an estimate for each of the member's keys."""
         if self.method != "percentile":
             return {key: found[0] for key, found in self.metric._estimates(resamples).items()}
         values, draws = (keyed(self.metric._results(x)) for x in (resamples.plain, resamples.drawn))

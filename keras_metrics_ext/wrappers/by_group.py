@@ -45,7 +45,7 @@ ABOUT_GROUPS = (
 
 
 def extremes_of(values: Tensor) -> tuple[Tensor, Tensor]:
-    """The least and the greatest along the last axis, skipping NaN."""
+    """Return the least and the greatest along the last axis, skipping NaN."""
     defined = values == values
     ends = (ops.max(ops.where(defined, x, -INF), axis=-1) for x in (-values, values))
     negated_least, greatest = (ops.where(ops.any(defined, axis=-1), x, NAN) for x in ends)
@@ -57,13 +57,19 @@ def _if_several(values: Tensor, spread: Tensor) -> Tensor:
 
 
 def gap_of(values: Tensor) -> Tensor:
-    """The greatest less the least along the last axis; NaN unless two have a value."""
+    """Return the greatest minus the least along the last axis.
+
+    It is NaN unless two have a value.
+    """
     least, greatest = extremes_of(values)
     return _if_several(values, greatest - least)
 
 
 def ratio_of(values: Tensor) -> Tensor:
-    """The least over the greatest, likewise."""
+    """Return the least divided by the greatest along the last axis.
+
+    It is NaN unless two have a value.
+    """
     least, greatest = extremes_of(values)
     return _if_several(values, least / greatest)
 
@@ -108,7 +114,7 @@ class GroupedWrapper(Wrapper):
         return state_view.through(lambda statistic: self._together(state_view, statistic))
 
     def _by_group(self, state_view: StateView) -> StateView:
-        """The member's statistics in each group, without the examples that are in none."""
+        """Return the member's statistics in each group, without the examples that are in none."""
 
         def fetch(statistic: Statistic) -> Snapshot | None:
             snapshot = state_view.snapshot(self.wrap(statistic))
@@ -121,7 +127,9 @@ class GroupedWrapper(Wrapper):
         return state_view.through(fetch, leading=leading, groups=self.group_names)
 
     def _in_groups(self, state_view: StateView) -> list[Result]:
-        """The member's results with the groups along a last axis, and NaN for an empty group."""
+        """Return the member's results with the groups along a last axis, and NaN for an empty
+        group.
+        """
         results = self.metric._results(self._by_group(state_view))
         return [
             r._replace(value=ops.moveaxis(r.value, len(state_view.leading), -1)) for r in results
@@ -136,7 +144,7 @@ class GroupedWrapper(Wrapper):
 class ByGroup(GroupedWrapper):
     """Logs a metric overall, in each group, for the worst group, and the gap between groups.
 
-    `name/gap` is the largest value less the smallest, and lower is better. A group with no value,
+    `name/gap` is the largest value minus the smallest, and lower is better. A group with no value,
     as it is empty or lacks a class, is NaN and is skipped. A metric with no direction has no
     `name/worst`. A group whose key would be another's, such as "gap", is logged as "gap_group".
 
@@ -160,7 +168,7 @@ class ByGroup(GroupedWrapper):
             warn_once(self, "alone", message, UndefinedMetricWarning)
 
     def _own_keys(self, wholes: list[Result]) -> set[str]:
-        """The keys that no group may take."""
+        """Return the keys that no group may take."""
         keys = {key for whole in wholes for key in whole.keys}
         return keys | {f"{key}/{part}" for key in keys for part in ("worst", "gap")}
 

@@ -29,7 +29,7 @@ def _argument_names(given: Any) -> Iterator[str]:
 
 
 def configured(member: Any, shared: Mapping[str, Any]) -> Metric:
-    """A copy of the member, with those of the `shared` arguments that it takes."""
+    """Return a copy of the member, with those of the `shared` arguments that it takes."""
     try:
         return own_copy(member, **shared)
     except ValueError as error:
@@ -96,12 +96,12 @@ class Collection(Transparent, Composite):
     def __getitem__(self, name: str) -> Metric:
         return pinned({member.name: member for member in self.members}[name])
 
-    # Or Python would iterate by asking for members 0, 1, 2...
+    # Otherwise Python would iterate by asking for members 0, 1, 2 and so on.
     __iter__ = None
 
 
 def members_of(metric: Metric) -> list[Metric]:
-    """Those of a `Collection`, at any depth; of any other metric, just itself."""
+    """List the members of a `Collection` at any depth. Any other metric is its own only member."""
     if not isinstance(metric, Collection):
         return [metric]
     return [leaf for member in metric.members for leaf in members_of(member)]

@@ -139,7 +139,7 @@ class EpochMetric(RowMetric):
         return CheckedBootstrap()
 
     def _cases(self, *views: Any) -> np.ndarray:
-        """If the targets are classes, the function may hang on a rare one."""
+        """Count the cases. If the targets are classes, the function may depend on a rare one."""
         rows = views[0].rows
         targets = rows.values[0]
         classes = np.unique(targets)

@@ -140,7 +140,7 @@ class Foreign(Composite):
         return [Result(key, x, self.direction) for key, x in values.items()]
 
     def _review(self, results: list[Result], state_view: StateView) -> None:
-        """Its NaN is not ours to explain."""
+        """Give no warning, since a NaN from Keras's metric is not ours to explain."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (type(self), attributes_of(self), [])
@@ -158,7 +158,7 @@ def _any_metric(given: Any) -> Metric:
         try:
             given = keras.metrics.get(given)
         except ValueError:
-            return own_copy(given)  # It refuses, with the nearest names.
+            return own_copy(given)  # This raises, and suggests the nearest names.
         if not isinstance(given, keras.metrics.Metric):
             given = keras.metrics.MeanMetricWrapper(given, name=given.__name__)
         given.name = name or given.name

@@ -51,7 +51,7 @@ class InputWrapper(Wrapper):
         adopt(cls)
 
     def prepare(self, y_true: Any, y_pred: Any, sample_weight: Any, x: Any) -> tuple[Any, Any, Any]:
-        """`(y_true, y_pred, sample_weight)` for the member, with a row for each row that came.
+        """Return `(y_true, y_pred, sample_weight)` for the member, with one row for each row given.
 
         `x` is the model's inputs. The weights and `x` may be None.
         """

@@ -121,7 +121,7 @@ class KerasFunction(NamedTuple):
                     f"padded positions. {_OTHER_WRAPPERS}"
                 )
             return [part for own in examples.without_padding() for part in self._sums(own, None)]
-        if values.shape != weights.shape:  # An example weighs what its heaviest position does.
+        if values.shape != weights.shape:  # An example's weight is that of its heaviest position.
             weights = weights.max(axis=1, keepdims=True)
         totals = np.where(weights > 0, values * weights, 0.0).sum(axis=1)
         return [(examples.first_rows, totals, weights.sum(axis=1))]

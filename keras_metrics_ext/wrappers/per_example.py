@@ -64,8 +64,8 @@ class PerExample(Composite):
     """A metric inside each example, then each class's mean over examples, then their average.
 
     It also takes `fn(y_true, y_pred)`, which gets one example as NumPy arrays, each in its own
-    shape and without masked positions, and returns its score, or NaN to skip it. An example weighs
-    what its heaviest position does.
+    shape and without masked positions, and returns its score, or NaN to skip it. An example's
+    weight is that of its heaviest position.
 
     >>> y_true, y_pred = [[1, 1, 1, 1], [1, 0, 0, 0]], [[1, 1, 1, 1], [0, 0, 0, 0]]
     >>> float(PerExample(Dice(task="binary"))(y_true, y_pred))

@@ -46,7 +46,7 @@ def _warn_if_stale(transform: Any) -> None:
 
 
 def _masked_like(given: np.ma.MaskedArray, result: Any) -> Any:
-    """A framework's ops drop the mask of a NumPy array, or refuse it."""
+    """Put a NumPy array's mask back on a result, since a framework's ops drop it."""
     result = result if np.ma.isMaskedArray(result) else device.to_numpy(result)
     return np.ma.masked_array(result, spread_mask(np.ma.getmaskarray(given), result.shape))
 

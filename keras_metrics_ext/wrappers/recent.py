@@ -1,4 +1,4 @@
-"""Any metric over the last so many steps."""
+"""Any metric over the last N steps."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def _of_whole_validation(statistic: Statistic) -> Statistic:
 
 @saveable
 class Recent(Wrapper):
-    """A metric over the last so many steps of this epoch, in every step's logs, as `recent_f1`.
+    """A metric over the last N steps of this epoch, in every step's logs, as `recent_f1`.
 
     Up to 20 steps the window is exact. A longer one moves on by a twentieth of its length at a
     time, so it may be that much shorter or longer. The final value of a validation pass, of

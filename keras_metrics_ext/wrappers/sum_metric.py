@@ -46,7 +46,10 @@ class NamedSums(Summed):
         )
 
     def summarize(self, batch: Batch) -> Tensor:
-        """A last column shows that rows came, even if all their terms were 0."""
+        """Sum the terms.
+
+        An extra last column shows that rows came, even if all their terms were 0.
+        """
         return batch.reducer.total(
             ops.concatenate([batch.y_pred, ops.ones_like(batch.y_pred[:, :1])], axis=1)
         )
@@ -55,7 +58,9 @@ class NamedSums(Summed):
         return dict(zip(layout.names, ops.unstack(summary[..., :-1], axis=-1), strict=True))
 
     def cases(self, view: dict[str, np.ndarray]) -> np.ndarray:
-        """Any of the sums may be what the value hangs on, and may come from few rows."""
+        """Count the cases conservatively, since the value may depend on a sum of only a few
+        rows.
+        """
         return in_a_mean(np.abs(np.stack(list(view.values()), axis=-1)))
 
 
@@ -67,7 +72,7 @@ class TermMetric(DataMetric):
     _pools_before_its_formula = True
 
     def _terms(self, batch: Batch) -> dict[str, Tensor]:
-        """Each is `(positions, 1)`."""
+        """Return the terms by name, each as `(positions, 1)`."""
         raise NotImplementedError
 
     def _method(self, layout: Layout) -> Method:
@@ -118,14 +123,14 @@ class SumMetric(TermMetric):
         adopt(cls)
 
     def terms(self, y_true: Tensor, y_pred: Tensor) -> Mapping[str, Any]:
-        """From `(positions, columns)` tensors, each position's terms by name.
+        """Return each position's terms by name, from `(positions, columns)` tensors.
 
         A plain number stands for that number at each entry of `y_true`.
         """
         raise NotImplementedError(f"{type(self).__name__} must define `terms(y_true, y_pred)`.")
 
     def formula(self, sums: Mapping[str, Tensor]) -> Tensor:
-        """The value, from each term summed over columns and, weighted, over the epoch.
+        """Compute the value from the sums of the terms over columns and, weighted, over the epoch.
 
         Write it entry by entry: under a wrapper, a sum has an entry for each group or resample.
         """

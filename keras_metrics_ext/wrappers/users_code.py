@@ -19,7 +19,7 @@ from keras_metrics_ext.inputs.containers import is_tensor
 
 
 def advice_for(error: BaseException) -> str:
-    """Return a sentence on how to mend a user's function that raised this, or an empty string."""
+    """Return a sentence on how to fix a user's function that raised this, or an empty string."""
     owner = getattr(getattr(error, "obj", None), "__name__", "")
     if isinstance(error, AttributeError) and re.fullmatch(r"keras\.(.+\.)?backend", owner):
         return (
@@ -50,7 +50,7 @@ def _as_float32(x: Any) -> Any:
 
 
 def call_users(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function`, which is written with operators and `keras.ops`, of our tensors or arrays."""
+    """Call a user's function, written with operators and `keras.ops`, on our tensors or arrays."""
     is_host = backend.is_host
     is_wide = is_host or any(
         backend.dtype_of(x) == "float64" for x in keras.tree.flatten(arguments)
@@ -69,7 +69,7 @@ def call_users(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _captured_by(code: Any) -> list[Any]:
-    """What a function or a callable object took from the call that made it."""
+    """Return what a function or a callable object took from the call that made it."""
     if isinstance(code, functools.partial):
         return [code.func, code.args, code.keywords]
     if not inspect.isfunction(code):
@@ -78,7 +78,7 @@ def _captured_by(code: Any) -> list[Any]:
     cells.pop("__class__", None)
     values = [code.__defaults__, code.__kwdefaults__] if "<locals>" in code.__qualname__ else []
     for cell in cells.values():
-        with contextlib.suppress(ValueError):  # Its variable has no value yet.
+        with contextlib.suppress(ValueError):  # The variable has no value yet.
             values.append(cell.cell_contents)
     return [value for value in values if value is not None]
 
@@ -88,7 +88,7 @@ _uses: collections.Counter[Hashable] = collections.Counter()
 
 
 def variant_of(place: Hashable, code: Iterable[Any], settings: Any = None) -> str:
-    """An ending for a saved name, which tells apart what one factory makes, in any process.
+    """Return a suffix for a saved name, which tells apart one factory's functions in any process.
 
     It comes from the data that the `code` holds; where that is no data, from the order of making.
     """
@@ -124,7 +124,7 @@ def as_values(value: Any) -> np.ndarray:
 
 
 def one_number(function: Callable[..., Any], *arrays: np.ndarray, **options: Any) -> float:
-    """The value of a user's function of NumPy arrays."""
+    """Return the value of a user's function of NumPy arrays."""
     with on_host(False):
         value = as_values(function(*arrays, **options))
     if value.size != 1 or value.dtype == object:

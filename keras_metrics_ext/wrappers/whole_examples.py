@@ -67,7 +67,7 @@ class ExampleReader(Reader):
 
 
 def _starts(sizes: tuple[Any, ...]) -> Tensor:
-    """For each position, count the last axes at whose start it stands. That gives the shape."""
+    """Encode the shape: count, for each position, the last axes at whose start it stands."""
     places = ops.arange(math.prod(sizes), dtype="int32")
     starts = ops.zeros_like(places)
     for axis in range(1, len(sizes)):
@@ -98,7 +98,7 @@ class Examples(NamedTuple):
     y_pred: np.ndarray
     # One for each position: 0 for padding, and otherwise 1 if the user gave no weights.
     weights: np.ndarray
-    # Where each example's first position is among the kept rows.
+    # The index of each example's first position among the kept rows.
     first_rows: np.ndarray
 
     def taken(self, places: Any) -> "Examples":

@@ -7,7 +7,7 @@ from keras_metrics_ext.classification.faults import (
     BAD_CLASS_LABEL,
     BAD_PREDICTED_CLASS,
     LEADING_ZEROS,
-    LOOK_SQUASHED,
+    LOOK_LIKE_PROBABILITIES,
     NO_NEGATIVES_LEFT,
     NO_POSITIVES_LEFT,
     NOT_DISTRIBUTION,
@@ -61,12 +61,12 @@ ROWS = {
         0.5,
         ignore_class="none",
     ),
-    LOOK_SQUASHED: row(
+    LOOK_LIKE_PROBABILITIES: row(
         Given(
             "precision",
             [0, 1] * 16,
             [0.1, 0.9] * 16,
-            {"said": {"convention": Convention("logits", may_be_squashed=True)}},
+            {"said": {"convention": Convention("logits", may_be_probabilities=True)}},
         ),
         "`from_logits=False`",
         1,

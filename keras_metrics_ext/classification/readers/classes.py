@@ -175,7 +175,10 @@ class ClassReader(Reader):
         return self.predictions(batch, form, inputs)
 
     def link(self, convention: Convention, form: Form) -> Link:
-        """A sigmoid or a softmax that is in sight outweighs whatever is said."""
+        """Decide how scores become probabilities.
+
+        A visible sigmoid or softmax overrides the arguments.
+        """
         is_row_of_classes = form.holds is Holds.ROW and form.layout.kind != "multilabel"
         if convention.ends_in or self.from_logits is False:
             return None
@@ -186,7 +189,9 @@ class ClassReader(Reader):
         return "margin" if convention.scale else None
 
     def _may_be_positions(self, inputs: Inputs, form: Form) -> bool:
-        """A threshold makes the last axis labels, which a mask's width or depth would pass for."""
+        """Return whether an axis that a threshold marks as labels could be a mask's width
+        or depth.
+        """
         is_implied = form.layout.kind == "multilabel" and self.task is None and self.axis is None
         is_said = self.num_classes or inputs.convention.fallback_task == "multilabel"
         return is_implied and len(inputs.pred_shape) > 2 and not is_said
@@ -200,12 +205,14 @@ class ClassReader(Reader):
             return None
         return (
             f"reads the last axis of `y_pred` as {width} labels. If they are, pass "
-            '`task="multilabel"`. For a map with no channel axis pass `task="binary"`, and for '
+            '`task="multilabel"`. For a mask with no channel axis pass `task="binary"`, and for '
             "channels that are not last, `axis=`."
         )
 
     def predictions(self, batch: Batch, form: Form, inputs: Inputs) -> Batch:
-        """`batch`, whose `y_pred` is raw `(N, columns)`, with its predictions read and checked."""
+        """Read and check the predictions of `batch`, whose `y_pred` is still raw `(N, columns)`
+        values.
+        """
         raise NotImplementedError
 
     def _flags(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
@@ -222,8 +229,8 @@ class ClassReader(Reader):
     def _integer_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:
         labels = ops.reshape(labels, (-1,))
         reducer, faults = inputs.weigh(form.rank, self.kept(inputs, labels))
-        ids, is_astray = checked_ids(labels, class_count(form, y_pred))
-        faults[BAD_CLASS_LABEL] = reducer.count(is_astray)
+        ids, is_out_of_range = checked_ids(labels, class_count(form, y_pred))
+        faults[BAD_CLASS_LABEL] = reducer.count(is_out_of_range)
         return Batch(form.layout, ids, y_pred, reducer, faults)
 
     def _one_hot_ids(self, inputs: Inputs, form: Form, labels: Tensor, y_pred: Tensor) -> Batch:

@@ -24,7 +24,7 @@ from keras_metrics_ext.inputs.reducer import both
 
 
 def cut_points(thresholds: object, are_logits: bool, dtype: str) -> np.ndarray:
-    """Thresholds, which are probabilities, on the scale and in the dtype of `y_pred`."""
+    """Convert thresholds from probabilities to the scale and the dtype of `y_pred`."""
     points = np.asarray(thresholds, "float64")
     if are_logits:
         with np.errstate(divide="ignore"):
@@ -80,7 +80,7 @@ class DecisionReader(ClassReader):
 
 
 def places_among(labels: tuple[int, ...], count: int) -> Tensor:
-    """For each of `count` class ids, its place in `labels`, or -1."""
+    """Return the index in `labels` of each of `count` class ids, or -1."""
     places = np.full(max(count, max(labels) + 1), -1, "int32")
     places[list(labels)] = range(len(labels))
     return ops.convert_to_tensor(places)

@@ -4,7 +4,11 @@ import dataclasses
 
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import FLOAT_MAX, INF, Tensor
-from keras_metrics_ext.classification.faults import LOOK_SQUASHED, NOT_DISTRIBUTION, NOT_PROBABILITY
+from keras_metrics_ext.classification.faults import (
+    LOOK_LIKE_PROBABILITIES,
+    NOT_DISTRIBUTION,
+    NOT_PROBABILITY,
+)
 from keras_metrics_ext.classification.readers.classes import (
     BINARY,
     ClassReader,
@@ -28,25 +32,27 @@ def _rounding_slack(inputs: Inputs) -> float:
 
 
 def _scale_hints(batch: Batch, inputs: Inputs, from_logits: bool | None) -> Hints:
-    """For a metric whose value hangs on whether its scores are logits."""
+    """Check `from_logits` against the last activation, for a metric whose value depends on it."""
     convention = inputs.convention
     if from_logits and convention.ends_in:
         raise ValueError(
             f"The model ends in a {convention.ends_in}, so its outputs are probabilities. Leave "
             "`from_logits` out. Received: from_logits=True"
         )
-    if from_logits is not None or not convention.may_be_squashed:
+    if from_logits is not None or not convention.may_be_probabilities:
         return {}
     slack = _rounding_slack(inputs)
     outside = batch.reducer.count_outside(batch.y_pred, -slack, 1.0 + slack, batch.known)
     values = as_float(batch.reducer.count(ops.ones_like(batch.y_pred, "bool"), batch.known))
-    return {LOOK_SQUASHED: values - (0.0 if outside is None else VETO * as_float(outside > 0))}
+    return {
+        LOOK_LIKE_PROBABILITIES: values - (0.0 if outside is None else VETO * as_float(outside > 0))
+    }
 
 
 def checked_scores(
     batch: Batch, form: Form, inputs: Inputs, from_logits: bool | None, scale_matters: bool = True
 ) -> Batch:
-    """With one score per stored class, as it came (probability or logit)."""
+    """Check the scores, and keep one for each stored class, as a probability or a logit."""
     if scale_matters:
         batch = batch.changed(hints=batch.hints | _scale_hints(batch, inputs, from_logits))
     scores = batch.y_pred
@@ -179,7 +185,9 @@ def probabilities(batch: Batch) -> Tensor:
 
 
 def log_odds(scores: Tensor, layout: Layout) -> Tensor:
-    """Each class against the rest, without the saturation of a float32 probability."""
+    """Compute each class's one-vs-rest log odds, which do not saturate as a float32 probability
+    does.
+    """
     scores = as_float(scores)
     if not layout.are_logits:
         return ops.log(ops.maximum(scores, 0.0) / ops.maximum(1.0 - scores, 0.0))
@@ -195,17 +203,17 @@ def log_odds(scores: Tensor, layout: Layout) -> Tensor:
 
 
 def targets(batch: Batch) -> Tensor:
-    """The labels as `(N, K)` flags."""
+    """Return the labels as `(N, K)` flags."""
     if batch.layout.kind != "multiclass":
         return batch.y_true
     return ops.expand_dims(batch.y_true, 1) == ops.arange(ops.shape(batch.y_pred)[1], dtype="int32")
 
 
 def soft_targets(batch: Batch) -> Tensor:
-    """The labels as `(N, K)` probabilities."""
+    """Return the labels as `(N, K)` probabilities."""
     return as_float(targets(batch)) if batch.soft_labels is None else batch.soft_labels
 
 
 def true_class_scores(batch: Batch, scores: Tensor) -> Tensor:
-    """The entry of each multi-class row that belongs to its label, as `(N, 1)`."""
+    """Return the entry of each multi-class row that belongs to its label, as `(N, 1)`."""
     return ops.take_along_axis(scores, ops.expand_dims(batch.y_true, 1), axis=1)

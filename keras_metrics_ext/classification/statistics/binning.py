@@ -32,7 +32,9 @@ _SAMPLED = 2048
 
 
 def _continued(scores: Tensor, layout: Layout) -> Tensor:
-    """The logits of probabilities, and beyond them, in their order, the scores that are none."""
+    """Map probabilities to logits, and scores outside [0, 1] beyond them, so that the order is
+    kept.
+    """
     chances = ops.clip(scores, 0.0, 1.0)
     logits = ops.clip(log_odds(chances, layout), _LOWEST_LOGIT, _HIGHEST_LOGIT)
     excess = scores - chances
@@ -45,7 +47,7 @@ def _is_in_a_models_step() -> bool:
 
 
 def _sampled(batch: Batch) -> Batch:
-    """Evenly spaced positions of a large batch."""
+    """Sample evenly spaced positions of a large batch."""
     count = batch.y_pred.shape[0]
     if type(batch.reducer.axes) is not Axes or (count is not None and count <= _SAMPLED):
         return batch
@@ -83,11 +85,13 @@ class HistogramStatistic(Summed):
         return batch.changed(layout=batch.layout.changed(has_fine_bins=True)) if is_fine else batch
 
     def kinds(self, batch: Batch) -> tuple[Tensor, int]:
-        """For each score, which of how many histograms of its class it goes into."""
+        """Return the histogram of its class that each score goes into, and the number of
+        histograms.
+        """
         return ops.cast(targets(batch), "int32"), 2
 
     def binned(self, batch: Batch, bins: int) -> tuple[Tensor, int]:
-        """Each score's bin, 0 for the highest, and how many there are."""
+        """Return each score's bin, 0 for the highest, and how many there are."""
         if isinstance(self.reader, AnyScaleReader) and not batch.layout.are_logits:
             logits = _continued(as_float(batch.y_pred), batch.layout)
         else:
@@ -146,6 +150,6 @@ class CutStatistic(HistogramStatistic):
 
 
 def thresholds_of(histogram: Histogram, num_bins: int | None) -> np.ndarray:
-    """Those that a `CutStatistic` cut at."""
+    """Return the thresholds that a `CutStatistic` used for this histogram."""
     choices = [num_bins] if num_bins else [2**power for power in range(4, 9)]
     return next(t for t in map(thresholds, choices) if len(t) + 1 == histogram.positives.shape[-1])

@@ -1,4 +1,4 @@
-"""Where the bins of a score lie."""
+"""The edges of the bins for scores."""
 
 import functools
 
@@ -9,7 +9,7 @@ from keras_metrics_ext.core.arguments import integer
 # Bins are even in z / (|z| + KNEE) of the logit z: finest near a probability of 0.5, where an
 # untrained model's scores crowd, and still apart in the far tails of rare events.
 KNEE = 3.0
-# For running values.
+# This limit is for running values.
 _MOST_BINS = 256
 _FEWEST_BINS = 16
 _BINS_IN_ALL = 2**14
@@ -25,7 +25,7 @@ def default_bins(histograms: int, are_fine: bool) -> int:
 
 
 def lower_edges(bins: int) -> np.ndarray:
-    """The logit at which each bin starts."""
+    """Return the logit at which each bin starts."""
     squashed = np.linspace(-1, 1, bins + 1)[:-1]
     with np.errstate(divide="ignore"):
         return KNEE * squashed / (1 - np.abs(squashed))
@@ -38,7 +38,7 @@ def as_probabilities(logits: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def thresholds(bins: int) -> np.ndarray:
-    """About `bins` distinct float32 probabilities, from the highest down."""
+    """Return about `bins` distinct float32 probabilities, from the highest down."""
     edges = np.append(as_probabilities(lower_edges(bins)), [0.5, 1.0]).astype("float32")
     # Devices differ in whether they flush subnormal numbers to zero.
     return np.unique(np.where(edges < np.finfo("float32").tiny, 0, edges))[::-1]

@@ -46,7 +46,7 @@ class Reliability(NamedTuple):
 
 
 def confidence_and_outcome(batch: Batch) -> tuple[Tensor, Tensor]:
-    """The probability of a positive, or of the top label, and how far it came true: `(N, K)`."""
+    """Return the probability of the positive or top class, and its label, each as `(N, K)`."""
     confidence = probabilities(batch)
     if batch.layout.kind != "multiclass" or batch.layout.width == 2:
         start = int(batch.layout.kind == "multiclass")
@@ -59,7 +59,7 @@ def confidence_and_outcome(batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def _of_the_top_label(layout: Layout) -> Layout:
-    """Of more than two classes only the top one is kept, so their number may vary."""
+    """Reduce a multi-class layout to its top class, so that the number of classes may vary."""
     return layout.changed(width=1) if layout.kind == "multiclass" and layout.width != 2 else layout
 
 

@@ -19,14 +19,14 @@ def over_classes(x: Tensor) -> Tensor:
 
 
 def sum_after(x: Tensor) -> Tensor:
-    """For each entry of the last axis, the sum of those after it."""
+    """Return, for each entry of the last axis, the sum of the entries after it."""
     # Summed from the far end: the total less a running sum would cancel.
     after = ops.flip(ops.cumsum(ops.flip(x[..., 1:], -1), axis=-1), -1)
     return ops.concatenate([after, ops.zeros_like(x[..., :1])], axis=-1)
 
 
 def sum_of_others(x: Tensor) -> Tensor:
-    """For each class, the sum over the rest.
+    """Return, for each class, the sum over the other classes.
 
     Subtracting a dominant class from the total would cancel, so its rest is summed afresh.
     """
@@ -58,7 +58,10 @@ class Counts:
 
     @functools.cached_property
     def tn(self) -> Tensor:
-        """Derived only on demand for a multi-class layout, since F1 and its kin never ask."""
+        """Return the true negatives.
+
+        For multi-class data they are derived on demand, as F1 needs none.
+        """
         if self._tn is not None:
             return self._tn
         if self._whole is not None:
@@ -104,12 +107,14 @@ class Counts:
         return self.fp / (self.tn + self.fp)
 
     def shares(self) -> "Counts":
-        """The counts as parts of their total, whose products neither overflow nor underflow."""
+        """Divide the counts by their total, so that their products neither overflow nor
+        underflow.
+        """
         total = self.total
         return Counts(self.layout, *(x / total for x in (self.tp, self.fp, self.fn, self.tn)))
 
     def overlap(self, fp_price: float, fn_price: float) -> Tensor:
-        """The Tversky index, of which the F-scores and Jaccard are cases."""
+        """Compute the Tversky index, of which the F-scores and Jaccard are special cases."""
         if fp_price == fn_price:
             return self.tp / (self.tp + fp_price * (self.fp + self.fn))
         return self.tp / (self.tp + fp_price * self.fp + fn_price * self.fn)
@@ -139,7 +144,10 @@ class Counts:
         )
 
     def nudged(self, weights: np.ndarray) -> "Counts":
-        """On the host, along a new first axis: with `weights` more in each cell, then doubled."""
+        """Stack the counts with `weights` added to each cell in turn, and then doubled.
+
+        Host only.
+        """
         cells = np.stack([self.tp, self.fp, self.fn, self.tn])
         in_turn = np.eye(4).reshape(4, 4, *[1] * self.tp.ndim)
         changed = np.concatenate([cells + in_turn * weights, 2 * cells[None]])
@@ -158,7 +166,7 @@ class MultilabelCounts(Counts):
 
 
 def mistakes(batch: Batch) -> Tensor:
-    """`(N,)` flags for the positions where any decision is wrong."""
+    """Return `(N,)` flags for the positions where any decision is wrong."""
     wrong = batch.y_true != batch.y_pred
     return wrong if batch.layout.kind == "multiclass" else ops.any(both(wrong, batch.known), axis=1)
 
@@ -173,7 +181,7 @@ _FOLDED_WIDTH = 3
 
 
 def _folded(batch: Batch, width: int) -> Batch:
-    """As decisions among so many classes, which are right and wrong where these are."""
+    """Map the decisions to `width` classes, keeping which of them are right and which are wrong."""
     y_true = batch.y_true % width
     y_pred = (y_true + ops.cast(mistakes(batch), "int32")) % width
     layout = batch.layout.changed(width=width, is_folded=True)

@@ -15,7 +15,7 @@ from keras_metrics_ext.inputs.shapes import as_float, flattened, share, take_col
 
 
 def take_classes(x: Tensor, classes: tuple[int, ...]) -> Tensor:
-    """Of `(..., classes, bins)` values."""
+    """Select classes from `(..., classes, bins)` values."""
     return ops.swapaxes(take_columns(ops.swapaxes(x, -1, -2), classes), -1, -2)
 
 
@@ -78,7 +78,7 @@ class Histogram:
 
     @functools.cached_property
     def tp(self) -> Tensor:
-        """True positives if this bin and all before it are called positive."""
+        """Return the true positives if each bin and all before it are predicted positive."""
         return backend.running_sums(self.positives)
 
     @functools.cached_property
@@ -115,7 +115,7 @@ class Histogram:
 
     @functools.cached_property
     def precision(self) -> Tensor:
-        """0 until the first bin that holds anything."""
+        """Return the precision at each bin, which is 0 before the first bin that is not empty."""
         return share(self.tp, self.tp + self.fp)
 
     def select(self, classes: tuple[int, ...] | None) -> "Histogram":
@@ -138,18 +138,21 @@ class Histogram:
         return Histogram(self.layout, *sums)
 
     def counts(self) -> Counts:
-        """The counts at each bin's lower edge, as `(..., bins, classes)`."""
+        """Return the counts at each bin's lower edge, as `(..., bins, classes)`."""
         fn, tn = (sum_after(x) for x in (self.positives, self.negatives))
         return Counts(self.layout, *(ops.swapaxes(x, -1, -2) for x in (self.tp, self.fp, fn, tn)))
 
     def used(self) -> tuple[np.ndarray, np.ndarray]:
-        """On the host: which of the first class's bins hold anything, and the least each takes."""
+        """Return flags for the first class's non-empty bins, and the lowest score of each.
+
+        Host only.
+        """
         used = self.positives[0] + self.negatives[0] > 0
         scores = lower_edges(len(used))[::-1] if self.scores is None else self.scores[0]
         return used, scores[used].astype("float64")
 
     def curve(self) -> Curve:
-        """On the host: the first class's curve, with a point for each bin that holds anything."""
+        """Return the first class's curve, with a point for each non-empty bin. Host only."""
         used, scores = self.used()
         tp, fp = (np.append(0, x[0][used]) for x in (self.tp, self.fp))
         is_squashed = self.are_logits and self.layout.link != "margin"
@@ -157,14 +160,16 @@ class Histogram:
         thresholds = np.append(thresholds.max(initial=1), thresholds)
         return Curve(thresholds, tp, fp, tp[-1] - tp, fp[-1] - fp)
 
-    def under_a_negative(self, weight: float) -> "Histogram":
-        """With one more negative, which has the highest score."""
+    def with_a_top_negative(self, weight: float) -> "Histogram":
+        """Add one negative that has the highest score."""
         none = ops.zeros_like(self.positives[..., :1])
         pairs = (none, self.positives), (none + weight, self.negatives)
         return Histogram(self.layout, *(ops.concatenate(pair, axis=-1) for pair in pairs))
 
     def untied(self, positives_first: bool) -> "Histogram":
-        """The best or the worst order that the scores inside each bin could have had."""
+        """Break the ties inside each bin, in the best or the worst order that its scores could have
+        had.
+        """
         none = ops.zeros_like(self.positives)
         pairs = [(self.positives, none), (none, self.negatives)]
         pairs = pairs if positives_first else [pair[::-1] for pair in pairs]
@@ -181,7 +186,7 @@ class PairHistogram(NamedTuple):
         return ops.sum(self.weights[..., 0, :], axis=-1)
 
     def against_each(self, prices: Tensor) -> Histogram:
-        """With the rows of each class k weighing `prices[j, k]` as negatives of class j."""
+        """Weigh the rows of each class k by `prices[j, k]` where they are negatives of class j."""
         own = as_float(ops.eye(self.layout.width))
         sides = (ops.expand_dims(ops.swapaxes(x, -1, -2), -1) for x in (own, prices))
         return Histogram(self.layout, *(ops.sum(x * self.weights, axis=-3) for x in sides))

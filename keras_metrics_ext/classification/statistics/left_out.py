@@ -47,7 +47,9 @@ class LeftOut:
         return LeftOut(self.ranked.pooled(), Repeats(self.repeats.weights, buckets))
 
     def areas(self, changes: Changes, needs_negatives: bool) -> np.ndarray:
-        """As `(resamples, classes)`; NaN where a side is empty."""
+        """Return the areas as `(resamples, classes)`, with NaN where there are no positives or
+        negatives.
+        """
         own = zip(self.ranked.scores, self.ranked.positives, self.ranked.negatives, strict=True)
         return np.stack([self._area(changes, needs_negatives, *row) for row in own], axis=-1)
 

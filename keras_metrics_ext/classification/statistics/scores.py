@@ -34,7 +34,7 @@ class Ranked:
     positives: Tensor
     negatives: Tensor
     are_logits: bool
-    # For merged scores whose rows' true classes were kept apart: each row's.
+    # Each row's true class, for merged scores that were kept apart by class.
     true_classes: np.ndarray | None = None
 
     @property
@@ -68,7 +68,7 @@ class Ranked:
         return self.with_tensors(*(ops.expand_dims(flattened(x), -2) for x in own))
 
     def against_each(self, prices: Tensor) -> "Ranked":
-        """With the rows of each class k weighing `prices[j, k]` as negatives of class j."""
+        """Weigh the rows of each class k by `prices[j, k]` where they are negatives of class j."""
         if self.true_classes is not None:
             negatives = self.negatives * prices[..., self.true_classes]
         else:
@@ -85,7 +85,7 @@ class Ranked:
         return score(self)
 
     def histogram(self) -> Histogram:
-        """With a bin for each distinct score."""
+        """Return a histogram with a bin for each distinct score."""
         scores, (positives, negatives) = backend.sum_ties(
             self.scores, (self.positives, self.negatives)
         )
@@ -132,14 +132,17 @@ class _ManyClasses:
 
 
 def _signed(labels: Tensor, ids: Any) -> Tensor:
-    """Weights that are negative for negatives, from kept labels, which hold a class if `ids`."""
+    """Turn kept labels into weights, negative for negatives.
+
+    With `ids`, the labels hold a class id.
+    """
     if ids is None:
         return labels + labels
     return ops.where(labels[..., :1] == as_float(ids), labels[..., 1:], -labels[..., 1:])
 
 
 def _ranked(layout: Layout, scores: Tensor, signed: Tensor) -> Ranked:
-    """From `(..., rows, classes)` values."""
+    """Make `Ranked` scores from `(..., rows, classes)` values."""
     signed = as_float(ops.swapaxes(signed, -1, -2))
     scores = ops.where(signed != 0, ops.swapaxes(scores, -1, -2), 0.0)
     positives = ops.maximum(signed, 0.0)
@@ -147,7 +150,7 @@ def _ranked(layout: Layout, scores: Tensor, signed: Tensor) -> Ranked:
 
 
 def _comparable(scores: Tensor, layout: Layout) -> Tensor:
-    """Logits of a softmax rank the rows only once each is set against the rest of its row."""
+    """Turn a softmax's logits into one-vs-rest log odds, which can be compared between rows."""
     if layout.link != "softmax":
         return scores
     if not backend.is_host or scores.ndim > 2:
@@ -180,7 +183,7 @@ class KeptScores(NamedTuple):
         return ranked
 
     def at_best_and_worst(self) -> list["KeptScores"]:
-        """Merged scores, with each side's at the end of its span that suits it most, and least."""
+        """Return merged scores in their best and their worst case, each at one end of its span."""
         _, halves, lows, highs, *_ = self.rows.blocks
         ends = (np.where(is_high, highs, lows) for is_high in (halves > 0, halves < 0))
         return [
@@ -188,7 +191,9 @@ class KeptScores(NamedTuple):
         ]
 
     def by_parts(self) -> _ManyClasses | None:
-        """The scores of a plain metric, if they are so many that it pays."""
+        """Return a plain metric's scores for processing in parts, or None if they are too few for
+        that.
+        """
         scores, labels, *others = self.rows.values
         is_plain = (
             backend.is_host and not self.rows.axes and len(scores.shape) == 2 and len(others) < 3
@@ -201,7 +206,7 @@ class KeptScores(NamedTuple):
         )
 
     def class_totals(self) -> list[np.ndarray]:
-        """On the host, the weight of each class's positives, and that of its negatives."""
+        """Return the weight of each class's positives, and that of its negatives. Host only."""
 
         def sides(*blocks: np.ndarray) -> np.ndarray:
             ranked = self.ranked(blocks)
@@ -210,7 +215,7 @@ class KeptScores(NamedTuple):
         return np.split(self.rows.totals(sides, 2 * self.layout.width), 2, axis=-1)
 
     def apply(self, function: Callable[[Ranked], Tensor], shape: tuple[int, ...] = ()) -> Tensor:
-        """`function`, which must allow for leading axes, at each place along the rows' axes."""
+        """Apply `function` for each group and resample. It must allow for leading axes."""
         if not self.rows.axes:
             return function(self.ranked(self.rows.values))
 
@@ -222,7 +227,7 @@ class KeptScores(NamedTuple):
 
 
 def _of_buckets(rows: Rows, together: bool) -> Rows:
-    """Merged scores hold each bucket's points, and beside them finer ones of all together."""
+    """Select either the merged points of each bucket, or the finer ones of all buckets together."""
     is_together = rows.blocks[len(rows.values)][:, 0] == ALL_BUCKETS
     return rows._replace(live=both(rows.live, is_together == together)).counted()
 

@@ -17,7 +17,8 @@ from keras_metrics_ext.state.rows import Resampling, Rows
 # No point weighs more than 1 / _FINEST of its side, while all sides have _IN_ALL points or fewer.
 _FINEST = 2**17
 _IN_ALL = 2**22
-# Precision hangs on the few highest scores, so there a point is also at most 1 / _IN_A_TAIL of all
+# Precision depends on the few highest scores, so there a point is also at most 1 / _IN_A_TAIL of
+# all
 # the weight beyond it.
 _IN_A_TAIL = 2**12
 # A part of the scores is summarized more coarsely, but into no fewer points than this.
@@ -25,14 +26,14 @@ _COARSEST = 2**14
 _LONGEST_TAIL = 16.0
 # Buckets only give an interval's ends, which need far less.
 _IN_ALL_BUCKETS = 2**18
-# Up to so many cells, finding each one's rows in turn takes less time and memory than a sort.
+# Up to this many cells, finding each one's rows in turn takes less time and memory than a sort.
 _FEW_CELLS = 16
-# In the place of a bucket, for the points of all buckets together.
+# This bucket number marks the points of all buckets together.
 ALL_BUCKETS = -1
 
 
 class Points(NamedTuple):
-    """From the lowest score up."""
+    """Merged scores, from the lowest up."""
 
     scores: np.ndarray
     weights: np.ndarray
@@ -52,7 +53,7 @@ class Resolution(NamedTuple):
         return Resolution(int(share * self.points), self.has_two_tails, int(share * self.in_a_tail))
 
     def edges(self, total: float, lightest: float) -> np.ndarray:
-        """The weight below each point's start."""
+        """Return the weight below each point's start."""
         in_a_tail = max(min(self.in_a_tail, self.points // 4), 1)
         reach = total * in_a_tail / self.points
         length = min(max(math.log(reach / (in_a_tail * lightest)), 0.0), _LONGEST_TAIL)
@@ -91,7 +92,7 @@ def _changes(scores: np.ndarray) -> np.ndarray:
 
 
 def _of_sorted(scores: np.ndarray, weight: float, resolution: Resolution) -> Points:
-    """Of scores that all weigh the same, which need only be indexed."""
+    """Merge sorted scores of equal weight into points, which needs only indexing."""
     # A sample mostly shows that the distinct scores are too many, without a pass over all.
     samples = (scores[:: max(len(scores) // (2 * resolution.points), 1)], scores)
     if all(np.count_nonzero(_changes(x)) < resolution.points for x in samples):
@@ -174,20 +175,20 @@ def _rows_of_each(ids: np.ndarray, size: int) -> Iterable[np.ndarray]:
 
 
 def _narrowed(weights: np.ndarray) -> np.ndarray:
-    """As float32 where that loses nothing, as with counts of rows."""
+    """Cast weights to float32 if that loses nothing, as with counts of rows."""
     with np.errstate(over="ignore"):
         narrow = weights.astype("float32")
     return narrow if np.array_equal(narrow, weights) else weights
 
 
 def _cells(keys: Sequence[np.ndarray], count: int) -> Iterator[tuple[tuple[int, ...], Any]]:
-    """Each distinct row of `keys`, with an index of the rows that have it."""
+    """Return each distinct row of `keys`, with an index of the rows that have it."""
     if not keys or not count:
         yield from [((), slice(None))] * bool(count)
         return
     columns = [key.ravel() for key in keys]
     sizes = [int(column.max()) + 1 - ALL_BUCKETS for column in columns]
-    # As narrow as can be, for memory and for NumPy's radix sort.
+    # The narrowest dtype saves memory, and lets NumPy use its radix sort.
     ids = np.zeros(count, np.min_scalar_type(math.prod(sizes)))
     for column, size in zip(columns, sizes, strict=True):
         ids *= size
@@ -231,7 +232,10 @@ class Sketch:
         keys: list[np.ndarray],
         count: int,
     ) -> None:
-        """`column(rows, place)` gives pieces of a class's scores, beside signed half weights."""
+        """Add rows.
+
+        `column(rows, place)` gives pieces of a class's scores, with signed half weights.
+        """
         together = list(keys)
         if self._is_bucketed:
             together[self._bucket_place] = np.full(count, ALL_BUCKETS, "int8")
@@ -255,7 +259,10 @@ class Sketch:
                     side.append(Points(next(values), np.abs(signed[is_own]), *values))
 
     def rows(self) -> Rows:
-        """Scores, signed half weights, lows and highs, with columns padded by weights of 0."""
+        """Return scores, signed half weights, lows and highs.
+
+        Columns are padded with weights of 0.
+        """
         tables = []
         for cell in list(self._points):
             resolution = self._resolution(cell)

@@ -46,7 +46,7 @@ class ExtremeStatistic(Merged):
         return ops.where(_has_data(first), merged, second)
 
     def resampled(self, summary: Tensor, counts: Weights) -> Tensor:
-        """A bucket counts if it is taken at all."""
+        """Resample the extremes, for which a bucket counts if it is drawn at least once."""
         whole = self.across(summary, 0)
         moved = _moved(summary, ops.broadcast_to(whole[..., 1, :], ops.shape(summary[..., 1, :])))
         moved = ops.where(_has_data(summary), moved, -FLOAT_MAX)

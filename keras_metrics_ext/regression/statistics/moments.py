@@ -22,7 +22,7 @@ _PRODUCTS = ((0, 0), (1, 1), (2, 2), (0, 1))
 
 
 def _products(offsets: Tensor) -> Tensor:
-    """What offsets of the three means add to each scatter, and nothing to the targets' size."""
+    """Return what shifting the three means adds to each sum of products."""
     each = ops.unstack(offsets, axis=-2)
     return ops.stack([*(each[i] * each[j] for i, j in _PRODUCTS), ops.zeros_like(each[0])], axis=-2)
 
@@ -114,7 +114,10 @@ class MomentStatistic(Merged):
         return ops.stack([narrow, low + (high - narrow)], axis=-3)
 
     def resampled(self, summary: Tensor, counts: Weights) -> Tensor:
-        """About the mean of all buckets, plain sums lose nothing."""
+        """Resample the moments.
+
+        They are centred on the mean of all buckets, so plain sums are exact.
+        """
         high, low = ops.unstack(summary, axis=-3)
         fields = high + low
         weight = fields[..., :1, :]

@@ -4,13 +4,15 @@ import numpy as np
 
 
 def ties(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's place among the distinct ones, and the weight on each of those."""
+    """Return each value's index among the distinct values, and the total weight of each of
+    those.
+    """
     places = np.unique(values, return_inverse=True)[1]
     return places, np.bincount(places, weights)
 
 
 def inversions(places: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """The weight of the pairs that are in falling order, by one linear pass for each bit.
+    """Return the weight of the pairs that are in falling order, by one linear pass for each bit.
 
     A pair weighs its earlier row's `first` times its later row's `second`.
     """

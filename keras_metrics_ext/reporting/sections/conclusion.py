@@ -1,4 +1,4 @@
-"""What the page comes to, in a sentence for each model."""
+"""Writes the report's conclusion, in a sentence for each model."""
 
 import math
 from collections.abc import Mapping, Sequence

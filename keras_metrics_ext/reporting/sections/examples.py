@@ -15,7 +15,7 @@ from keras_metrics_ext.drawing.overlays import spread_overlay
 from keras_metrics_ext.drawing.review import Review
 from keras_metrics_ext.evaluation.by_example import (
     NoValueForOne,
-    headline_of,
+    main_value_of,
     values_by_example,
     worst_first,
 )
@@ -34,7 +34,7 @@ def _example(data: Any, row: int) -> Any:
 
 
 def _scored(review: Review, chosen: list[Metric]) -> tuple[Metric, dict[str, Any]] | None:
-    """The first metric that has a value for one example, and each model's values of it."""
+    """Return the first metric that has a value for one example, and each model's values of it."""
     for metric in review.task.example_metrics(review, chosen):
         try:
             return metric, {
@@ -125,7 +125,7 @@ def examples_section(review: Review, chosen: list[Metric]) -> Iterator[str]:
     rows = worst_first(metric, by_key[last], _MOST_ROWS).tolist()
     if not rows:
         return
-    values = {model: headline_of(metric, own) for model, own in by_key.items()}
+    values = {model: main_value_of(metric, own) for model, own in by_key.items()}
     review.findings["worst"] = [
         {
             "row": row,

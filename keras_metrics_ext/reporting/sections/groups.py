@@ -56,7 +56,7 @@ def groups_section(review: Review, groups: PageGroups, metrics: list[Metric]) ->
         scores = review.scored(ByGroup(metric, _COLUMN, labels), x)
         keys = [f"{metric.name}/{label}" for label in labels]
         warn_of_missing_intervals(scores.models.values(), keys)
-        with warnings.catch_warnings(action="ignore"):  # They would say the same again.
+        with warnings.catch_warnings(action="ignore"):  # These warnings were given just above.
             changes = {
                 name: Pairing(scores, first, name).compare(keys, verdicts) for name in others
             }

@@ -30,7 +30,7 @@ def _owner(metrics: Sequence[Metric], key: str) -> Metric:
 
 
 def _verdict_table(label: str, rows: Iterable[tuple[str, Comparison, Mapping[str, Any]]]) -> str:
-    """The verdict comes first, so that a narrow screen shows it."""
+    """Make a table of comparisons. The verdict comes first, so that a narrow screen shows it."""
     lines = []
     for name, found, judgement in rows:
         p_value = p_value_text(found.p_value, 1 - found.confidence).replace("nan", "n/a")
@@ -114,7 +114,7 @@ def _pairs(review: Review, metrics: list[Metric], scores: Scores) -> Iterator[st
 
 
 def values_section(review: Review, metrics: list[Metric]) -> Iterator[str]:
-    Collection(metrics)  # It refuses keys that clash.
+    Collection(metrics)  # This refuses keys that clash.
     parts = [review.scored(metrics[0], design=review.first_design)]
     parts += [review.scored(Collection(metrics[1:]))] if metrics[1:] else []
     for scores in parts:

@@ -15,7 +15,10 @@ from keras_metrics_ext.evaluation.number_text import number_text, span_text
 def judged(
     review: Review, metric: Metric, found: Comparison, model: str, against: str | None = None
 ) -> dict[str, Any]:
-    """A rate that is traded against another is higher or lower, and not better or worse."""
+    """Describe a comparison.
+
+    A rate that trades off against another is higher or lower, not better.
+    """
     is_a_trade, condition = review.task.qualify(review, metric)
     if is_a_trade:
         found = dataclasses.replace(found, direction=None)

@@ -1,1 +1,1 @@
-"""Where the relevant items rank."""
+"""Statistics of the ranks of relevant items."""

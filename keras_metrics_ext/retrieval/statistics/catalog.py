@@ -30,11 +30,11 @@ _IDS_AT_A_TIME = 2**18
 
 class Table(Protocol):
     def read(self) -> Tensor:
-        """As `(items, width)`."""
+        """Return the table as `(items, width)`."""
 
 
 def _distinct(ids: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's ids in order, and flags for the first of each that is real."""
+    """Return each row's ids in order, and flags for the first of each that is real."""
     ids = ops.sort(ops.where(is_real, ids, -1), axis=1)
     is_new = ops.concatenate([ops.ones_like(ids[:, :1], "bool"), ids[:, 1:] != ids[:, :-1]], axis=1)
     return ops.maximum(ids, 0), is_new & (ids >= 0)
@@ -49,7 +49,7 @@ class _Search:
         self._queries = self._factor(queries, is_query=True)
 
     def scores_of(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        """Those of `(queries, n)` items, and how far rounding may move each.
+        """Return the scores of `(queries, n)` items, and how far rounding may move each.
 
         A matrix product adds in another order, and equal items must tie all the same.
         """
@@ -60,7 +60,9 @@ class _Search:
         return scores, size * float(np.finfo(backend.dtype_of(scores)).eps)
 
     def count_reaching(self, bounds: Tensor) -> tuple[Tensor, Tensor]:
-        """For `(queries, n)` bounds, how many items score at least each; and how many are bad."""
+        """Count the items that score at least each of `(queries, n)` bounds, and the invalid
+        scores.
+        """
         total = self._table.shape[0]
         queries, columns = bounds.shape
         size = backend.products_at_a_time() // max((queries or 256) * (columns or 8), 1)
@@ -81,7 +83,7 @@ class _Search:
         return backend.loop(-(-total // size), with_piece, zeros)
 
     def among_seen(self, wanted: Tensor, bounds: Tensor, ids: Tensor, is_real: Tensor) -> Any:
-        """For each bound, how many seen items reach it; and how often each wanted item was seen."""
+        """Count the seen items that reach each bound, and how often each wanted item was seen."""
         total = ops.shape(ids)[1]
         queries, columns = bounds.shape
         size = _SEEN_AT_A_TIME // max((queries or 256) * max(columns or 8, self._table.shape[1]), 1)
@@ -161,13 +163,15 @@ class CatalogReader(Reader):
         return seen
 
     def _ids(self, given: Tensor, table: Tensor, kept: Tensor | None) -> tuple[Tensor, ...]:
-        """Ids that are safe to index with, flags for the real ones, and for rows with a bad one."""
+        """Return ids that are in range, flags for the real ones, and flags for rows with an invalid
+        one.
+        """
         if len(given.shape) == 1:
             given = ops.expand_dims(given, 1)
             kept = None if kept is None else ops.expand_dims(kept, 1)
         is_real = both(kept, as_float(given) != -1)
-        ids, is_astray = checked_ids(given, table.shape[0])
-        return *_distinct(ids, is_real), ops.any(is_astray & is_real, axis=1)
+        ids, is_out_of_range = checked_ids(given, table.shape[0])
+        return *_distinct(ids, is_real), ops.any(is_out_of_range & is_real, axis=1)
 
     def _places(
         self, search: _Search, wanted: Tensor, seen: Sequence[Tensor] | None

@@ -21,7 +21,7 @@ from keras_metrics_ext.state.rows import Rows
 
 # How many scores are held at a time.
 _SCORES = 2**23
-# A row of scores is folded into so many strips, whose maxima bound its best scores from below.
+# A row of scores is split into this many strips, whose maxima bound its best scores from below.
 _STRIPS = 64
 
 
@@ -60,14 +60,14 @@ class EmbeddingRows(KeepsRows):
 
 
 def _bound_on_the_best(scores: np.ndarray, count: int) -> np.ndarray:
-    """For each row, a value that at least `count` of its scores reach."""
+    """Return, for each row, a value that at least `count` of its scores reach."""
     if 4 * count * _STRIPS <= scores.shape[1]:
         scores = scores.reshape(len(scores), _STRIPS, -1).max(axis=1)
     return np.partition(scores, -count, axis=1)[:, -count, None]
 
 
 def _best_first(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best `count` or more, with all that tie with them: scores and columns."""
+    """Return each row's best `count` or more, with all that tie with them: scores and columns."""
     rows, columns = np.divmod(
         np.flatnonzero(scores >= _bound_on_the_best(scores, count)), scores.shape[1]
     )
@@ -82,7 +82,7 @@ def _best_first(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def _ties_in(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For sorted rows, how many scores are above each, and how many equal it."""
+    """Count, for each score in sorted rows, the scores above it and those that equal it."""
     places = np.arange(best.shape[1], dtype="float32")
     edge = np.ones((len(best), 1), bool)
     differs = best[:, 1:] != best[:, :-1]
@@ -92,7 +92,7 @@ def _ties_in(best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _twins_among(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that repeat an earlier one, and for each the first of its kind."""
+    """Return the rows that repeat an earlier one, and for each the first of its kind."""
     whole_rows = np.ascontiguousarray(items + 0.0).view(f"V{items[0].nbytes}")[:, 0]
     _, firsts, kinds = np.unique(whole_rows, return_index=True, return_inverse=True)
     twins = np.flatnonzero(firsts[kinds] != np.arange(len(items)))
@@ -102,7 +102,9 @@ def _twins_among(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def neighbors_of(
     labels: np.ndarray, embeddings: np.ndarray, similarity: str, cuts: Sequence[Any]
 ) -> Iterator[tuple[np.ndarray, Batch]]:
-    """The queries that have a relevant other, some at a time: their rows, and their `Places`."""
+    """Yield, in chunks, the queries that have a relevant neighbour: their rows and their
+    `Places`.
+    """
     _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     relevant = sizes[classes] - 1
     total = len(labels)

@@ -29,7 +29,7 @@ class Ties(NamedTuple):
     discount: Tensor
 
     def hits(self, k: Cut) -> Tensor:
-        """Relevant items in the top `k`, when they come last within their group."""
+        """Count the relevant items in the top `k`, where they come last among tied items."""
         if k is None:
             return ops.where(self.end < UNRANKED, self.relevant, 0.0)
         return ops.minimum(ops.maximum(k - (self.end - self.relevant), 0.0), self.relevant)
@@ -54,7 +54,7 @@ def _real_only(batch: Batch, x: Tensor, filler: float) -> Tensor:
 
 
 def ideal_gain(batch: Batch, k: Cut) -> Tensor:
-    """The discounted gain of the best order, as `(queries, 1)`."""
+    """Return the discounted gain of the best order, as `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
         return as_float(ops.ones_like(batch.y_pred[:, :1]))
     if isinstance(batch.y_pred, Places):
@@ -67,7 +67,7 @@ def ideal_gain(batch: Batch, k: Cut) -> Tensor:
 
 
 def relevant_count(batch: Batch) -> Tensor:
-    """As `(queries, 1)`."""
+    """Count each query's relevant items, as `(queries, 1)`."""
     if len(batch.y_true.shape) == 1:
         return as_float(ops.ones_like(batch.y_pred[:, :1]))
     listed = per_query(as_float(_real_only(batch, batch.y_true, 0.0) > 0))
@@ -80,21 +80,25 @@ def _longest(places: Places, k: Cut) -> int:
 
 @functools.lru_cache(4)
 def _discounts_so_far(longest: int) -> tuple[np.ndarray, np.ndarray]:
-    """In two parts: far down a list, float32 would lose the difference of two totals."""
+    """Return cumulative discounts in two parts, as float32 would lose the difference of two
+    totals.
+    """
     totals = np.append(0.0, np.cumsum(1 / np.log2(np.arange(2, longest + 2))))
     high = totals.astype("float32")
     return high, totals - high
 
 
 def _discounts_between(start: Tensor, end: Tensor, longest: int) -> Tensor:
-    """The sum of the discounts of the ranks after `start`, up to `end`."""
+    """Return the sum of the discounts of the ranks after `start`, up to `end`."""
     first, last = (ops.cast(ops.clip(x, 0.0, float(longest)), "int32") for x in (start, end))
     tables = (ops.convert_to_tensor(x, backend.float_dtype) for x in _discounts_so_far(longest))
     return sum(ops.take(table, last) - ops.take(table, first) for table in tables)
 
 
 def _ties_of_places(batch: Batch, k: Cut, is_discounted: bool) -> Ties:
-    """Only the groups that hold a relevant item, which are all that any formula looks at."""
+    """Describe only the groups of tied items that hold a relevant one, as no formula needs
+    others.
+    """
     places = batch.y_pred
     above = ops.where(batch.known, places.above, 2 * UNRANKED)
     order = ops.argsort(above, axis=1)
@@ -111,7 +115,7 @@ def _ties_of_places(batch: Batch, k: Cut, is_discounted: bool) -> Ties:
 
 
 def _sums_by_tie(scores: Tensor, terms: list[Tensor], at_start: bool = False) -> list[Tensor]:
-    """Each term's sum over each run of equal sorted `scores`: in turn, or `at_start` of its run."""
+    """Sum each term over each run of equal sorted `scores`, in order or `at_start` of its run."""
     queries, items = ops.shape(scores)
     edge = ops.ones_like(scores[:, :1], "bool")
     is_new = ops.concatenate([edge, scores[:, 1:] != scores[:, :-1]], axis=1)

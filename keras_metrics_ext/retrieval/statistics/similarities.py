@@ -16,7 +16,7 @@ def _squared_lengths(vectors: Tensor) -> Tensor:
 
 
 def as_factor(vectors: Tensor, similarity: str, origin: Tensor, is_query: bool) -> Tensor:
-    """`(..., width)` embeddings, such that a query's products with items are in the right order.
+    """Transform `(..., width)` embeddings so that dot products rank items by this similarity.
 
     Distances are taken from an `origin` among the items, so that little cancels.
     """
