@@ -110,7 +110,7 @@ class FunctionMetric(EpochMetric):
                 return function.value(groups, draws)
             except Unscorable as error:
                 message = f"NaN in `{self.name}`: {error}"
-            except Exception as error:  # A monitor must not cost a run.
+            except Exception as error:  # A failing metric must not end the training.
                 message = failure_message(self.name, error)
             explain_nan(self, message, message)
             return NAN if draws is None else np.full(len(draws), NAN)

@@ -1,4 +1,4 @@
-"""What a model was given, beside its worst examples: a text, an image or a series."""
+"""Shows a model's input beside its worst examples, as a text, an image or a series."""
 
 import math
 from collections.abc import Mapping

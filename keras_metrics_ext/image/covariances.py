@@ -1,6 +1,6 @@
 """The mean and the covariance of real and of generated features, in constant memory.
 
-Each batch is centred on its own mean, and batches merge as in statistics/moments.py.
+Each batch is centred on its own mean, and batches merge as in regression/statistics/moments.py.
 """
 
 import dataclasses
@@ -18,7 +18,8 @@ from keras_metrics_ext.state.kept_rows import KeepsRows
 from keras_metrics_ext.state.rows import Rows
 from keras_metrics_ext.state.stores import Merged, wide_add
 
-# The rows of a summary before its scatter: the weight, and the two halves of the mean.
+# A summary starts with three rows: the weight, and the mean as a high and a low float32 part.
+# The scatter matrix follows.
 _HEAD = 3
 
 
@@ -53,7 +54,7 @@ class CovarianceStatistic(Merged):
     def summarize(self, batch: Batch) -> Tensor:
         axes = batch.reducer.axes
         if axes.copies > axes.unresampled().copies:
-            # There is no interval to take from resamples, and they would not fit.
+            # FID has no interval, and its resamples would not fit in memory, so keep none.
             leading = ops.shape(batch.reducer.total(batch.y_pred[:, :1]))[:-1]
             return ops.zeros((*leading, 2, _HEAD + 1, 1), backend.float_dtype)
         width = batch.layout.width
@@ -78,7 +79,7 @@ class CovarianceStatistic(Merged):
         high, low = wide_add(high, low, gap * part)
         high = ops.where(weight > 0, high, other_high)
         low = ops.where(weight > 0, low, other_low)
-        # The high half must outlast being stored as float32.
+        # Round the high part to float32 now, so that storing it loses nothing.
         narrow = ops.cast(ops.cast(high, "float32"), backend.dtype_of(high))
         between = ops.swapaxes(gap, -1, -2) * (gap * weight * part)
         scatter = first[..., _HEAD:, :] + second[..., _HEAD:, :] + between

@@ -1,4 +1,4 @@
-"""Which group each example is in, from side columns and the names that the user gave."""
+"""Finds each example's group, from side columns and the names that the user gave."""
 
 import dataclasses
 import math
@@ -43,7 +43,7 @@ def _as_numbers(names: tuple[str, ...]) -> list[float] | None:
 def _places_of_numbers(ids: Tensor, names: tuple[str, ...]) -> Tensor:
     """Map ids to groups whose names are numbers, so that an id equal to a name is that group.
 
-    Any other id is a place, unless some place is also a name: then it would mean two things.
+    Any other id is an index into the names, unless some index is also a name, which is ambiguous.
     """
     values = _as_numbers(names)
     if values is None or values == list(range(len(names))):
@@ -94,7 +94,7 @@ class Grouping:
             if places is not None:
                 ids = ops.where(ids < 0, ids, places * count + ids)
             places = ids
-        # Whatever is below 0 here is in no group.
+        # A negative id is in no group.
         return ops.where(ids < 0, self.size - 1, ids)
 
     def count_unknown_ids(self, batch: Batch) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""What shows in the data of a `fit` or an `evaluate` before Keras converts it."""
+"""Inspects the data of a `fit` or an `evaluate` before Keras converts it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -32,7 +32,7 @@ class EpochData:
 
     Args:
         model: Its metrics tell which side columns matter.
-        given: The arguments `x`, `y`, `sample_weight` and `class_weight`, as far as there are any.
+        given: The arguments `x`, `y`, `sample_weight` and `class_weight`, where given.
     """
 
     def __init__(self, model: Any, given: Mapping[str, Any]) -> None:
@@ -82,7 +82,7 @@ class EpochData:
         return batches
 
     def fault_of(self, model: Any, entry: Compiled) -> InvalidInput | None:
-        """Tell why the data leaves one of the model's metrics no value, if it does."""
+        """Return why one of the model's metrics can have no value on this data, or None."""
         if self._is_exhausted:
             return EXHAUSTED
         if self._is_ambiguous and not entry.is_weighted:

@@ -20,7 +20,7 @@ from keras_metrics_ext.keras_hooks.data_sets import batches_of
 _ENDLESS = "Pass `steps=`, or data that ends"
 # Data of unknown length gets a warning after this many batches.
 _MANY_BATCHES = 100_000
-# It is refused once it has repeated a whole pass of different batches this many times.
+# Such data is refused once it has repeated a whole pass this many times.
 _MOST_PASSES = 10
 
 
@@ -28,7 +28,7 @@ class ModelBatch(NamedTuple):
     x: Any
     y: Any
     sample_weight: Any
-    # False for raw text that a task's preprocessor makes its own labels of. `y` is then `x`.
+    # It is False for raw text, from which a task's preprocessor makes the labels. `y` is then `x`.
     has_labels: bool = True
 
 
@@ -95,16 +95,18 @@ class Batches:
                 "`data` must be `(x, y)`, `(x, y, sample_weight)`, or a data set of such batches. "
                 f"Received: a {type(data).__name__}"
             )
-        # The rows' own names, if they have any.
+        # The pandas index of the data, if it has one.
         self.index = row_names(data[1], data[0]) if is_arrays else None
         if is_arrays:
             y = data[1] if _first_array(data[1]) is not data[1] else as_array(data[1])
             self._data = data = (_as_inputs(data[0]), as_arrays(y), *map(as_arrays, data[2:]))
-        # All of `x`, if it is at hand.
+        # The whole of `x`, if the data is arrays.
         self.inputs = data[0] if is_arrays else None
         count = -(-length_of(_first_array(data[1])) // batch_size) if is_arrays else _count_of(data)
         if count == INF and steps is None:
-            raise ValueError(f"`data` never ends. {_ENDLESS}, such as that before `.repeat()`.")
+            raise ValueError(
+                f"`data` never ends. {_ENDLESS}, such as the data set before `.repeat()`."
+            )
         # It is None if the number of batches is unknown.
         self.count = int(min(count or INF, steps)) if steps else cast(int | None, count)
 
@@ -173,7 +175,8 @@ def _refusing_no_end(batches: Iterable[ModelBatch]) -> Iterator[ModelBatch]:
         if index and not repeats and labels == first[0] and fingerprint(batch) == first[1]:
             repeats = _Repeats()
         length, passes = repeats.add(fingerprint(batch)) if repeats else (0, 0)
-        # A run of equal batches, such as blank images, may well end.
+        # A run of equal batches, such as blank images, may still end, so it is allowed more
+        # repeats.
         if passes >= (_MOST_PASSES if length > 1 and _is_wide(batch) else _MANY_BATCHES):
             raise ValueError(
                 f"`data` seems to have no end: it has repeated the same {length:,} batch(es) "

@@ -1,4 +1,4 @@
-"""Metrics on the order of the whole epoch's values, computed exactly from kept rows.
+"""Metrics that depend on the order of the whole epoch's values, computed exactly from kept rows.
 
 A weight counts as that many repeats of its row.
 """
@@ -72,7 +72,7 @@ def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 class SpearmanCorrelation(_OrderMetric):
-    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant.
+    """The correlation of the ranks, with ties at their mean rank; NaN if either is constant.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> metric = SpearmanCorrelation()

@@ -1,4 +1,4 @@
-"""Two plain states, for a model that leaves open whether its labels are multi-label.
+"""Two plain states, for a model whose loss does not say whether its labels are multi-label.
 
 A binary cross-entropy on several units suits both one-vs-rest and multi-label data. Only the labels
 tell which it is, and a compiled step cannot branch on them. So each batch is counted both ways, and
@@ -22,9 +22,10 @@ from keras_metrics_ext.state.view import Snapshot
 
 
 class Readings:
-    """Holds the `usual` state, and a `fallback` that stays empty unless the task is open.
+    """Holds the `usual` state, and a `fallback` that stays empty unless the task is ambiguous.
 
-    It takes the arguments of `State`. A state with variables always lasts.
+    It takes the arguments of `State`. `lasts` says whether more batches may follow, which is
+    always so for a state with variables.
     """
 
     def __init__(self, name: str, allocate: Allocate | None = None, lasts: bool = False) -> None:
@@ -32,9 +33,10 @@ class Readings:
         self._lasts = lasts or self.has_variables
         self.usual = State(name, allocate, self._lasts)
         self.fallback = State(name, allocate, self._lasts)
-        # For each statistic, what its reader wants the user to know, until that has been said.
+        # For each statistic, a warning from its reader that has not been given yet.
         self.ambiguities: dict[Statistic, str] = {}
-        # The statistics whose last batch went to the fallback. Any other is out of date there.
+        # The statistics whose last batch went to the fallback. The fallback is stale for the
+        # others.
         self.left_open: set[Statistic] = set()
 
     @property
@@ -42,7 +44,7 @@ class Readings:
         return self.usual, self.fallback
 
     def accumulators(self, statistics: Iterable[Statistic] | None = None) -> list[Accumulator]:
-        """List those of `statistics`, or by default all."""
+        """List the accumulators of `statistics`, or by default of all."""
         if statistics is None:
             return [each for state in self.states for each in state.accumulators.values()]
         wanted = dict.fromkeys(statistics)
@@ -57,7 +59,7 @@ class Readings:
         return [each for each in both if not each.stands_in]
 
     def falls_back(self, statistics: Iterable[Statistic]) -> Any:
-        """Return whether the fallback holds: a bool on the host, and otherwise maybe a tensor."""
+        """Return whether to read the fallback, as a bool on the host or else as a tensor."""
         if not (both := self.counted_both_ways(statistics)):
             return False
         first, *others = (self.usual.count_of(each, NOT_ONE_HOT) for each in both)
@@ -75,7 +77,7 @@ class Readings:
         return self.fallback if falls_back or statistic not in self.usual else self.usual
 
     def snapshots(self) -> dict[Statistic, Snapshot]:
-        """Export every statistic, under the reading that holds."""
+        """Export every statistic, under the reading that the labels call for."""
         statistics = [each.statistic for each in self.accumulators()]
         falls_back = self.falls_back(statistics)
         found = {s: self.state_for(s, falls_back).export(s) for s in statistics}

@@ -35,7 +35,7 @@ from keras_metrics_ext.state.kept_rows import KeptRows, RowStatistic, given_weig
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.wrappers.users_code import failure_message, one_number
 
-# More distinct whole numbers than this are taken for a quantity.
+# Targets with more distinct integers than this are treated as numbers, not as classes.
 _MOST_CLASSES = 20
 # Our strings for scikit-learn's functions, where the names differ.
 _SPELLED_OUT = {
@@ -86,7 +86,9 @@ class EpochMetric(RowMetric):
     _: KW_ONLY
     ignore_class: IgnoreClass = argument(IGNORE_CLASS, ABOUT_IGNORE_CLASS, default=None)
     max_samples: int | None = argument(MAX_SAMPLES, ABOUT_MAX_SAMPLES, default=None)
-    fn: Callable[..., Any] = argument(CALLABLE, "From scikit-learn, SciPy, NumPy or `keras.ops`.")
+    fn: Callable[..., Any] = argument(
+        CALLABLE, "A function of two NumPy arrays that returns one number."
+    )
     direction: Direction = argument(
         DIRECTION, '"max" if higher is better, "min" if lower is.', default=None
     )
@@ -155,8 +157,8 @@ class EpochMetric(RowMetric):
         weighted = {} if (given := given_weights(weights)) is None else {"sample_weight": given}
         try:
             return one_number(function, y_true, y_pred, **weighted, **self.fn_kwargs)
-        except Exception as error:  # A monitor must not cost a run.
-            if not layout.resampled:  # A resample that lacks a class, say, is skipped.
+        except Exception as error:  # A failing metric must not end the training.
+            if not layout.resampled:  # A resample that fails, as for lack of a class, is skipped.
                 message = failure_message(self.name, error)
                 explain_nan(self, message, message)
             return NAN
