@@ -7,6 +7,8 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 
+_SMALL_TABLE = 256
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BucketWeights:
@@ -32,10 +34,11 @@ class BucketWeights:
         """Sum `(buckets, K)` values for each resample."""
         if self.columns is not None:
             by_bucket = ops.segment_sum(by_bucket, self.columns, self.table.shape[1])
-        # A device may round the factors: it only makes a step's rough interval.
-        return backend.float32_matmul(
-            ops.convert_to_tensor(self.table, backend.float_dtype), by_bucket
-        )
+        table = ops.convert_to_tensor(self.table, backend.float_dtype)
+        if backend.is_host or self.table.size > _SMALL_TABLE:
+            return backend.float32_matmul(table, by_bucket)
+        # A step's running interval needs no matrix product, whose factors a device would round.
+        return ops.sum(ops.expand_dims(table, 2) * ops.expand_dims(by_bucket, 0), axis=1)
 
 
 @dataclasses.dataclass(frozen=True)
