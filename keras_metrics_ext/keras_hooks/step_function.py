@@ -129,6 +129,19 @@ def _drain_buffers(phase: Phase) -> None:
             accumulator.store.drain_if_due()
 
 
+def _give_back_variables(phase: Phase, state: Any) -> None:
+    """Restore the variables that JAX's trainer has emptied, or a refusal would lose the weights."""
+    if keras.backend.backend() != "jax":
+        return
+    model = phase.model()
+    lists = [model.trainable_variables, model.non_trainable_variables]
+    lists += [model.optimizer.variables] if phase.training else []
+    for variables, values in zip([*lists, model.metrics_variables], state, strict=False):
+        for variable, value in zip(variables, values, strict=False):
+            if variable._value is None and not value.is_deleted():
+                variable.assign(value)
+
+
 def make(
     make_keras_function: Callable[..., Any], model: Any, phase: Phase, begin: Callable[[Phase], Any]
 ) -> None:
@@ -148,7 +161,11 @@ def make(
             returned = _batch_by_batch(keras_function, phase, run, *args)
         else:
             # With Flax NNX, Keras traces the class's own step, and only this one is seen.
-            returned = _run_as(ModelStep(phase), keras_function, *args)
+            try:
+                returned = _run_as(ModelStep(phase), keras_function, *args)
+            except Exception:
+                _give_back_variables(phase, args[0])
+                raise
             post.detach(_logs_in(returned), lambda receive, tensors: receive(*tensors))
             _drain_buffers(phase)
         if phase.packed:

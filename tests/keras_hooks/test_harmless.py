@@ -13,6 +13,7 @@ import keras_metrics_ext as kme
 from keras_metrics_ext.core import registry
 from keras_metrics_ext.core.keys import infer_direction
 from keras_metrics_ext.keras_hooks import model_hooks
+from keras_metrics_ext.state.step import current_step
 from tests.keras_hooks.test_model_says import LOGITS, PADDED, X, Y, echo, frozen, linear, logs_of
 from tests.support.helpers import assert_close, only_on
 
@@ -235,3 +236,21 @@ def test_from_logits_after_a_softmax_is_refused_under_a_custom_loss_too():
     loss, value = model.evaluate(x, y, verbose=0)
     assert_close(value, loss)
     assert list(model.get_metrics_result()) == ["loss", "collection"]
+
+
+@pytest.mark.parametrize("method", ["fit", "evaluate"])
+def test_a_refusal_inside_a_step_leaves_the_model_its_weights(method):
+    class Refusing(kme.InputWrapper):
+        def prepare(self, y_true, y_pred, sample_weight, x):
+            if not current_step().is_symbolic:
+                raise ValueError("refused")
+            return y_true, y_pred, sample_weight
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    x, y = np.eye(2), np.arange(2)
+    before = model.predict(x, verbose=0)
+    model.compile("adam", "binary_crossentropy", metrics=[Refusing("f1")])
+    with pytest.raises(ValueError, match="refused"):
+        getattr(model, method)(x, y, verbose=0)
+    if method == "evaluate" or keras.backend.backend() != "torch":  # torch has taken its step.
+        assert_close(model.predict(x, verbose=0), before)
