@@ -97,7 +97,7 @@ def current_results(metrics: Sequence[AbstractMetric]) -> list[Any]:
     one_pass = _Pass(metrics[0])
     step, _, _, is_on_host, beside = one_pass.moment
     with on_host(is_on_host):
-        found = list(map(one_pass.values, metrics))
+        found = [one_pass.values(metric) for metric in metrics]
     results = []
     for metric, values in zip(metrics, found, strict=True):
         if is_on_host:

@@ -79,7 +79,7 @@ class RowStore:
         if courier and self._send(summary, courier):
             return
         is_eager = not device.is_tracing() and device.replica_count() == 1
-        if self._buffers is None and is_eager:
+        if self._buffers is None and is_eager and device.is_concrete(summary.blocks[0]):
             self._send(summary, device.send_to_host)
         else:
             self._write(summary)
@@ -135,7 +135,9 @@ class RowStore:
 
     def _move_archive_to(self, buffers: RowBuffers) -> None:
         """Put the rows so far where a compiled function can read them, if they fit."""
-        if not (self._is_whole() and (parts := self._archive.parts)):
+        self._archive.settle()
+        # The counter is read last: inside a JAX trace it has no value, and there are no rows yet.
+        if not ((parts := self._archive.parts) and self._is_whole()):
             return
         count = self._archive.count
         if count > buffers.capacity or parts[0].needed or parts[0].is_condensed:

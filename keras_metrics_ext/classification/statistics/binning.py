@@ -14,7 +14,12 @@ from keras_metrics_ext.classification.readers.scores import (
     log_odds,
     targets,
 )
-from keras_metrics_ext.classification.statistics.bins import KNEE, default_bins, thresholds
+from keras_metrics_ext.classification.statistics.bins import (
+    DEFAULT_SIZES,
+    KNEE,
+    default_bins,
+    thresholds,
+)
 from keras_metrics_ext.classification.statistics.histogram import Histogram, PairHistogram
 from keras_metrics_ext.inputs.axes import Axes
 from keras_metrics_ext.inputs.batch import Batch, Layout
@@ -151,5 +156,5 @@ class CutStatistic(HistogramStatistic):
 
 def thresholds_of(histogram: Histogram, num_bins: int | None) -> np.ndarray:
     """Return the thresholds that a `CutStatistic` used for this histogram."""
-    choices = [num_bins] if num_bins else [2**power for power in range(4, 9)]
+    choices = [num_bins] if num_bins else DEFAULT_SIZES
     return next(t for t in map(thresholds, choices) if len(t) + 1 == histogram.positives.shape[-1])

@@ -17,6 +17,10 @@ _BINS_IN_ALL = 2**14
 _MOST_FINE_BINS = 2**13
 _FINE_BINS_IN_ALL = 2**20
 NUM_BINS = integer(2, 2**22)
+# Every number that `default_bins` may return.
+DEFAULT_SIZES = [
+    2**power for power in range(_FEWEST_BINS.bit_length() - 1, _MOST_FINE_BINS.bit_length())
+]
 
 
 def default_bins(histograms: int, are_fine: bool) -> int:

@@ -12,5 +12,5 @@ HOST, BRANCH, FLOAT64 = "host transfer", "data-dependent branch", "float64 produ
 
 def run_step(metric, y_true, y_pred, x):
     """As in a model's step. A loss is only called."""
-    with within(StockStep(False, x)):
-        return metric(y_true, y_pred)
+    with within(StockStep(False, x)) as step:
+        return metric(y_true, y_pred), step.rows
