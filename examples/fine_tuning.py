@@ -1,6 +1,7 @@
 """Fine-tune a pretrained text classifier with keras-hub, choose a threshold, and write a report.
 
-It needs `pip install keras-hub`, and a CSV file with a column of texts and one of 0 and 1:
+It needs keras-hub, installed as docs/recipes/fine-tuning.md says, and a CSV file with a column of
+texts and one of 0 and 1:
 
     python examples/fine_tuning.py messages.csv --label is_spam
 """

@@ -1684,7 +1684,7 @@ class EpochMetric(_EpochMetric):
             of weight 0.
         max_samples: The most rows to keep; by default as many as fit in 4 GiB. Only a compiled
             custom loop needs it, past 1,048,576 rows.
-        fn: From scikit-learn, SciPy, NumPy or `keras.ops`.
+        fn: A function of two NumPy arrays that returns one number.
         direction: "max" if higher is better, "min" if lower is.
         name: The key in History, in place of the default.
         dtype: Accepted as in Keras. Results are float32.
@@ -5589,7 +5589,7 @@ class SequenceAccuracy(_SequenceAccuracy):
     ) -> None: ...
 
 class SpearmanCorrelation(_SpearmanCorrelation):
-    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant.
+    """The correlation of the ranks, with ties at their mean rank; NaN if either is constant.
 
     >>> y_true, y_pred = [1, 2, 4, 8], [2, 1, 5, 6]
     >>> metric = SpearmanCorrelation()
@@ -11346,7 +11346,7 @@ def spearman(
     multioutput: Iterable[float] | Literal['uniform_average', 'raw_values', 'variance_weighted', 'pooled'] | None = 'uniform_average',
     output_names: Iterable[Any] | None = None, max_samples: int | None = None, x: Any = None
 ) -> Any:
-    """The correlation of the ranks, with ties at their mean rank; NaN if a side is constant.
+    """The correlation of the ranks, with ties at their mean rank; NaN if either is constant.
 
     This is `SpearmanCorrelation` as a function. In `compile`, it accumulates over the epoch as the
     class does.

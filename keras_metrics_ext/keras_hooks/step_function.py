@@ -133,7 +133,7 @@ def _give_back_variables(phase: Phase, state: Any) -> None:
     """Restore the variables that JAX's trainer has emptied, or a refusal would lose the weights."""
     if keras.backend.backend() != "jax":
         return
-    model = phase.model()
+    model: Any = phase.model()
     lists = [model.trainable_variables, model.non_trainable_variables]
     lists += [model.optimizer.variables] if phase.training else []
     for variables, values in zip([*lists, model.metrics_variables], state, strict=False):
