@@ -1,6 +1,7 @@
 """Keras's holder of compiled metrics, extended for a `compile` call that holds any of ours."""
 
 import functools
+import itertools
 import weakref
 from typing import Any, NamedTuple
 
@@ -83,7 +84,8 @@ class _HoldsOurs:
         flatten = getattr(self, "_flatten_y", keras.tree.flatten)
         losses = for_each_output(loss_of(model), y_pred, getattr(model, "output_names", None))
         by_output = dict(zip(map(id, flat_outputs(y_pred)), losses, strict=True))
-        pairs = zip(self._flat_metrics, self._flat_weighted_metrics, strict=True)
+        # Older releases of Keras leave a list empty if no output has such metrics.
+        pairs = itertools.zip_longest(self._flat_metrics, self._flat_weighted_metrics)
         for pair, labels, output in zip(pairs, flatten(y_true), flatten(y_pred), strict=False):
             groups = list(filter(None, pair))
             beside = [metric for group in groups for metric in group.metrics]
