@@ -1,20 +1,12 @@
 """The interval that a step shows until the epoch ends, from a few sums on the device."""
 
-import numpy as np
-
 from keras_metrics_ext.backend import ops
 from keras_metrics_ext.backend.types import NAN, Tensor
 from keras_metrics_ext.inputs.shapes import as_float
 from keras_metrics_ext.intervals import quantiles
 from keras_metrics_ext.intervals.estimates import Limits
 
-_FOLDS = 16
-
-
-def without_each_fold(buckets: int) -> np.ndarray:
-    """Return `(folds, buckets)` weights that leave each fold of the buckets out in turn."""
-    folds = min(_FOLDS, buckets)
-    return (np.arange(buckets) % folds != np.arange(folds)[:, None]).astype("float32")
+MOST_FOLDS = 16
 
 
 def running_ends(value: Tensor, left_out: Tensor, limits: Limits, tail: float) -> Tensor:

@@ -7,8 +7,6 @@ import numpy as np
 from keras_metrics_ext.backend import backend, ops
 from keras_metrics_ext.backend.types import Tensor
 
-_SMALL_TABLE = 256
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BucketWeights:
@@ -35,10 +33,7 @@ class BucketWeights:
         if self.columns is not None:
             by_bucket = ops.segment_sum(by_bucket, self.columns, self.table.shape[1])
         table = ops.convert_to_tensor(self.table, backend.float_dtype)
-        if backend.is_host or self.table.size > _SMALL_TABLE:
-            return backend.float32_matmul(table, by_bucket)
-        # A step's running interval needs no matrix product, whose factors a device would round.
-        return ops.sum(ops.expand_dims(table, 2) * ops.expand_dims(by_bucket, 0), axis=1)
+        return backend.float32_matmul(table, by_bucket)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,4 +58,30 @@ class LeaveOneOut:
         return sums
 
 
-Weights = BucketWeights | LeaveOneOut
+@dataclasses.dataclass(frozen=True)
+class LeaveFoldOut:
+    """In a step: all but each fold of the buckets in turn.
+
+    It needs no matrix product, whose factors a device would round.
+    """
+
+    buckets: int
+    folds: int
+
+    def __len__(self) -> int:
+        return self.folds
+
+    def as_table(self) -> np.ndarray:
+        return 1 - np.eye(self.folds, dtype="int8")
+
+    def columns_of(self, buckets: np.ndarray) -> np.ndarray:
+        return buckets % self.folds
+
+    def sums(self, by_bucket: Tensor) -> Tensor:
+        if self.buckets > self.folds:
+            folds = ops.arange(self.buckets, dtype="int32") % self.folds
+            by_bucket = ops.segment_sum(by_bucket, folds, self.folds)
+        return ops.sum(by_bucket, axis=0, keepdims=True) - by_bucket
+
+
+Weights = BucketWeights | LeaveOneOut | LeaveFoldOut

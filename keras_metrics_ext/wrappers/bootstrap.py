@@ -23,9 +23,9 @@ from keras_metrics_ext.inputs.faults import UndefinedMetricWarning
 from keras_metrics_ext.inputs.units import Units
 from keras_metrics_ext.intervals.estimates import Estimate, NoInterval
 from keras_metrics_ext.intervals.explanations import explain_missing
-from keras_metrics_ext.intervals.running import running_ends, without_each_fold
+from keras_metrics_ext.intervals.running import MOST_FOLDS, running_ends
 from keras_metrics_ext.intervals.textbook import Percentile
-from keras_metrics_ext.state.bucket_weights import BucketWeights, LeaveOneOut, Weights
+from keras_metrics_ext.state.bucket_weights import BucketWeights, LeaveFoldOut, LeaveOneOut, Weights
 from keras_metrics_ext.state.bucketed import Bucketed
 from keras_metrics_ext.state.statistic import Statistic
 from keras_metrics_ext.state.view import Snapshot, StateView
@@ -226,7 +226,8 @@ class Bootstrap(Wrapper):
         def is_at_hand(statistic: Statistic) -> bool:
             return not (statistic.stands_in or statistic.keeps_rows and state_view.is_running)
 
-        weights = BucketWeights(without_each_fold(self.units().buckets))
+        buckets = self.units().buckets
+        weights = LeaveFoldOut(buckets, min(MOST_FOLDS, buckets))
         folds = self._resampled(state_view, len(weights), lambda: weights)
         members = [m for m in members_of(self.metric) if all(map(is_at_hand, m._statistics))]
         by_key = {result.keys[0]: result for member in members for result in member._results(folds)}

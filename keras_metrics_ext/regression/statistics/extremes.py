@@ -54,7 +54,7 @@ class ExtremeStatistic(Merged):
             second, first = np.sort(moved, axis=0)[-2:]
             maxima = np.concatenate([[first], np.where(moved == first, second, first)])
         else:
-            rows = (row[counts.columns_of(np.arange(counts.buckets))] for row in counts.table)
+            rows = (row[counts.columns_of(np.arange(counts.buckets))] for row in counts.as_table())
             flags = (row.reshape(-1, *[1] * (len(summary.shape) - 1)) > 0 for row in rows)
             taken = (ops.where(ops.convert_to_tensor(x), moved, -FLOAT_MAX) for x in flags)
             maxima = ops.stack([ops.max(x, axis=0) for x in taken])
