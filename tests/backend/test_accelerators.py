@@ -28,6 +28,7 @@ from tests.support.helpers import (
     problem,
     tensor,
 )
+from tests.support.stock_step import StockStep
 from tests.support.users_module import worst_error
 from tests.support.wrappers import NESTED, X
 
@@ -147,7 +148,8 @@ def test_it_compiles_for_an_h100(data):
 @needs_cuda_plugin
 def test_the_h100s_compiler_keeps_the_split_of_float64():
     y_true, y_pred, x = batch_of("regression")
-    with wide_tensors():
+    # As in a custom training loop, the rows go into a float32 buffer and not out of the step.
+    with wide_tensors(), mock.patch.object(StockStep, "courier", None):
         wide = y_true.astype("float64"), y_pred.astype("float64")
         compiled = accelerator.for_an_h100([kme.MedianAbsoluteError()], *wide, x)
     assert re.search(r"f64\S* reduce-precision\(", compiled)

@@ -153,7 +153,11 @@ RELEASED = sorted(p for p in (ROOT / "tests" / "saved_models").glob("*/*") if p.
 @pytest.mark.usefixtures("little_room")
 def test_released_models_load_with_their_keys_and_values(path):
     recorded = json.loads((path.parent / "values.json").read_text())[path.stem]
-    model = keras.models.load_model(path)
+    # Keras 3.8 cannot find its own loss of that name in an .h5 file.
+    is_mse = path.name == "layers.h5" and keras.__version__.startswith("3.8.")
+    model = keras.models.load_model(
+        path, {"mse": keras.losses.mean_squared_error} if is_mse else None
+    )
     if recorded["data"] is None:
         assert len(model.get_compile_config()["metrics"]) > 12
         return

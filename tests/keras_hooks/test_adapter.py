@@ -35,10 +35,11 @@ def fresh(*arguments, **environment):
 @pytest.mark.slow
 def test_few_functions_are_replaced_and_a_metric_held_as_an_attribute_finds_them():
     found = fresh("attribute")
-    assert len(found["at import"]) <= 3 and found["imported twice"] == []
-    # Only older releases have that constructor replaced.
-    usual = [name for name in found["after fit"] if not name.endswith("ModelCheckpoint.__init__")]
-    assert 3 < len(usual) <= 13
+    at_import, after_fit = (  # Only older releases have that constructor replaced.
+        [name for name in found[when] if not name.endswith("ModelCheckpoint.__init__")]
+        for when in ("at import", "after fit")
+    )
+    assert len(at_import) == 4 and 4 < len(after_fit) <= 13 and found["imported twice"] == []
     assert_close(found["value"], sk.roc_auc_score(LABELS, SCORES), 1e-6)
 
 

@@ -396,9 +396,9 @@ def test_ids_that_jax_would_merge(as_batches):
     ("typed", "lead"), [("auroc", "roc_auc"), ("pr_auc", "average_precision"), ("f1-score", "f1")]
 )
 def test_a_name_half_remembered(typed, lead):
-    with pytest.raises(ValueError, match=f'Did you mean "{lead}"'):
+    with pytest.raises(ValueError, match=f'Did you mean .*"{lead}"'):
         classifier([typed]).evaluate(X, Y)
-    with pytest.raises(ValueError, match=f'Did you mean "{lead}".*`metrics`'):
+    with pytest.raises(ValueError, match=f'Did you mean .*"{lead}".*`metrics`'):
         kme.evaluate([typed], Y, Y)
 
 

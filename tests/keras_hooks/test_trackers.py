@@ -14,7 +14,7 @@ from sklearn import metrics as sk
 import keras_metrics_ext as kme
 from keras_metrics_ext.keras_hooks import trackers
 from keras_metrics_ext.keras_hooks.trackers import mlflow_key
-from keras_metrics_ext.reporting.events import EventFile
+from keras_metrics_ext.reporting.events import pr_curve_rows
 from tests.support.helpers import assert_close, classifier, only_on, problem
 
 X, Y = problem(64)
@@ -90,7 +90,7 @@ def test_dicts_of_two_outputs_get_their_names_and_metrics_names_zip(tmp_path):
         assert logs == own.evaluate(X, [Y, 1 - Y], verbose=0, return_dict=True)
         a, b = (scores > 0.5 for scores in own.predict(X, verbose=0))
         expected = [sk.f1_score(Y, a), sk.f1_score(1 - Y, b), sk.recall_score(Y, a)]
-        assert_close([logs[key] for key in ("a_f1/1", "b_f1/1", "recall/1")], expected)
+        assert_close([logs[key] for key in ("a_f1/1", "b_f1/1", "a_recall/1")], expected)
     assert names == list(logs) and "b_mcc/low" in names and stopping.monitor_op(1, 0)
 
 
@@ -98,11 +98,8 @@ def test_dicts_of_two_outputs_get_their_names_and_metrics_names_zip(tmp_path):
 def test_the_pr_tab_has_the_whole_curve_of_scores_on_any_scale():
     metric = kme.AveragePrecision()
     metric.update_state(Y, 5 * X[:, 1])
-    file = EventFile("", mock.Mock)
-    with mock.patch.object(file, "_add") as add:
-        file.add_pr_curve(0, "tag", metric.curve())
     precision, recall, _ = sk.precision_recall_curve(Y, X[:, 1])
-    drawn = np.unique(add.call_args.args[3][4:], axis=1)
+    drawn = np.unique(pr_curve_rows(metric.curve())[4:], axis=1)
     assert_close(drawn, np.unique([precision, recall], axis=1))
 
 

@@ -154,7 +154,7 @@ def test_several_outputs():
     model = two_outputs([["f1", kme.Bootstrap(kme.F1Score(name="first"))], [kme.f1]])
     history = model.fit(SCORES, [LABELS, LABELS], callbacks=[stopping], verbose=0).history
     assert_close(
-        [history[key][0] for key in ("same_f1", "first", "flipped_f1")],
+        [history[key][0] for key in ("same_f1", "same_first", "flipped_f1")],
         [F1, F1, sk.f1_score(LABELS, SCORES < 0.5)],
     )
     assert stopping.monitor_op(1, 0)

@@ -100,5 +100,6 @@ def test_an_exported_model_gives_the_same_outputs(tmp_path):
 
     model, expected = served_model()
     model.export(str(tmp_path), verbose=False)
-    found = tf.saved_model.load(str(tmp_path)).serve(LOGITS[:, :2])
+    loaded = tf.saved_model.load(str(tmp_path))  # It owns the variables that `serve` reads.
+    found = loaded.serve(LOGITS[:, :2])
     assert_close(np.hstack(found), np.hstack(expected), scale=1)

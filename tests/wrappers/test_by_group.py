@@ -85,7 +85,7 @@ def test_groups_in_pictures_and_callbacks(tmp_path):
     assert "recall/groups" in read_events(tmp_path / "validation", "images")
     figure = kme.plot_metric(metric)
     figure.savefig(io.BytesIO())
-    points = [line.get_xdata()[0] for line in figure.axes[0].lines if line.get_marker() == "o"]
+    (points,) = (line.get_xdata() for line in figure.axes[0].lines if line.get_marker() == "o")
     assert_close(points, [sk.recall_score(LABELS[i::3], CHOSEN[i::3]) for i in range(3)])
     for source in (history, history.history):
         panels = {axes.get_title(): axes for axes in kme.plot_history(source).axes}
