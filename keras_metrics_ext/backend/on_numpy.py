@@ -1,5 +1,6 @@
 """The backend primitives for arrays on the host, which need no compiling and can be float64."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from keras_metrics_ext.backend.types import Tensor
 _LONG_ROW = 256
 # And from this length, worth counting one at a time.
 _MANY_FLAGS = 2**11
+# NumPy puts a dtype's name together in Python each time.
+_name_of = functools.cache(str)
 
 
 def falling_order(scores: np.ndarray) -> np.ndarray:
@@ -35,6 +38,11 @@ def count_flags(flags: np.ndarray, axis: int | None) -> np.ndarray:
     lines = np.moveaxis(flags, axis, -1)
     counts = [np.count_nonzero(lines[place]) for place in np.ndindex(lines.shape[:-1])]
     return np.array(counts, "int64").reshape(lines.shape[:-1])
+
+
+def greatest_up_to(x: np.ndarray, enough: float) -> np.ndarray:
+    first = x[: 2**10].max(initial=0.0)
+    return first if first > enough or len(x) <= 2**10 else x.max()
 
 
 class OnNumPy(Portable):
@@ -66,7 +74,7 @@ class OnNumPy(Portable):
         return np.array(x)
 
     def dtype_of(self, x: Tensor) -> str:
-        return str(x.dtype)
+        return _name_of(x.dtype)
 
     def to_float(self, x: Tensor) -> Tensor:
         is_narrow = x.dtype.kind in "fV" and x.dtype.itemsize <= 4
@@ -80,6 +88,12 @@ class OnNumPy(Portable):
 
     def assign(self, variable: keras.Variable, value: Tensor) -> None:
         self._device.assign_array(variable, np.asarray(value, variable.dtype))
+
+    def increase(self, variable: keras.Variable, addend: Tensor) -> None:
+        if held := self._device.arrays_in_place([variable]):
+            held[0] += np.asarray(addend, held[0].dtype)
+        else:
+            super().increase(variable, addend)
 
     def write_run(self, variable: keras.Variable, start: Tensor, rows: Tensor) -> None:
         self._device.write_array(variable, int(start), rows[: max(variable.shape[0] - start, 0)])
@@ -97,6 +111,9 @@ class OnNumPy(Portable):
             return None
         outside = ~((x >= low) & (x <= high))
         return self.count(outside if only is None else outside & only)
+
+    def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
+        return greatest_up_to(x, enough)
 
     def sum_rows(self, x: Tensor) -> Tensor:
         return x.sum(axis=0)

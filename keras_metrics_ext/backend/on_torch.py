@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from keras_metrics_ext.backend import torch_ops
-from keras_metrics_ext.backend.on_numpy import count_flags
+from keras_metrics_ext.backend.on_numpy import count_flags, greatest_up_to
 from keras_metrics_ext.backend.portable import Portable, T, in_stateless_scope
 from keras_metrics_ext.backend.processes import torch_distributed
 from keras_metrics_ext.backend.types import Tensor
@@ -234,6 +234,11 @@ class OnTorch(Portable):
                 return None
         outside = x.detach().clamp(low, high) != x
         return (outside if only is None else outside & only).sum(dtype=torch.float32)
+
+    def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
+        if x.is_cpu and not self.is_small(x):
+            return torch.as_tensor(greatest_up_to(x.detach().numpy(), enough))
+        return super().greatest_up_to(x, enough)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         is_widened = a.is_cpu or (self.rounds_factors() and _has_float64(a))

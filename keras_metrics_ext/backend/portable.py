@@ -304,6 +304,10 @@ class Portable:
         outside = ~((x >= low) & (x <= high))
         return self.count(outside if only is None else outside & only)
 
+    def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
+        """Return the maximum of a vector, or any value above `enough` that is found sooner."""
+        return ops.max(x, axis=0, initial=0.0)
+
     def sum_rows(self, x: Tensor) -> Tensor:
         return ops.sum(x, axis=0)
 

@@ -135,8 +135,9 @@ class Metric(AbstractMetric):
     def _clean_arguments(self) -> None:
         for field in dataclasses.fields(self):
             if field.metadata:
-                value = checked(field.name, field.metadata["rule"], getattr(self, field.name))
-                setattr(self, field.name, value)
+                given = getattr(self, field.name)
+                if (value := checked(field.name, field.metadata["rule"], given)) is not given:
+                    setattr(self, field.name, value)
         self.check()
         if self.dtype == "float64":
             warn(

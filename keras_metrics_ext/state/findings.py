@@ -1,5 +1,9 @@
 """The variable that tallies what was wrong with a statistic's batches."""
 
+from typing import Any
+
+import numpy as np
+
 from keras_metrics_ext.backend import backend, device, ops
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.inputs.faults import Finding, Findings, InvalidInput
@@ -20,13 +24,15 @@ class FindingsTally:
         self._places: dict[Finding, int] = {}
 
     def _vector(self, findings: Findings) -> Tensor:
-        entries = [ops.zeros((), backend.float_dtype)] * _PLACES
+        # NumPy fills an array much faster than it stacks one.
+        zero = None if backend.is_host else ops.zeros((), backend.float_dtype)
+        entries: Any = np.zeros(_PLACES) if zero is None else [zero] * _PLACES
         for kind, count in findings.items():
             if kind not in self._places:
                 first = 0 if isinstance(kind, InvalidInput) else _FAULT_PLACES
                 self._places[kind] = first + sum(type(k) is type(kind) for k in self._places)
             entries[self._places[kind]] = count
-        return ops.stack(entries)
+        return entries if zero is None else ops.stack(entries)
 
     def add(self, findings: Findings) -> None:
         if findings:

@@ -119,6 +119,9 @@ class StateView:
 
     def findings(self, statistic: Statistic) -> dict[Finding, float]:
         """Return the faults that occurred, and the hints that the evidence supports. Host only."""
+        return self._once(self._findings, statistic)
+
+    def _findings(self, statistic: Statistic) -> dict[Finding, float]:
         snapshot = self.snapshot(statistic)
         totals = (
             {kind: float(np.sum(x)) for kind, x in snapshot.findings.items()} if snapshot else {}

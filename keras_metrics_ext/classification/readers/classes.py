@@ -283,9 +283,9 @@ def _zeros_at_one_end(batch: Batch) -> Hints:
 def _scaled_twice(labels: Tensor, counted: Tensor | None) -> Hints:
     """Gather evidence that the greatest label of the epoch is 1/255."""
     labels = labels if counted is None else ops.where(counted, labels, 0.0)
-    excess = ops.max(ops.reshape(labels, (-1,)), axis=0, initial=0.0) * 255.0 - 1.0
-    # bfloat16 misses 1/255 by 0.4%.
-    return {SCALED_TWICE: ops.where(excess > 0.005, -VETO, as_float(excess > -0.005))}
+    low, high = 0.995 / 255, 1.005 / 255  # bfloat16 misses 1/255 by 0.4%.
+    greatest = backend.greatest_up_to(ops.reshape(labels, (-1,)), high)
+    return {SCALED_TWICE: ops.where(greatest > high, -VETO, as_float(greatest > low))}
 
 
 def sums_to_one(rows: Tensor) -> Tensor:
