@@ -6,6 +6,7 @@ from unittest import mock
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
@@ -254,3 +255,22 @@ def test_a_refusal_inside_a_step_leaves_the_model_its_weights(method):
         getattr(model, method)(x, y, verbose=0)
     if method == "evaluate" or keras.backend.backend() != "torch":  # torch has taken its step.
         assert_close(model.predict(x, verbose=0), before)
+
+
+@pytest.mark.parametrize(
+    "holder", [np.asarray, pytest.param(pd.DataFrame, marks=only_on("tensorflow", "torch"))]
+)
+def test_an_eager_batch_of_arrays_keeps_its_padding_when_the_loss_reshapes_it(holder):
+    class Reshaping(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            rows = keras.ops.reshape(y, (-1,)), keras.ops.reshape(y_pred, (-1, 3))
+            return super().compute_loss(x, *rows, None, training)
+
+    rng = np.random.default_rng(0)
+    labels, logits = rng.integers(0, 3, (8, 5)), rng.normal(size=(8, 5, 3)).astype("float32")
+    model = Reshaping([keras.layers.Identity()])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=0)
+    model.compile("sgd", loss, metrics=[kme.Accuracy()], run_eagerly=True, jit_compile=False)
+    is_kept = labels != 0
+    expected = sk.accuracy_score(labels[is_kept], logits.argmax(-1)[is_kept])
+    assert_close(model.test_on_batch(logits, holder(labels))[1], expected)
