@@ -25,12 +25,23 @@ parser.add_argument("--epochs", type=int, default=2)
 parser.add_argument("--rows", type=int, help="use only this many rows, for a quick run on a CPU")
 arguments = parser.parse_args()
 
-columns = {arguments.text: "text", arguments.label: "label"}
-types = {arguments.text: str, arguments.label: int}
-options = {"sep": None, "engine": "python", "na_filter": False, "nrows": arguments.rows}
-table = pd.read_csv(arguments.csv, usecols=list(columns), dtype=types, **options).rename(
-    columns=columns
-)
+# As text, so that a message that says "NA" stays one.
+options = {"sep": None, "engine": "python", "dtype": str, "na_filter": False, "index_col": False}
+table = pd.read_csv(arguments.csv, nrows=arguments.rows, skipinitialspace=True, **options)
+table = table.rename(columns=lambda name: name.strip("\ufeff ").lower())
+names = [arguments.text.lower(), arguments.label.lower()]
+if not set(names) <= set(table.columns):
+    parser.error(
+        f"The first line must name the columns {names}, but it has {list(table.columns)}. "
+        "Delete any lines above the header, or pass --text and --label."
+    )
+table = table[names].set_axis(["text", "label"], axis=1)
+table = table[(table != "").any(axis=1)]
+labels = pd.to_numeric(table.label, errors="coerce")
+if wrong := table.label[~labels.isin([0, 1])].tolist():
+    parser.error(f"Each label must be 0 or 1. Correct or delete the row with {wrong[0]!r}.")
+table["label"] = labels.astype(int)
+
 train, rest = train_test_split(table, test_size=0.4, stratify=table.label, random_state=0)
 validation, test = train_test_split(rest, test_size=0.5, stratify=rest.label, random_state=0)
 train, validation, test = ((list(t.text), t.label.to_numpy()) for t in (train, validation, test))
