@@ -8,7 +8,13 @@ import jax
 import keras
 import numpy as np
 
-from keras_metrics_ext.backend.portable import HALF_PRECISION_BITS, Portable, T, in_stateless_scope
+from keras_metrics_ext.backend.portable import (
+    FIRST_ROWS,
+    HALF_PRECISION_BITS,
+    Portable,
+    T,
+    in_stateless_scope,
+)
 from keras_metrics_ext.backend.types import INF, Tensor
 
 # Up to this many bins, comparing each id with each bin beats a scatter.
@@ -226,6 +232,13 @@ class OnJax(Portable):
     def count_outside(self, x: Tensor, low: float, high: float, only: Tensor | None) -> Tensor:
         sides = [side if only is None else side & only for side in (~(x >= low), x > high)]
         return sum(self._counts(sides, None))
+
+    def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
+        greatest = super().greatest_up_to
+        if self.is_small(x) or not self.is_on_cpu():  # On a GPU, a branch would stall the step.
+            return greatest(x, enough)
+        first = greatest(x[:FIRST_ROWS], enough)
+        return jax.lax.cond(first > enough, lambda: first, lambda: greatest(x, enough))
 
     def short_row_argmax(self, x: Tensor) -> tuple[Tensor, Tensor]:
         entries = jax.lax.broadcasted_iota("int32", x.shape, 1), x

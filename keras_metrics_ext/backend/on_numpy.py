@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import numpy_ops
-from keras_metrics_ext.backend.portable import Portable
+from keras_metrics_ext.backend.portable import FIRST_ROWS, Portable
 from keras_metrics_ext.backend.types import Tensor
 
 # From this length, rows are worth sorting one at a time.
@@ -41,8 +41,8 @@ def count_flags(flags: np.ndarray, axis: int | None) -> np.ndarray:
 
 
 def greatest_up_to(x: np.ndarray, enough: float) -> np.ndarray:
-    first = x[: 2**10].max(initial=0.0)
-    return first if first > enough or len(x) <= 2**10 else x.max()
+    first = x[:FIRST_ROWS].max(initial=0.0)
+    return first if first > enough or len(x) <= FIRST_ROWS else x.max()
 
 
 class OnNumPy(Portable):

@@ -238,7 +238,7 @@ class OnTorch(Portable):
     def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
         if x.is_cpu and not self.is_small(x):
             return torch.as_tensor(greatest_up_to(x.detach().numpy(), enough))
-        return super().greatest_up_to(x, enough)
+        return torch_ops.max(x.reshape(-1), 0, initial=0.0)
 
     def exact_matmul(self, a: Tensor, b: Tensor) -> Tensor:
         is_widened = a.is_cpu or (self.rounds_factors() and _has_float64(a))

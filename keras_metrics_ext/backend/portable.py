@@ -24,6 +24,8 @@ _RUN = 32
 # Bits of exponent and mantissa. XLA may skip a model's last rounding to these types, which a
 # metric must redo to score what `predict` returns. float16 keeps its tiny values with 8 bits.
 HALF_PRECISION_BITS = {"bfloat16": (8, 7), "float16": (8, 10)}
+# Where a few rows usually settle a question about all, these are looked at first.
+FIRST_ROWS = 2**10
 
 
 def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
@@ -311,8 +313,8 @@ class Portable:
         return self.count(outside if only is None else outside & only)
 
     def greatest_up_to(self, x: Tensor, enough: float) -> Tensor:
-        """Return the maximum of a vector, or any value above `enough` that is found sooner."""
-        return ops.max(x, axis=0, initial=0.0)
+        """Return the maximum of `x`, or any value above `enough` that is found sooner."""
+        return ops.max(x, initial=0.0)
 
     def sum_rows(self, x: Tensor) -> Tensor:
         return ops.sum(x, axis=0)

@@ -137,6 +137,17 @@ def test_masks_that_were_divided_by_255_twice_are_refused():
     assert_close(value("accuracy", 0 * masks, scores), np.mean(scores <= 0.5))
 
 
+def test_the_last_row_of_a_large_batch_decides_whether_labels_were_scaled_twice():
+    labels, scores = RNG.random((2, 2**17, 1)).astype("float32")
+    labels = (labels > 0.5).astype("float32") / 255
+    labels[:2000] = 0
+    model = echo_model((1,), [kme.Accuracy()])
+    with pytest.warns(kme.InvalidInputWarning, match="do not divide"):
+        assert np.isnan(model.test_on_batch(scores, labels)[1])
+    labels[-1] = 1
+    assert_close(model.test_on_batch(scores, labels)[1], np.mean((labels > 0.5) == (scores > 0.5)))
+
+
 def count(flags):
     return keras.ops.sum(keras.ops.cast(flags > 0.5, "float32"), axis=-1)
 

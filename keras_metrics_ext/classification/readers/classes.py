@@ -284,7 +284,7 @@ def _scaled_twice(labels: Tensor, counted: Tensor | None) -> Hints:
     """Gather evidence that the greatest label of the epoch is 1/255."""
     labels = labels if counted is None else ops.where(counted, labels, 0.0)
     low, high = 0.995 / 255, 1.005 / 255  # bfloat16 misses 1/255 by 0.4%.
-    greatest = backend.greatest_up_to(ops.reshape(labels, (-1,)), high)
+    greatest = backend.greatest_up_to(labels, high)
     return {SCALED_TWICE: ops.where(greatest > high, -VETO, as_float(greatest > low))}
 
 
