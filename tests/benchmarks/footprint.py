@@ -66,6 +66,7 @@ def _fitted_model(mode, metric, outputs):
 
 def _after_models(mode, metric, outputs, rounds):
     """Return the resident MiB after that many rounds of build, fit and delete."""
+    _fitted_model(mode, "built-in", 1)  # It imports TensorFlow on any backend, so both sides do.
     for _ in range(int(rounds)):
         model = _fitted_model(mode, metric, int(outputs))  # noqa: F841
     return resident_mib("VmRSS")
