@@ -88,7 +88,7 @@ def test_too_many_rows_are_never_truncated():
         history = model.fit(
             SCORES, LABELS, validation_data=(SCORES[:64], LABELS[:64]), verbose=0
         ).history
-    at_once, at_the_end = (str(each.message) for each in caught)
+    at_once, at_the_end = (str(w.message) for w in caught if w.category is kme.InvalidInputWarning)
     assert "can keep 95" in at_once and "max_samples=96" in at_the_end
     assert np.isnan(history["roc_auc_score"][0])
     assert_close(history["val_roc_auc_score"][0], sk.roc_auc_score(LABELS[:64], SCORES[:64]))
