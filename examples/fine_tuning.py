@@ -27,8 +27,9 @@ arguments = parser.parse_args()
 
 # As text, so that a message that says "NA" stays one.
 options = {"sep": None, "engine": "python", "dtype": str, "na_filter": False, "index_col": False}
-table = pd.read_csv(arguments.csv, nrows=arguments.rows, skipinitialspace=True, **options)
-table = table.rename(columns=lambda name: name.strip("\ufeff ").lower())
+options |= {"encoding": "utf-8-sig", "skipinitialspace": True}
+table = pd.read_csv(arguments.csv, nrows=arguments.rows, **options)
+table = table.rename(columns=lambda name: name.strip().lower())
 names = [arguments.text.lower(), arguments.label.lower()]
 if not set(names) <= set(table.columns):
     parser.error(
