@@ -33,7 +33,7 @@ def _nan_where_a_row_has_one(x: Tensor, values: Tensor) -> Tensor:
     return ops.where(ops.isnan(ops.sum(x, axis=1)), NAN, values)
 
 
-def _is_array_of_numbers(x: Any) -> bool:
+def is_array_of_numbers(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
 
 
@@ -183,7 +183,7 @@ class Portable:
             return True
         # An eager `test_on_batch` hands the step the caller's own arrays or pandas columns.
         first, second = (x.to_numpy() if hasattr(x, "to_numpy") else x for x in (first, second))
-        if not all(ops.is_tensor(x) or _is_array_of_numbers(x) for x in (first, second)):
+        if not all(ops.is_tensor(x) or is_array_of_numbers(x) for x in (first, second)):
             return False
         if not (self.is_concrete(first) and self.is_concrete(second)):
             return self.origin_of(first) is self.origin_of(second)

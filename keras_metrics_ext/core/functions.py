@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device, on_host, ops
+from keras_metrics_ext.backend.portable import is_array_of_numbers
 from keras_metrics_ext.backend.types import Tensor
 from keras_metrics_ext.core.arrays import Data, prepared, summarized
 from keras_metrics_ext.core.family import root_of
@@ -71,7 +72,7 @@ def _needs_conversion(y_true: Any, y_pred: Any) -> bool:
     if not tensors or any(device.is_ragged(x) or "string" in str(x.dtype) for x in tensors):
         return True
     labels = np.zeros(0) if is_tensor(y_true) else as_array(y_true)
-    is_plain = isinstance(labels, np.ndarray) and labels.dtype.kind in "fiub"
+    is_plain = is_array_of_numbers(labels)
     is_named = notes_of(labels).heading.categories or as_table(y_pred) is not None
     return not is_plain or bool(is_named)
 

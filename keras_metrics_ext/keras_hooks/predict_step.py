@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from keras_metrics_ext.backend import device
+from keras_metrics_ext.backend.portable import is_array_of_numbers
 from keras_metrics_ext.keras_hooks import patching
 from keras_metrics_ext.keras_hooks.adapter import adapter_of
 from keras_metrics_ext.keras_hooks.last_activation import is_tagged_as_squashed
@@ -130,7 +131,7 @@ def _on_torch(model: Any) -> tuple[Predictor, Watcher]:
     watcher = Watcher()
 
     def as_tensors(x: Any) -> Any:
-        is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
+        is_numbers = is_array_of_numbers(x)
         return keras.ops.convert_to_tensor(np.array(x)) if is_numbers else x
 
     def predict(x: Any) -> tuple[Any, list[Any]]:

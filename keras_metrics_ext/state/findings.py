@@ -25,14 +25,16 @@ class FindingsTally:
 
     def _vector(self, findings: Findings) -> Tensor:
         # NumPy fills an array much faster than it stacks one.
-        zero = None if backend.is_host else ops.zeros((), backend.float_dtype)
-        entries: Any = np.zeros(_PLACES) if zero is None else [zero] * _PLACES
+        is_host = backend.is_host
+        entries: Any = (
+            np.zeros(_PLACES) if is_host else [ops.zeros((), backend.float_dtype)] * _PLACES
+        )
         for kind, count in findings.items():
             if kind not in self._places:
                 first = 0 if isinstance(kind, InvalidInput) else _FAULT_PLACES
                 self._places[kind] = first + sum(type(k) is type(kind) for k in self._places)
             entries[self._places[kind]] = count
-        return entries if zero is None else ops.stack(entries)
+        return entries if is_host else ops.stack(entries)
 
     def add(self, findings: Findings) -> None:
         if findings:
